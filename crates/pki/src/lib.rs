@@ -1,0 +1,1 @@
+//! The CA, enrolment, renewal and revocation.

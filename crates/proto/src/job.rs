@@ -1,0 +1,194 @@
+//! Jobs, and what becomes of them on each minion.
+
+use std::fmt;
+
+use brine_value::{Map, Value};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{JobId, NodeId};
+
+/// One function to run, with its parsed arguments.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Call {
+    pub function: String,
+    pub args: Vec<Value>,
+    pub kwargs: Map,
+}
+
+/// What to run.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub enum Work {
+    #[serde(rename = "1")]
+    Single(Call),
+    /// Salt's `fun1,fun2`: the calls run in order, and the return maps each function's name to its result.
+    #[serde(rename = "2")]
+    Multiple(Vec<Call>),
+}
+
+impl Work {
+    pub fn calls(&self) -> &[Call] {
+        match self {
+            Self::Single(call) => std::slice::from_ref(call),
+            Self::Multiple(calls) => calls,
+        }
+    }
+}
+
+/// Names the functions, and never the arguments, which may be secret.
+impl fmt::Display for Work {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let names: Vec<_> =
+            self.calls().iter().map(|call| call.function.escape_debug().to_string()).collect();
+        formatter.write_str(&names.join(","))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TargetKind {
+    Glob,
+    Pcre,
+    /// Ids separated by commas.
+    List,
+    Grain,
+    GrainPcre,
+    Ipcidr,
+    Nodegroup,
+    Compound,
+}
+
+impl TargetKind {
+    /// Salt's `tgt_type`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Glob => "glob",
+            Self::Pcre => "pcre",
+            Self::List => "list",
+            Self::Grain => "grain",
+            Self::GrainPcre => "grain_pcre",
+            Self::Ipcidr => "ipcidr",
+            Self::Nodegroup => "nodegroup",
+            Self::Compound => "compound",
+        }
+    }
+}
+
+/// A target as the operator wrote it.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct TargetSpec {
+    pub expression: String,
+    pub kind: TargetKind,
+    /// Separates the levels of a grain's name; `:` by default.
+    pub delimiter: String,
+    /// Only minions in or below one of these sites match. Empty: no such limit.
+    pub sites: Vec<String>,
+}
+
+impl TargetSpec {
+    pub fn new(kind: TargetKind, expression: impl Into<String>) -> Self {
+        Self { expression: expression.into(), kind, delimiter: ":".to_owned(), sites: Vec::new() }
+    }
+}
+
+/// A job as it travels. The target stays at the origin, since it may name other minions.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Job {
+    pub jid: JobId,
+    pub origin: NodeId,
+    pub user: String,
+    pub work: Work,
+}
+
+impl Job {
+    /// Salt's `fun`: a name, or a list of names.
+    pub fn function_value(&self) -> Value {
+        match &self.work {
+            Work::Single(call) => call.function.as_str().into(),
+            Work::Multiple(calls) => calls.iter().map(|call| call.function.as_str()).collect(),
+        }
+    }
+
+    /// Salt's `arg`: the arguments, then the keywords in a dict marked `__kwarg__`; or a list of such lists.
+    pub fn arguments_value(&self) -> Value {
+        let arguments = |call: &Call| -> Value {
+            let keywords = (!call.kwargs.is_empty()).then(|| {
+                let mut keywords = call.kwargs.clone();
+                keywords.set("__kwarg__", true);
+                Value::Map(keywords)
+            });
+            call.args.iter().cloned().chain(keywords).collect()
+        };
+        match &self.work {
+            Work::Single(call) => arguments(call),
+            Work::Multiple(calls) => calls.iter().map(arguments).collect(),
+        }
+    }
+}
+
+/// A function's result. Relays never look inside `data`.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Return {
+    /// Salt's `retcode`: 0 for success.
+    pub retcode: i32,
+    /// The value, in MessagePack.
+    pub data: Bytes,
+}
+
+impl Return {
+    pub fn new(value: &Value, retcode: i32) -> Self {
+        Self { retcode, data: brine_value::msgpack::pack(value).into() }
+    }
+
+    /// The value, or a text that says why it cannot be read: one minion's bad data must not hide the rest.
+    pub fn value(&self) -> Value {
+        brine_value::msgpack::unpack(&self.data)
+            .unwrap_or_else(|error| format!("ERROR: the minion's return cannot be read: {error}").into())
+    }
+}
+
+/// Where a job stands on one minion. Every matched minion has exactly one.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum Outcome {
+    #[serde(rename = "1")]
+    Returned(Return),
+    #[serde(rename = "2")]
+    Running,
+    /// Waiting for the minion, within the TTL.
+    #[serde(rename = "3")]
+    Queued,
+    /// Never started, and never will.
+    #[serde(rename = "4")]
+    Expired,
+    /// Started, and the minion died before it finished.
+    #[serde(rename = "5")]
+    Interrupted,
+    /// Withdrawn before it started.
+    #[serde(rename = "6")]
+    Cancelled,
+    /// Passed on, and the minion is out of reach: it may have run.
+    #[serde(rename = "7")]
+    Unknown,
+}
+
+impl Outcome {
+    pub fn is_final(&self) -> bool {
+        !matches!(self, Self::Running | Self::Queued | Self::Unknown)
+    }
+
+    pub fn is_success(&self) -> bool {
+        matches!(self, Self::Returned(Return { retcode: 0, .. }))
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Returned(_) => "returned",
+            Self::Running => "running",
+            Self::Queued => "queued",
+            Self::Expired => "expired",
+            Self::Interrupted => "interrupted",
+            Self::Cancelled => "cancelled",
+            Self::Unknown => "unknown",
+        }
+    }
+}

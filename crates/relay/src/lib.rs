@@ -1,0 +1,1 @@
+//! Routing and custody of jobs and returns, without I/O or a clock.

@@ -1,0 +1,1 @@
+//! The job cache and the minion's journal.

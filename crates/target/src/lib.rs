@@ -1,0 +1,1 @@
+//! The targeting language, and the inventory it runs on.

@@ -1,0 +1,1 @@
+//! Config files and the topology: a node's role, parents and hash ring.
