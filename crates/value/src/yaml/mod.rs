@@ -1,11 +1,15 @@
 //! YAML 1.1, as Salt reads and writes it.
 
+mod dump;
+mod emitter;
 mod error;
 mod libyaml;
 mod lines;
 mod load;
+mod quoting;
 mod scalar;
 
+pub use dump::{Style, dump};
 pub use error::Error;
 pub use lines::Lines;
 pub use load::{MAX_ALIAS_BYTES, load, load_located};

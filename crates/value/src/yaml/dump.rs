@@ -1,0 +1,162 @@
+//! Writes a value as Salt's `safe_dump` does.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::emitter::Emitter;
+use super::quoting;
+use crate::{Map, Value, repr};
+
+/// A longer key is set apart from its value by `?`.
+const MAX_INLINE_KEY_BYTES: usize = 128;
+const BYTES_PER_BASE64_LINE: usize = 57;
+
+/// The default is block style, indented by two.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    /// `{a: [1, 2]}` rather than a line for each entry.
+    pub flow: bool,
+    /// From 2 to 9. Anything else means 2.
+    pub indent: usize,
+}
+
+/// Writes one document, with its keys sorted where they can be compared, and a final newline.
+pub fn dump(value: &Value, style: &Style) -> String {
+    let step = if (2..=9).contains(&style.indent) { style.indent } else { 2 };
+    let mut dumper = Dumper { out: Emitter::new(), flow: style.flow, step };
+    dumper.node(value, Place::Root, 0);
+    dumper.out.finish()
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Place {
+    Root,
+    Member,
+    InlineKey,
+}
+
+struct Dumper {
+    out: Emitter,
+    flow: bool,
+    step: usize,
+}
+
+impl Dumper {
+    /// `outer` is the indentation of the container that holds `value`.
+    fn node(&mut self, value: &Value, place: Place, outer: usize) {
+        let inner = outer + self.step;
+        let block_indent = if place == Place::Root { 0 } else { inner };
+        match value {
+            Value::Null => self.out.word("null"),
+            Value::Bool(flag) => self.out.word(if *flag { "true" } else { "false" }),
+            Value::Int(number) => self.out.word(&number.to_string()),
+            Value::Float(number) => self.out.word(&float(*number)),
+            Value::Str(text) => {
+                let quotes = quoting::choose(text, self.flow && place != Place::Root);
+                self.out.string(text, quotes, inner, place != Place::InlineKey);
+            }
+            Value::Bytes(bytes) => self.binary(bytes, place, inner),
+            Value::List(items) if self.flow || items.is_empty() => self.flow_list(items, inner),
+            // A list under `key:` stands at the key's own indentation.
+            Value::List(items) => {
+                self.block_list(items, if self.out.in_margin() { block_indent } else { outer })
+            }
+            Value::Map(map) if self.flow || map.is_empty() => self.flow_map(map, inner),
+            Value::Map(map) => self.block_map(map, block_indent),
+        }
+    }
+
+    fn binary(&mut self, bytes: &[u8], place: Place, indent: usize) {
+        let lines: String =
+            bytes.chunks(BYTES_PER_BASE64_LINE).map(|line| STANDARD.encode(line) + "\n").collect();
+        self.out.word("!!binary");
+        if bytes.is_empty() || (self.flow && place != Place::Root) {
+            self.out.string(&lines, quoting::Quotes::Double, indent, false);
+        } else {
+            self.out.literal_block(&lines, indent);
+        }
+    }
+
+    fn block_list(&mut self, items: &[Value], indent: usize) {
+        for item in items {
+            self.out.marker("-", indent);
+            self.node(item, Place::Member, indent);
+        }
+    }
+
+    fn block_map(&mut self, map: &Map, indent: usize) {
+        for (key, value) in entries(map) {
+            if fits_inline(key) {
+                self.out.start_line(indent);
+                self.inline_key(key, indent);
+            } else {
+                self.out.marker("?", indent);
+                self.node(key, Place::Member, indent);
+                self.out.marker(":", indent);
+            }
+            self.node(value, Place::Member, indent);
+        }
+    }
+
+    fn flow_list(&mut self, items: &[Value], indent: usize) {
+        self.out.open_bracket("[");
+        for (index, item) in items.iter().enumerate() {
+            self.start_flow_member(index, indent);
+            self.node(item, Place::Member, indent);
+        }
+        self.out.attach("]");
+    }
+
+    fn flow_map(&mut self, map: &Map, indent: usize) {
+        self.out.open_bracket("{");
+        for (index, (key, value)) in entries(map).into_iter().enumerate() {
+            self.start_flow_member(index, indent);
+            if fits_inline(key) {
+                self.inline_key(key, indent);
+            } else {
+                self.out.word("?");
+                self.node(key, Place::Member, indent);
+                self.out.fold_if_long(indent);
+                self.out.word(":");
+            }
+            self.node(value, Place::Member, indent);
+        }
+        self.out.attach("}");
+    }
+
+    fn start_flow_member(&mut self, index: usize, indent: usize) {
+        if index > 0 {
+            self.out.attach(",");
+        }
+        self.out.fold_if_long(indent);
+    }
+
+    fn inline_key(&mut self, key: &Value, indent: usize) {
+        self.node(key, Place::InlineKey, indent);
+        self.out.attach(":");
+    }
+}
+
+fn entries(map: &Map) -> Vec<(&Value, &Value)> {
+    map.sorted_entries().unwrap_or_else(|| map.iter().collect())
+}
+
+fn fits_inline(key: &Value) -> bool {
+    match key {
+        Value::Str(text) => text.len() <= MAX_INLINE_KEY_BYTES && !text.contains(quoting::is_break),
+        Value::Bytes(_) | Value::List(_) | Value::Map(_) => !key.is_truthy(),
+        _ => true,
+    }
+}
+
+fn float(number: f64) -> String {
+    let text = repr::float(number);
+    if !number.is_finite() {
+        text.replace("inf", ".inf").replace("nan", ".nan")
+    } else if text.contains('.') {
+        text
+    } else {
+        // Without a dot it would read back as a string.
+        text.replace('e', ".0e")
+    }
+}
