@@ -4,7 +4,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::emitter::Emitter;
-use super::quoting;
+use super::error::is_false_space;
+use super::quoting::{self, Quotes};
 use crate::{Map, Value, repr};
 
 /// A longer key is set apart from its value by `?`.
@@ -33,6 +34,8 @@ enum Place {
     Root,
     Member,
     InlineKey,
+    /// After `?`.
+    ExplicitKey,
 }
 
 struct Dumper {
@@ -52,7 +55,12 @@ impl Dumper {
             Value::Int(number) => self.out.word(&number.to_string()),
             Value::Float(number) => self.out.word(&float(*number)),
             Value::Str(text) => {
-                let quotes = quoting::choose(text, self.flow && place != Place::Root);
+                let is_key = matches!(place, Place::InlineKey | Place::ExplicitKey);
+                let quotes = match quoting::choose(text, self.flow && place != Place::Root) {
+                    // Unquoted, our reader would refuse it as bad indentation.
+                    Quotes::None if is_key && text.starts_with(is_false_space) => Quotes::Single,
+                    quotes => quotes,
+                };
                 self.out.string(text, quotes, inner, place != Place::InlineKey);
             }
             Value::Bytes(bytes) => self.binary(bytes, place, inner),
@@ -71,7 +79,7 @@ impl Dumper {
             bytes.chunks(BYTES_PER_BASE64_LINE).map(|line| STANDARD.encode(line) + "\n").collect();
         self.out.word("!!binary");
         if bytes.is_empty() || (self.flow && place != Place::Root) {
-            self.out.string(&lines, quoting::Quotes::Double, indent, false);
+            self.out.string(&lines, Quotes::Double, indent, false);
         } else {
             self.out.literal_block(&lines, indent);
         }
@@ -91,7 +99,7 @@ impl Dumper {
                 self.inline_key(key, indent);
             } else {
                 self.out.marker("?", indent);
-                self.node(key, Place::Member, indent);
+                self.node(key, Place::ExplicitKey, indent);
                 self.out.marker(":", indent);
             }
             self.node(value, Place::Member, indent);
@@ -115,7 +123,7 @@ impl Dumper {
                 self.inline_key(key, indent);
             } else {
                 self.out.word("?");
-                self.node(key, Place::Member, indent);
+                self.node(key, Place::ExplicitKey, indent);
                 self.out.fold_if_long(indent);
                 self.out.word(":");
             }

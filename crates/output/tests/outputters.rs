@@ -1,0 +1,39 @@
+//! The outputters against what stock Salt printed (`tests/record/outputters.py`).
+
+use brine_output::{Format, MAX_INDENT_COLUMNS, Options, render, render_failed, render_keys};
+use brine_value::{Value, json, map, yaml};
+
+#[test]
+fn output_matches_salt() {
+    for line in [include_str!("recorded/3008.jsonl"), include_str!("recorded/3006.jsonl")].concat().lines() {
+        let case = json::parse(line).unwrap();
+        let field = |name| case.as_map().unwrap().get_str(name).unwrap();
+        let format = field("out").to_string().parse().unwrap();
+        let value = yaml::load(&field("value").to_string()).unwrap();
+        let indent = field("indent").as_int().map(|indent| indent as i32);
+        let options = Options { color: field("color").is_truthy(), indent };
+        let render = if field("failed").is_truthy() { render_failed } else { render };
+        assert_eq!(render(format, &value, &options), field("printed").to_string(), "{line}");
+    }
+}
+
+#[test]
+fn keys_and_fingerprints_cannot_carry_escape_sequences() {
+    let options = Options::default();
+    assert_eq!(render(Format::Nested, &map! { "\x1b[2J" => 1 }.into(), &options), "?[2J:\n    1\n");
+    let listing = map! { "minions" => map! { "a" => "\x1b[2J" } };
+    assert_eq!(render_keys(&listing.into(), &options), "Accepted Keys:\na:  ?[2J\n");
+}
+
+#[test]
+fn nested_shows_bytes_that_are_not_utf8() {
+    let value = Value::Bytes(b"caf\xe9".into());
+    assert_eq!(render(Format::Nested, &value, &Options::default()), "caf\u{fffd}\n");
+}
+
+#[test]
+fn indentation_is_bounded() {
+    let options = Options { indent: Some(i32::MAX), ..Options::default() };
+    let expected = format!("[\n{}1\n]\n", " ".repeat(MAX_INDENT_COLUMNS));
+    assert_eq!(render(Format::Json, &vec![1].into(), &options), expected);
+}
