@@ -1,1 +1,23 @@
 //! The CA, enrolment, renewal and revocation.
+//!
+//! - Identity is read from a certificate that the pinned CA signed, never from a field of a message.
+//! - No clock decides whether a link is allowed: revocation does. Dates only say when to renew.
+//! - Private keys and token secrets never appear in a message or a log.
+
+mod application;
+mod authority;
+mod folder;
+mod identity;
+mod key;
+mod registry;
+mod revocations;
+mod token;
+
+pub use application::Applicant;
+pub use authority::Authority;
+pub use folder::{Credentials, PkiFolder};
+pub use identity::{Identity, Trust};
+pub use key::{NodeKey, fingerprint};
+pub use registry::{Admission, Registry, Standing};
+pub use revocations::Revocations;
+pub use token::JoinToken;

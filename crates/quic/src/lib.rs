@@ -1,1 +1,21 @@
-//! Links between native nodes.
+//! Links between native nodes: QUIC with mutual TLS, and frames on its streams.
+//!
+//! - A [`Link`]'s peer is whoever its certificate says, checked against the pinned CA.
+//! - A peer that is malformed, oversized or slow loses its own connection, and nothing else.
+//! - Control messages and reports travel on separate streams, so a large return delays no job.
+
+mod dialer;
+mod error;
+mod link;
+mod listener;
+mod reader;
+mod settings;
+mod tls;
+
+pub use dialer::{Dialer, Introduction};
+pub use error::LinkError;
+pub use link::{Incoming, Link, Message, Pump, Sender};
+pub use listener::Listener;
+pub use reader::{Budget, Hold, Limits};
+pub use settings::Timing;
+pub use tls::Pin;

@@ -1,0 +1,30 @@
+//! Writing a whole file safely.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+/// What a file is called until it is complete.
+pub const DRAFT_SUFFIX: &str = ".new";
+
+/// Replaces a file so that a crash leaves the old or the new, and the new is on disk on return.
+/// Missing folders are made, for their owner alone.
+pub fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut draft = path.as_os_str().to_owned();
+    draft.push(DRAFT_SUFFIX);
+    let write = || {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let mut file = File::options().write(true).create(true).truncate(true).mode(mode).open(&draft)?;
+        file.write_all(contents)?;
+        file.sync_all()?;
+        std::fs::rename(&draft, path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().map_err(|error| {
+        // A draft that filled the disk must not keep it full.
+        let _ = std::fs::remove_file(&draft);
+        io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+    })
+}

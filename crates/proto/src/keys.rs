@@ -1,0 +1,106 @@
+//! Enrolment and revocation, as they travel and are stored.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::local::KeyState;
+use crate::{Address, Fingerprint, NodeId, Role, SitePath};
+
+/// A key under one id: the thing that is accepted or revoked.
+#[derive(Clone, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct KeyName {
+    pub id: NodeId,
+    pub key: Fingerprint,
+}
+
+/// Orders the certificates of one key, so that revoking the old ones leaves room for a later one.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct Generation {
+    /// Rises when a master reopens a key that it knows to be deleted or rejected.
+    pub epoch: u32,
+    /// Rises when the node's role or site changes.
+    pub moves: u32,
+}
+
+/// Every certificate of `name` below `valid_from` is void.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Revocation {
+    pub name: KeyName,
+    pub valid_from: Generation,
+    /// Minions are told only of keys that could command them.
+    pub was_relay: bool,
+}
+
+/// What a master knows of one key.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct KeyRecord {
+    pub name: KeyName,
+    pub public_key: Bytes,
+    /// `None` once deleted. The record stays, so that the revocation does.
+    pub state: Option<KeyState>,
+    pub role: Role,
+    pub site: SitePath,
+    pub generation: Generation,
+    pub was_accepted: bool,
+    pub was_relay: bool,
+    /// The join token that admitted it.
+    pub token: Option<u64>,
+}
+
+impl KeyRecord {
+    /// A deleted key that never had a certificate leaves nothing to revoke.
+    pub fn is_worth_keeping(&self) -> bool {
+        self.state.is_some() || self.was_accepted
+    }
+}
+
+/// A request for a certificate, whether the first or a renewal.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Application {
+    pub id: NodeId,
+    pub role: Role,
+    /// SubjectPublicKeyInfo, DER.
+    pub public_key: Bytes,
+    /// The site of the relay that the node reached.
+    pub asked_at: SitePath,
+    /// Set by a node that wants to move to `asked_at`. Naming its generation makes a replay useless.
+    pub move_from: Option<Generation>,
+    pub token: Option<TokenProof>,
+}
+
+/// A packed [`Application`], signed with the key that it names.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct SignedApplication {
+    pub body: Bytes,
+    pub signature: Bytes,
+}
+
+/// What a join token allows.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct TokenTerms {
+    pub serial: u64,
+    pub expires_unix_seconds: u64,
+    pub uses: Option<u32>,
+    /// A glob of the ids that it admits.
+    pub ids: Option<String>,
+}
+
+/// Shows that the applicant holds a token, without giving it to the relays on the way.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct TokenProof {
+    pub terms: TokenTerms,
+    pub tag: Bytes,
+}
+
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum Verdict {
+    /// `relays` are those of the certificate's site, if the topology names them.
+    #[serde(rename = "1")]
+    Granted { certificate: Bytes, relays: Vec<(NodeId, Address)> },
+    /// The key waits for an operator. The text is for the applicant's log.
+    #[serde(rename = "2")]
+    Pending(String),
+    /// No certificate, and none is on its way.
+    #[serde(rename = "3")]
+    Refused(String),
+}

@@ -1,0 +1,76 @@
+//! What nodes keep on disk: format version 1. A record is that version in one byte, then a [`frame`].
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::codec::Malformed;
+use crate::wire::Member;
+use crate::{Job, JobId, NodeId, Outcome, TargetSpec, frame};
+
+pub const VERSION: u8 = 1;
+
+const COMPRESS_ABOVE_BYTES: usize = 4096;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("it has format version {0}, and this release reads up to {VERSION}; upgrade Brine")]
+    Newer(u8),
+    #[error("it is damaged ({0})")]
+    Damaged(#[from] Malformed),
+}
+
+pub fn encode(record: &impl Serialize) -> Vec<u8> {
+    let mut bytes = frame::encode(record, COMPRESS_ABOVE_BYTES);
+    bytes.insert(0, VERSION);
+    bytes
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
+    match bytes.split_first() {
+        Some((&VERSION, frame)) => Ok(frame::decode(frame)?),
+        Some((&newer, _)) if newer > VERSION => Err(Unreadable::Newer(newer)),
+        _ => Err(Malformed("it has no version".into()).into()),
+    }
+}
+
+/// A job in its origin's cache. The minions it matched are stored beside it.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct IssuedJob {
+    pub job: Job,
+    pub target: TargetSpec,
+    pub ttl: Duration,
+    pub batched: bool,
+}
+
+/// A minion that a relay has heard of.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct KnownMember {
+    pub member: Member,
+    pub certificate: Bytes,
+    pub grains: Option<Bytes>,
+}
+
+/// A job in a minion's journal.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct JournalEntry {
+    pub jid: JobId,
+    pub origin: NodeId,
+    /// How long a copy of the job may still be on its way. Counted afresh after a restart, since no clock
+    /// can be trusted across one.
+    pub keep_for: Duration,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum Stage {
+    #[serde(rename = "1")]
+    Started,
+    #[serde(rename = "2")]
+    Ended(Outcome),
+    /// The origin has the outcome.
+    #[serde(rename = "3")]
+    Settled,
+}

@@ -1,0 +1,189 @@
+//! What native nodes say to each other: wire version 1.
+//!
+//! The child dials. [`Up`] and [`Down`] are different types, so a command cannot be sent upward, and a
+//! minion's messages have no field for an id: that comes from its certificate.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::codec::{self, Malformed};
+use crate::keys::{KeyName, KeyRecord, Revocation, SignedApplication, Verdict};
+use crate::{Address, Fingerprint, Job, JobId, Moment, NodeId, Outcome, SitePath};
+
+/// The TLS application protocol names the wire version, so a mismatch fails the handshake.
+pub const ALPN: &[u8] = b"brine/1";
+
+/// A job's function names and arguments, packed.
+pub const MAX_JOB_BYTES: usize = 16 << 20;
+/// One minion's grains, packed.
+pub const MAX_GRAINS_BYTES: usize = 1 << 20;
+/// Jobs whose outcome a minion holds, or is still working on, without word that the origin has it.
+pub const MAX_UNSETTLED_JOBS: usize = 10_000;
+/// A longer list of members, revocations or keys is sent as several messages.
+pub const MAX_LIST_ITEMS: usize = 16_384;
+
+/// A minion as the tree routes to it. A job is bound to all three, so a rebuilt host inherits none.
+#[derive(Clone, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct Member {
+    pub id: NodeId,
+    pub key: Fingerprint,
+    pub site: SitePath,
+}
+
+impl Member {
+    pub fn key_name(&self) -> KeyName {
+        KeyName { id: self.id.clone(), key: self.key }
+    }
+}
+
+/// A job as relays handle it: packed once at the origin, and opened only by minions.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Parcel {
+    pub jid: JobId,
+    pub origin: NodeId,
+    pub body: Bytes,
+}
+
+impl Parcel {
+    pub fn new(job: &Job) -> Self {
+        Self { jid: job.jid, origin: job.origin.clone(), body: codec::pack(&(&job.user, &job.work)).into() }
+    }
+
+    pub fn open(&self) -> Result<Job, Malformed> {
+        let (user, work) = codec::unpack(&self.body)?;
+        Ok(Job { jid: self.jid, origin: self.origin.clone(), user, work })
+    }
+}
+
+/// The conditions under which a job is handed on.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub struct Terms {
+    /// On the receiver's clock. The job must not start after it.
+    pub deadline: Moment,
+    /// Whether a relay may hold the job for a minion that is out of reach.
+    pub may_queue: bool,
+    /// The job must not start any more; the receiver still says what became of it.
+    pub withdrawn: bool,
+    /// Another copy exists or existed, so only the minion can say that the job never started.
+    pub repeat: bool,
+}
+
+/// News of one job on one minion, on its way to the origin.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Report {
+    pub jid: JobId,
+    pub member: Member,
+    pub outcome: Outcome,
+    /// False where a relay speaks for its own copy of the job.
+    pub from_minion: bool,
+}
+
+/// Reports for one origin. Its sender keeps it until [`Down::Delivered`] names its `serial`.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Batch {
+    pub serial: u64,
+    pub origin: NodeId,
+    pub reports: Vec<Report>,
+}
+
+/// What a relay tells its parents of one minion.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum Presence {
+    /// The certificate lets a syndic check the claim, as it has no list of accepted keys.
+    #[serde(rename = "1")]
+    Known { member: Member, connected: bool, certificate: Bytes, grains: Option<Bytes> },
+    #[serde(rename = "2")]
+    Left(Member),
+    /// A relay that runs no jobs itself, and so is no longer to be targeted.
+    #[serde(rename = "3")]
+    Retired(Member),
+}
+
+impl Presence {
+    pub fn member(&self) -> &Member {
+        match self {
+            Self::Known { member, .. } | Self::Left(member) | Self::Retired(member) => member,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct RelayStatus {
+    pub id: NodeId,
+    pub site: SitePath,
+    pub minions: usize,
+    /// The parents it is linked to, with round-trip times.
+    pub parents: Vec<(NodeId, Duration)>,
+}
+
+/// From child to parent.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum Up {
+    /// The sender's clock: its first message, repeated now and then against drift.
+    #[serde(rename = "1")]
+    Clock(Moment),
+    /// A minion's grains, packed. The first makes it a member.
+    #[serde(rename = "2")]
+    Grains(Bytes),
+    /// From a minion.
+    #[serde(rename = "3")]
+    Outcome { jid: JobId, origin: NodeId, outcome: Outcome },
+    #[serde(rename = "4")]
+    Batch(Batch),
+    #[serde(rename = "5")]
+    Presence(Vec<Presence>),
+    /// The only message open to a node without a certificate.
+    #[serde(rename = "6")]
+    Apply(SignedApplication),
+    /// The sender and every relay below it.
+    #[serde(rename = "7")]
+    Status(Vec<RelayStatus>),
+    /// Between masters.
+    #[serde(rename = "8")]
+    Keys(Vec<KeyRecord>),
+}
+
+/// From parent to child.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum Down {
+    /// To a minion: its site's relays, and the largest return that this one takes.
+    #[serde(rename = "1")]
+    Welcome { relays: Vec<(NodeId, Address)>, max_return_bytes: usize },
+    /// To a minion. One that knows the job answers with its outcome again.
+    #[serde(rename = "2")]
+    Order { parcel: Parcel, terms: Terms },
+    /// To a relay: one copy for all of `targets`.
+    #[serde(rename = "3")]
+    Dispatch { parcel: Parcel, terms: Terms, targets: Vec<Member> },
+    /// To a minion: the origins of these jobs have its outcomes on disk.
+    #[serde(rename = "4")]
+    Settled(Vec<JobId>),
+    /// To a relay: the origin has this batch on disk.
+    #[serde(rename = "5")]
+    Delivered(u64),
+    #[serde(rename = "6")]
+    Verdict { name: KeyName, verdict: Verdict },
+    #[serde(rename = "7")]
+    Revoked(Vec<Revocation>),
+    /// A master has no record of this member's key, or sees its certificate expired: it should apply again.
+    #[serde(rename = "8")]
+    Reapply(Member),
+}
+
+/// Why a link was closed: the QUIC application error code.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Close {
+    Finished = 0,
+    Stopping = 1,
+    /// The peer broke the protocol or a limit.
+    Violation = 2,
+    /// The receiver's certificate is void.
+    Revoked = 3,
+    /// The receiver's certificate gives it no place here.
+    Misplaced = 4,
+    /// A newer link with the same certificate took its place.
+    Replaced = 5,
+    Busy = 6,
+}

@@ -1,0 +1,104 @@
+//! The child's side: finding a relay and making a link to it.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, OnceLock};
+
+use brine_pki::{Credentials, Identity, Trust};
+use brine_proto::Address;
+use quinn::{ClientConfig, Connection, Endpoint, EndpointConfig, NoneTokenStore, TokioRuntime};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::settings::{self, HANDSHAKE_TIMEOUT, Side};
+use crate::{Link, LinkError, Pin, Timing, tls};
+
+/// Of a name's addresses, as many as are tried.
+const MAX_ADDRESSES: usize = 4;
+
+/// Dials from one socket for each address family, opened when first needed. Clones share them.
+#[derive(Clone, Default)]
+pub struct Dialer {
+    endpoints: Arc<[OnceLock<Endpoint>; 2]>,
+}
+
+/// A link to a relay, and the CA that vouches for it.
+pub struct Introduction {
+    pub link: Link,
+    pub relay: Identity,
+    pub trust: Arc<Trust>,
+}
+
+impl Dialer {
+    /// Without `credentials`, the link serves only to apply for some.
+    pub async fn dial(
+        &self,
+        address: &Address,
+        pin: &Pin,
+        credentials: Option<&Credentials>,
+        timing: Timing,
+    ) -> Result<Introduction, LinkError> {
+        let mut config = ClientConfig::new(tls::client(pin, credentials).map_err(LinkError::failed)?);
+        config
+            .transport_config(settings::transport(timing, Side::Child))
+            .token_store(Arc::new(NoneTokenStore));
+        let connection = match timeout(HANDSHAKE_TIMEOUT, self.connect(address, config)).await {
+            Ok(Err(LinkError::Silent)) | Err(_) => return Err(LinkError::NoAnswer(address.port)),
+            Ok(connection) => connection?,
+        };
+        let chain = tls::peer_chain(&connection).map_err(LinkError::failed)?;
+        let (relay, trust) = pin.identify(&chain).map_err(LinkError::failed)?;
+        let control =
+            timeout(HANDSHAKE_TIMEOUT, connection.open_bi()).await.map_err(|_| LinkError::Silent)??;
+        let link = Link {
+            connection,
+            control,
+            between_relays: credentials.is_some_and(|it| it.identity.role.is_relay()),
+            peer: Some(relay.clone()),
+            peer_certificate: chain[0].to_vec().into(),
+        };
+        Ok(Introduction { link, relay, trust })
+    }
+
+    /// Lets closed links say so to their peers.
+    pub async fn wait_idle(&self) {
+        for endpoint in self.endpoints.iter().filter_map(OnceLock::get) {
+            endpoint.wait_idle().await;
+        }
+    }
+
+    /// Tries a name's addresses at once, since one that is wrong says nothing.
+    async fn connect(&self, address: &Address, config: ClientConfig) -> Result<Connection, LinkError> {
+        let unresolved = |reason: &dyn std::fmt::Display| {
+            LinkError::Failed(format!(
+                "the name {} cannot be resolved ({reason}); check `master`",
+                address.host
+            ))
+        };
+        let found = tokio::net::lookup_host((address.host.as_str(), address.port)).await;
+        let mut failure = unresolved(&"it has no address");
+        let mut attempts = JoinSet::new();
+        for remote in found.map_err(|error| unresolved(&error))?.take(MAX_ADDRESSES) {
+            let start = |endpoint: &Endpoint| endpoint.connect_with(config.clone(), remote, "brine");
+            match self.endpoint(remote).and_then(|endpoint| start(endpoint).map_err(LinkError::failed)) {
+                Ok(connecting) => drop(attempts.spawn(connecting)),
+                Err(error) => failure = error,
+            }
+        }
+        match attempts.join_next().await {
+            Some(Ok(connection)) => Ok(connection?),
+            Some(Err(_)) | None => Err(failure),
+        }
+    }
+
+    fn endpoint(&self, remote: SocketAddr) -> Result<&Endpoint, LinkError> {
+        let slot = &self.endpoints[usize::from(remote.is_ipv6())];
+        if let Some(endpoint) = slot.get() {
+            return Ok(endpoint);
+        }
+        let any = if remote.is_ipv6() { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
+        let endpoint = settings::bind(SocketAddr::new(any, 0))
+            .and_then(|socket| Endpoint::new(EndpointConfig::default(), None, socket, Arc::new(TokioRuntime)))
+            .map_err(|error| LinkError::Failed(format!("cannot open a UDP socket: {error}")))?;
+        Ok(slot.get_or_init(|| endpoint))
+    }
+}

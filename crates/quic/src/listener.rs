@@ -1,0 +1,118 @@
+//! The parent's side: accepting connections, at a pace that leaves the links it has unharmed.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use brine_pki::{Credentials, Identity, NodeKey};
+use brine_proto::wire::Close;
+use bytes::Bytes;
+use quinn::{Endpoint, EndpointConfig, ServerConfig, TokioRuntime};
+use quinn_proto::HashedConnectionIdGenerator;
+use tokio::sync::{Semaphore, mpsc};
+use tokio::time::timeout;
+
+use crate::settings::{self, HANDSHAKE_TIMEOUT, Side};
+use crate::{Link, LinkError, Timing, tls};
+
+/// Connections that have yet to say anything. More are told to retry.
+const MAX_HANDSHAKES: usize = 1024;
+/// Above this many, a dialler must first show that it receives at its address, so forged ones cost nothing.
+const MAX_UNPROVEN_HANDSHAKES: usize = 128;
+/// First packets waiting for us to look at them.
+const MAX_WAITING_DIALS: usize = 4096;
+
+pub struct Listener {
+    endpoint: Endpoint,
+    /// `None` while the node has no certificate to show. Diallers are then told to retry.
+    config: Arc<Mutex<Option<Arc<ServerConfig>>>>,
+}
+
+impl Listener {
+    pub fn bind(address: SocketAddr, key: &NodeKey) -> Result<Self> {
+        let socket = settings::bind(address).with_context(|| {
+            format!(
+                "cannot listen on UDP {address}; check `interface`, and that no other program has the port"
+            )
+        })?;
+        // Secrets that survive a restart let us tell our old peers at their first packet that we forgot them.
+        let tag = aws_lc_rs::hmac::sign(&key.derive("connection ids"), &[]);
+        let id_key = u64::from_be_bytes(*tag.as_ref().first_chunk().context("a tag is too short")?);
+        let mut config = EndpointConfig::new(Arc::new(key.derive("stateless resets")));
+        config
+            .cid_generator(move || Box::new(HashedConnectionIdGenerator::from_key(id_key)))
+            .min_reset_interval(std::time::Duration::from_micros(200));
+        // This one only reads first packets. A connection is accepted with the one that `present` makes.
+        let mut gate = ServerConfig::with_crypto(tls::server_without_certificate()?);
+        gate.max_incoming(MAX_WAITING_DIALS).incoming_buffer_size(16 << 10);
+        let endpoint = Endpoint::new(config, Some(gate), socket, Arc::new(TokioRuntime))?;
+        Ok(Self { endpoint, config: Arc::default() })
+    }
+
+    /// Accepts connections from now on, showing these credentials. Existing links are untouched.
+    pub fn present(&self, credentials: &Credentials, timing: Timing) -> Result<()> {
+        let mut config = ServerConfig::with_crypto(tls::server(credentials)?);
+        config.transport_config(settings::transport(timing, Side::Parent));
+        self.set(Some(Arc::new(config)));
+        Ok(())
+    }
+
+    pub fn refuse_all(&self) {
+        self.set(None);
+    }
+
+    /// Runs until the listener is closed, and puts each new link or failed handshake in `links`.
+    pub fn accept(
+        &self,
+        links: mpsc::Sender<(SocketAddr, Result<Link, LinkError>)>,
+    ) -> impl Future<Output = ()> + use<> {
+        let (endpoint, config) = (self.endpoint.clone(), self.config.clone());
+        let places = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+        async move {
+            while let Some(incoming) = endpoint.accept().await {
+                let is_busy = MAX_HANDSHAKES - places.available_permits() > MAX_UNPROVEN_HANDSHAKES;
+                let config = config.lock().unwrap_or_else(PoisonError::into_inner).clone();
+                let (Some(config), Ok(place)) = (config, places.clone().try_acquire_owned()) else {
+                    incoming.refuse();
+                    continue;
+                };
+                if is_busy && !incoming.remote_address_validated() {
+                    // It fails only for an address that is validated.
+                    let _ = incoming.retry();
+                    continue;
+                }
+                let (links, address) = (links.clone(), incoming.remote_address());
+                tokio::spawn(async move {
+                    let link = timeout(HANDSHAKE_TIMEOUT, handshake(incoming, config)).await;
+                    let _ = links.send((address, link.unwrap_or(Err(LinkError::Silent)))).await;
+                    drop(place);
+                });
+                // Each handshake takes most of a millisecond, and existing links must not wait for them all.
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    /// Closes every link, and waits until the peers have been told.
+    pub async fn close(&self) {
+        self.endpoint.close((Close::Stopping as u32).into(), b"it is stopping");
+        self.endpoint.wait_idle().await;
+    }
+
+    fn set(&self, config: Option<Arc<ServerConfig>>) {
+        *self.config.lock().unwrap_or_else(PoisonError::into_inner) = config;
+    }
+}
+
+async fn handshake(incoming: quinn::Incoming, config: Arc<ServerConfig>) -> Result<Link, LinkError> {
+    let connection = incoming.accept_with(config)?.await?;
+    let chain = tls::peer_chain(&connection).map_err(LinkError::failed)?;
+    let peer = chain.first().map(|it| Identity::claimed_by(it)).transpose().map_err(LinkError::failed)?;
+    Ok(Link {
+        control: connection.accept_bi().await?,
+        connection,
+        between_relays: peer.as_ref().is_some_and(|peer| peer.role.is_relay()),
+        peer,
+        peer_certificate: chain.first().map_or_else(Bytes::new, |it| it.to_vec().into()),
+    })
+}

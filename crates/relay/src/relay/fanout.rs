@@ -1,0 +1,130 @@
+//! Paces messages to attached minions.
+//!
+//! Sent all at once, their replies overflow the socket's buffer, and the lost packets stall the job for
+//! seconds. So only a window of orders is unanswered at a time.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::time::Duration;
+
+use brine_proto::wire::Down;
+use brine_proto::{JobId, Moment};
+
+use super::{Output, Relay};
+use crate::LinkId;
+
+/// Fits Linux's default receive buffer.
+const BASE_WINDOW: usize = 256;
+/// Fits the 4 MiB buffer that we ask for.
+const MAX_WINDOW: usize = 1024;
+/// The window grows by one for each of these in the mean round trip, to keep a long path full.
+const ROUND_TRIP_PER_SLOT: Duration = Duration::from_micros(100);
+/// How long an unanswered order holds its slot, so that dead minions delay the rest only briefly.
+const SLOT_TIMEOUT: Duration = Duration::from_millis(100);
+/// A large job takes one more slot for each of these.
+const BYTES_PER_SLOT: usize = 16 << 10;
+
+/// How long word of a settled job waits for an order to travel with.
+const SETTLE_DELAY: Duration = Duration::from_secs(5);
+/// After that wait it goes alone, to this many minions at each interval, as nothing answers it.
+const SETTLE_BURST: usize = 64;
+const SETTLE_INTERVAL: Duration = Duration::from_millis(10);
+
+#[derive(Default)]
+pub(super) struct Fanout {
+    waiting: VecDeque<(LinkId, JobId)>,
+    /// Slots taken by each unanswered order.
+    unanswered: HashMap<(LinkId, JobId), usize>,
+    /// When each order's slots lapse, oldest first. Answered orders are skipped when they reach the front.
+    lapses: VecDeque<(Moment, LinkId, JobId)>,
+    slots_taken: usize,
+    links: u32,
+    round_trip_sum: Duration,
+    unsettled_links: BTreeSet<LinkId>,
+    settle_at: Option<Moment>,
+}
+
+impl Fanout {
+    pub fn add_link(&mut self, round_trip: Duration) {
+        self.links += 1;
+        self.round_trip_sum += round_trip;
+    }
+
+    pub fn remove_link(&mut self, round_trip: Duration) {
+        self.links -= 1;
+        self.round_trip_sum -= round_trip;
+    }
+
+    pub fn enqueue(&mut self, link: LinkId, jid: JobId) {
+        self.waiting.push_back((link, jid));
+    }
+
+    pub fn answered(&mut self, link: LinkId, jid: JobId) {
+        self.slots_taken -= self.unanswered.remove(&(link, jid)).unwrap_or(0);
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn next_deadline(&self) -> Option<Moment> {
+        let lapse = self.lapses.front().filter(|_| !self.waiting.is_empty()).map(|(lapse, ..)| *lapse);
+        lapse.into_iter().chain(self.settle_at).min()
+    }
+
+    fn window(&self) -> usize {
+        let round_trip = self.round_trip_sum.checked_div(self.links).unwrap_or_default();
+        ((round_trip.as_micros() / ROUND_TRIP_PER_SLOT.as_micros()) as usize).clamp(BASE_WINDOW, MAX_WINDOW)
+    }
+
+    fn free_lapsed(&mut self, now: Moment) {
+        while let Some(&(lapse, link, jid)) = self.lapses.front() {
+            if lapse > now && self.unanswered.contains_key(&(link, jid)) {
+                break;
+            }
+            self.lapses.pop_front();
+            self.answered(link, jid);
+        }
+    }
+}
+
+impl Relay {
+    pub(super) fn send_orders(&mut self, now: Moment) {
+        self.fanout.free_lapsed(now);
+        let window = self.fanout.window();
+        while self.fanout.slots_taken < window
+            && let Some((link, jid)) = self.fanout.waiting.pop_front()
+        {
+            let Some((parcel, terms)) = self.order_for(link, jid) else { continue };
+            let slots = 1 + parcel.body.len() / BYTES_PER_SLOT;
+            self.fanout.slots_taken += slots;
+            *self.fanout.unanswered.entry((link, jid)).or_default() += slots;
+            self.fanout.lapses.push_back((now + SLOT_TIMEOUT, link, jid));
+            self.send_settled(link);
+            self.out.push_back(Output::Down(link, Down::Order { parcel, terms }));
+        }
+        if self.fanout.settle_at.is_some_and(|due| due <= now) {
+            let links: Vec<_> = self.fanout.unsettled_links.iter().take(SETTLE_BURST).copied().collect();
+            links.into_iter().for_each(|link| self.send_settled(link));
+            self.fanout.settle_at = (!self.fanout.unsettled_links.is_empty()).then(|| now + SETTLE_INTERVAL);
+        }
+    }
+
+    /// Notes that the origin has the outcome that the minion on `link` sent for `jid`.
+    pub(super) fn settle(&mut self, now: Moment, link: LinkId, jid: JobId) {
+        if let Some(downlink) = self.children.get_mut(&link) {
+            downlink.settled.push(jid);
+            if self.fanout.unsettled_links.is_empty() {
+                self.fanout.settle_at = Some(now + SETTLE_DELAY);
+            }
+            self.fanout.unsettled_links.insert(link);
+        }
+    }
+
+    fn send_settled(&mut self, link: LinkId) {
+        if self.fanout.unsettled_links.remove(&link)
+            && let Some(downlink) = self.children.get_mut(&link)
+        {
+            self.out.push_back(Output::Down(link, Down::Settled(std::mem::take(&mut downlink.settled))));
+        }
+    }
+}

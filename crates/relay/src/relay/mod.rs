@@ -1,0 +1,282 @@
+//! A master's or syndic's part: who is reachable by which link, and which jobs and reports it holds.
+
+mod custody;
+mod fanout;
+mod outbox;
+mod reports;
+mod routes;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use brine_proto::wire::{Batch, Down, Member, Parcel, Terms, Up};
+use brine_proto::{JobId, Moment, NodeId, Outcome, PeerClock, SitePath};
+
+use self::custody::{Custody, Passes};
+use self::fanout::Fanout;
+use self::outbox::Outbox;
+use self::reports::Ledger;
+use self::routes::Routes;
+use crate::LinkId;
+
+/// Jobs that some minion has yet to finish. At this bound an origin refuses new ones.
+pub const MAX_OPEN_JOBS: usize = 100_000;
+
+pub struct Relay {
+    id: NodeId,
+    children: BTreeMap<LinkId, Downlink>,
+    routes: Routes,
+    jobs: BTreeMap<JobId, Custody>,
+    /// When jobs that are held here, never passed on, run out.
+    expiries: BTreeSet<(Moment, JobId)>,
+    passes: Passes,
+    fanout: Fanout,
+    ledger: Ledger,
+    outbox: Outbox,
+    out: VecDeque<Output>,
+}
+
+/// A link that was dialled from below.
+#[derive(Clone, Debug)]
+pub struct Child {
+    pub id: NodeId,
+    pub kind: Below,
+    pub clock: PeerClock,
+    pub round_trip: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub enum Below {
+    Minion(Member),
+    /// The minion inside a syndic's own process, which obeys no other relay of the site.
+    OwnMinion(Member),
+    /// A relay of a child site.
+    Syndic(SitePath),
+    /// Another relay of this site, which leads only to the minions attached to it.
+    Sibling(SitePath),
+}
+
+impl Below {
+    pub fn minion(&self) -> Option<&Member> {
+        match self {
+            Self::Minion(member) | Self::OwnMinion(member) => Some(member),
+            Self::Syndic(_) | Self::Sibling(_) => None,
+        }
+    }
+
+    /// Whether a relay on this link may speak for `site`.
+    pub fn covers(&self, site: &SitePath) -> bool {
+        match self {
+            Self::Minion(_) | Self::OwnMinion(_) => false,
+            Self::Syndic(own) => own.contains(site),
+            Self::Sibling(own) => own == site,
+        }
+    }
+
+    /// Jobs cross to a sibling only from their origin and go no further than its minions, so none can loop.
+    fn carries(&self, source: Source) -> bool {
+        match self {
+            Self::Minion(_) => true,
+            Self::OwnMinion(_) | Self::Syndic(_) => source != Source::Sibling,
+            Self::Sibling(_) => source == Source::Own,
+        }
+    }
+}
+
+/// A link that we dialled.
+#[derive(Clone, Debug)]
+pub struct Parent {
+    pub id: NodeId,
+    /// `Parent` or `Sibling`.
+    pub source: Source,
+    pub is_master: bool,
+}
+
+/// Where a job came from.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Source {
+    Own,
+    Parent,
+    Sibling,
+}
+
+struct Downlink {
+    child: Child,
+    /// Jobs to report as settled with the next order, which saves the minion a packet.
+    settled: Vec<JobId>,
+    /// Reports for jobs that we hold no record of, as after a failover.
+    strays: usize,
+}
+
+#[derive(Debug, Eq, PartialEq)]
+pub enum Output {
+    Down(LinkId, Down),
+    Up(LinkId, Up),
+    /// Write these, in order with earlier commits, sync, and then call [`Relay::committed`].
+    Commit(u64, Vec<Write>),
+    /// Read this batch back from disk, after earlier commits, and pass it to [`Relay::loaded`].
+    Load(u64),
+    /// News of a job issued here. A final outcome is in the next commit.
+    Progress(JobId, NodeId, Outcome),
+    /// A route to this minion came or went.
+    RouteChanged(NodeId),
+}
+
+#[derive(Debug, Eq, PartialEq)]
+pub enum Write {
+    /// Final outcomes of a job issued here.
+    Outcomes(JobId, Vec<(NodeId, Outcome)>),
+    /// A job issued here was withdrawn from these minions.
+    Withdrawn(JobId, Vec<NodeId>),
+    /// A job from above, with its deadline on our clock.
+    Dispatch(Parcel, Terms, Vec<Member>),
+    /// Nothing more of that job is held here.
+    Discharged(JobId),
+    Batch(Batch),
+    BatchDelivered(u64),
+}
+
+/// A peer broke the protocol, and its link must be closed.
+#[derive(Debug, Eq, PartialEq)]
+pub struct Violation(pub String);
+
+/// The sizes of a relay's queues.
+#[derive(Debug)]
+pub struct Load {
+    pub open_jobs: usize,
+    pub open_deliveries: usize,
+    pub orders_waiting: usize,
+    pub batches_undelivered: usize,
+}
+
+impl Relay {
+    /// `undelivered` lists the batches in the outbox on disk, by serial and origin.
+    pub fn new(id: NodeId, undelivered: Vec<(u64, NodeId)>) -> Self {
+        Self {
+            id,
+            children: BTreeMap::new(),
+            routes: Routes::default(),
+            jobs: BTreeMap::new(),
+            expiries: BTreeSet::new(),
+            passes: Passes::default(),
+            fanout: Fanout::default(),
+            ledger: Ledger::default(),
+            outbox: Outbox::new(undelivered),
+            out: VecDeque::new(),
+        }
+    }
+
+    /// A minion becomes reachable at once; a relay's minions as it announces them.
+    pub fn child_up(&mut self, now: Moment, link: LinkId, child: Child) {
+        let minion = child.kind.minion().cloned();
+        if minion.is_some() {
+            self.fanout.add_link(child.round_trip);
+        }
+        self.children.insert(link, Downlink { child, settled: Vec::new(), strays: 0 });
+        if let Some(member) = minion {
+            self.member_arrived(now, link, member);
+        }
+    }
+
+    pub fn child_down(&mut self, now: Moment, link: LinkId) {
+        let Some(Downlink { child, .. }) = self.children.remove(&link) else { return };
+        if child.kind.minion().is_some() {
+            self.fanout.remove_link(child.round_trip);
+        }
+        let members = self.routes.remove_link(link);
+        self.link_lost(now, link, child.kind.minion());
+        self.out.extend(members.into_iter().map(Output::RouteChanged));
+    }
+
+    pub fn child(&self, link: LinkId) -> Option<&Child> {
+        self.children.get(&link).map(|downlink| &downlink.child)
+    }
+
+    pub fn child_clock(&mut self, link: LinkId, clock: PeerClock) {
+        if let Some(downlink) = self.children.get_mut(&link) {
+            downlink.child.clock = clock;
+        }
+    }
+
+    /// The other relays of our site, and all of its parent site's where the topology names them.
+    ///
+    /// Reports for one of these wait for its own link rather than going by another.
+    pub fn set_neighbours(&mut self, neighbours: Vec<NodeId>) {
+        self.outbox.set_neighbours(neighbours);
+    }
+
+    pub fn parent_up(&mut self, link: LinkId, parent: Parent) {
+        self.outbox.parent_up(link, parent, &mut self.out);
+    }
+
+    pub fn parent_down(&mut self, link: LinkId) {
+        self.outbox.parent_down(link, &mut self.out);
+    }
+
+    /// The caller has checked that `link` covers the member, and that its key is in good standing.
+    pub fn member_arrived(&mut self, now: Moment, link: LinkId, member: Member) {
+        if self.children.contains_key(&link) && self.routes.add(&member, link) {
+            self.route_found(now, link, &member);
+            self.out.push_back(Output::RouteChanged(member.id));
+        }
+    }
+
+    pub fn member_left(&mut self, now: Moment, link: LinkId, member: &Member) {
+        if self.routes.remove(member, link) {
+            self.route_lost(now, link, member);
+            self.out.push_back(Output::RouteChanged(member.id.clone()));
+        }
+    }
+
+    /// The member's key was revoked: it has no routes, and what it has not been sent is cancelled.
+    pub fn member_revoked(&mut self, now: Moment, member: &Member) {
+        for link in self.routes.links_to(member).collect::<Vec<_>>() {
+            self.member_left(now, link, member);
+        }
+        for jid in self.jobs_open_for(member) {
+            self.withdraw(now, jid, std::slice::from_ref(&member.id));
+        }
+    }
+
+    /// The link by which a job from `source` would go to `member`: the one that announced it last.
+    pub fn route(&self, member: &Member, source: Source) -> Option<LinkId> {
+        let carries = |link: &LinkId| self.child(*link).is_some_and(|child| child.kind.carries(source));
+        self.routes.links_to(member).find(carries)
+    }
+
+    /// Does what is due, and sends what has been gathered. Call it after each run of inputs.
+    pub fn poll(&mut self, now: Moment) {
+        self.expire_due(now);
+        self.send_dispatches();
+        self.send_orders(now);
+        self.commit_if_due(now);
+    }
+
+    pub fn next_output(&mut self) -> Option<Output> {
+        self.out.pop_front()
+    }
+
+    /// When `poll` is next needed, if no input comes first.
+    pub fn next_deadline(&self) -> Option<Moment> {
+        let expiry = self.expiries.first().map(|(deadline, _)| *deadline);
+        [expiry, self.fanout.next_deadline(), self.ledger.due()].into_iter().flatten().min()
+    }
+
+    /// Whether some minion has yet to finish this job.
+    pub fn holds(&self, jid: JobId) -> bool {
+        self.jobs.contains_key(&jid)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.jobs.len() >= MAX_OPEN_JOBS
+    }
+
+    pub fn load(&self) -> Load {
+        Load {
+            open_jobs: self.jobs.len(),
+            open_deliveries: self.jobs.values().map(Custody::len).sum(),
+            orders_waiting: self.fanout.waiting(),
+            batches_undelivered: self.outbox.len(),
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Reports for other origins: batched, sent at once, and kept on disk until the origin has them.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use brine_proto::wire::{Batch, Report, Up};
+use brine_proto::{NodeId, Outcome};
+
+use super::reports::Receipt;
+use super::{Output, Parent, Source};
+use crate::LinkId;
+
+/// A batch is closed once it reaches this size. A single larger return travels whole.
+const BATCH_BYTES: usize = 1 << 20;
+/// A report without its return.
+const REPORT_OVERHEAD_BYTES: usize = 96;
+/// Unacknowledged bytes in each lane. More waits on disk.
+const WINDOW_BYTES: usize = 16 << 20;
+/// A backlog may fill only this much of the window, which leaves room for new jobs' returns.
+const BACKLOG_WINDOW_BYTES: usize = WINDOW_BYTES / 2;
+
+/// A minion names the origin of a job that we never saw, so it could otherwise open lanes without end.
+const MAX_LANES: usize = 4096;
+
+/// Reports that travel together. Each origin has its own lanes, so one that is down holds up no other.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(super) struct Lane {
+    pub origin: NodeId,
+    /// The relay that the job came by, which is waiting to see its reports.
+    pub parent: Option<NodeId>,
+}
+
+pub(super) struct Outbox {
+    parents: BTreeMap<LinkId, Parent>,
+    neighbours: Vec<NodeId>,
+    drafts: BTreeMap<Lane, Vec<Draft>>,
+    lanes: BTreeMap<Lane, Queue>,
+    last_serial: u64,
+}
+
+#[derive(Default)]
+struct Draft {
+    reports: Vec<Report>,
+    receipts: Vec<Receipt>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// Batches that are only on disk.
+    backlog: BTreeMap<u64, Vec<Receipt>>,
+    loading: Option<u64>,
+    sent: BTreeMap<u64, Sent>,
+}
+
+struct Sent {
+    link: LinkId,
+    bytes: usize,
+    receipts: Vec<Receipt>,
+}
+
+impl Queue {
+    fn sent_bytes(&self) -> usize {
+        self.sent.values().map(|sent| sent.bytes).sum()
+    }
+
+    fn take_back(&mut self, is_dead: impl Fn(LinkId) -> bool) {
+        let unanswered = self.sent.extract_if(.., |_, sent| is_dead(sent.link));
+        self.backlog.extend(unanswered.map(|(serial, sent)| (serial, sent.receipts)));
+    }
+
+    fn send(&mut self, link: LinkId, batch: Batch, receipts: Vec<Receipt>, out: &mut VecDeque<Output>) {
+        let bytes = REPORT_OVERHEAD_BYTES + batch.reports.iter().map(size_of_report).sum::<usize>();
+        self.sent.insert(batch.serial, Sent { link, bytes, receipts });
+        out.push_back(Output::Up(link, Up::Batch(batch)));
+    }
+}
+
+fn size_of_report(report: &Report) -> usize {
+    REPORT_OVERHEAD_BYTES + if let Outcome::Returned(it) = &report.outcome { it.data.len() } else { 0 }
+}
+
+impl Outbox {
+    pub fn new(undelivered: Vec<(u64, NodeId)>) -> Self {
+        let mut lanes = BTreeMap::<Lane, Queue>::new();
+        let last_serial = undelivered.iter().map(|(serial, _)| *serial).max().unwrap_or(0);
+        for (serial, origin) in undelivered {
+            lanes.entry(Lane { origin, parent: None }).or_default().backlog.insert(serial, Vec::new());
+        }
+        Self { parents: BTreeMap::new(), neighbours: Vec::new(), drafts: BTreeMap::new(), lanes, last_serial }
+    }
+
+    pub fn len(&self) -> usize {
+        self.lanes.values().map(|queue| queue.backlog.len() + queue.sent.len()).sum()
+    }
+
+    pub fn has_room_for(&self, lane: &Lane) -> bool {
+        self.lanes.len() + self.drafts.len() < MAX_LANES || self.lanes.contains_key(lane)
+    }
+
+    pub fn parent(&self, link: LinkId) -> Option<&Parent> {
+        self.parents.get(&link)
+    }
+
+    pub fn set_neighbours(&mut self, neighbours: Vec<NodeId>) {
+        self.neighbours = neighbours;
+    }
+
+    pub fn parent_up(&mut self, link: LinkId, parent: Parent, out: &mut VecDeque<Output>) {
+        // What was sent round by another parent may be stuck there.
+        for (_, queue) in self.lanes.iter_mut().filter(|(lane, _)| lane.origin == parent.id) {
+            queue.take_back(|_| true);
+        }
+        self.parents.insert(link, parent);
+        self.resume(out);
+    }
+
+    pub fn parent_down(&mut self, link: LinkId, out: &mut VecDeque<Output>) {
+        self.parents.remove(&link);
+        self.lanes.values_mut().for_each(|queue| queue.take_back(|sent_on| sent_on == link));
+        self.resume(out);
+    }
+
+    pub fn gather(&mut self, lane: &Lane, report: Report) {
+        let draft = self.draft(lane);
+        draft.bytes += size_of_report(&report);
+        draft.reports.push(report);
+    }
+
+    /// `receipt` answers for the reports gathered since the last one, so a batch may end only here.
+    pub fn expect_receipt(&mut self, lane: &Lane, receipt: Receipt) {
+        let draft = self.draft(lane);
+        draft.receipts.push(receipt);
+        if draft.bytes >= BATCH_BYTES {
+            self.drafts.entry(lane.clone()).or_default().push(Draft::default());
+        }
+    }
+
+    /// Sends what has gathered where the way is open, and returns all of it for the disk.
+    pub fn seal(&mut self, out: &mut VecDeque<Output>) -> Vec<Batch> {
+        let mut sealed = Vec::new();
+        for (lane, drafts) in std::mem::take(&mut self.drafts) {
+            let link = self.link_for(&lane);
+            let queue = self.lanes.entry(lane.clone()).or_default();
+            for Draft { reports, receipts, .. } in drafts {
+                if reports.is_empty() && receipts.is_empty() {
+                    continue;
+                }
+                self.last_serial += 1;
+                let batch = Batch { serial: self.last_serial, origin: lane.origin.clone(), reports };
+                match link.filter(|_| queue.sent_bytes() < WINDOW_BYTES) {
+                    Some(link) => queue.send(link, batch.clone(), receipts, out),
+                    None => drop(queue.backlog.insert(batch.serial, receipts)),
+                }
+                sealed.push(batch);
+            }
+        }
+        sealed
+    }
+
+    /// Returns whom to tell in turn, unless no such batch was sent on that link.
+    pub fn delivered(
+        &mut self,
+        link: LinkId,
+        serial: u64,
+        out: &mut VecDeque<Output>,
+    ) -> Option<Vec<Receipt>> {
+        let was_sent = |queue: &&mut Queue| queue.sent.get(&serial).is_some_and(|sent| sent.link == link);
+        let sent = self.lanes.values_mut().find(was_sent)?.sent.remove(&serial)?;
+        self.resume(out);
+        Some(sent.receipts)
+    }
+
+    pub fn loaded(&mut self, serial: u64, batch: Option<Batch>, out: &mut VecDeque<Output>) {
+        let Some((lane, _)) = self.lanes.iter().find(|(_, queue)| queue.loading == Some(serial)) else {
+            return;
+        };
+        let (link, lane) = (self.link_for(lane), lane.clone());
+        let queue = self.lanes.entry(lane).or_default();
+        queue.loading = None;
+        if let Some(link) = link
+            && let Some(receipts) = queue.backlog.remove(&serial)
+            && let Some(batch) = batch
+        {
+            queue.send(link, batch, receipts, out);
+        }
+        self.resume(out);
+    }
+
+    /// Asks for the oldest waiting batch of each lane that has a way up and room.
+    pub fn resume(&mut self, out: &mut VecDeque<Output>) {
+        let mut lanes = std::mem::take(&mut self.lanes);
+        lanes.retain(|lane, queue| {
+            if queue.loading.is_none()
+                && let Some(&serial) = queue.backlog.keys().next()
+                && queue.sent_bytes() < BACKLOG_WINDOW_BYTES
+                && self.link_for(lane).is_some()
+            {
+                queue.loading = Some(serial);
+                out.push_back(Output::Load(serial));
+            }
+            !(queue.backlog.is_empty() && queue.sent.is_empty())
+        });
+        self.lanes = lanes;
+    }
+
+    fn draft(&mut self, lane: &Lane) -> &mut Draft {
+        let drafts = self.drafts.entry(lane.clone()).or_insert_with(|| vec![Draft::default()]);
+        drafts.last_mut().expect("a lane's drafts are never empty")
+    }
+
+    /// The origin itself, else the relay that the job came by, else any parent that has parents of its own.
+    fn link_for(&self, lane: &Lane) -> Option<LinkId> {
+        let find = |wanted: &dyn Fn(&Parent) -> bool| {
+            self.parents.iter().rev().find(|(_, parent)| wanted(parent)).map(|(link, _)| *link)
+        };
+        let direct = find(&|parent| parent.id == lane.origin);
+        if direct.is_some() || self.neighbours.contains(&lane.origin) {
+            return direct;
+        }
+        let came_by = find(&|parent| Some(&parent.id) == lane.parent.as_ref());
+        came_by.or_else(|| find(&|parent| parent.source == Source::Parent && !parent.is_master))
+    }
+}

@@ -1,0 +1,165 @@
+//! The one thread that touches a relay's disk. Commits that queue up share a sync.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
+
+use anyhow::Result;
+use brine_proto::keys::{KeyName, KeyRecord, Revocation};
+use brine_proto::record::{IssuedJob, KnownMember};
+use brine_proto::wire::{Batch, Member, Parcel, Terms};
+use brine_proto::{JobId, NodeId, Outcome};
+
+use crate::log::Log;
+use crate::{Cache, OpenJob};
+
+/// Commits that may share one sync.
+const MAX_GROUP: usize = 256;
+
+#[derive(Debug)]
+pub enum Change {
+    Issued(Box<IssuedJob>, Vec<Member>),
+    Outcomes(JobId, Vec<(NodeId, Outcome)>),
+    Withdrawn(JobId, Vec<NodeId>),
+    Dispatch(Parcel, Terms, Vec<Member>),
+    Discharged(JobId),
+    Batch(Batch),
+    BatchDelivered(u64),
+    Member(KnownMember),
+    MemberGone(NodeId),
+    PruneJobs { oldest_kept: JobId },
+    Key(KeyRecord),
+    Revocation(Revocation),
+}
+
+/// What a relay needs in memory when it starts.
+pub struct Contents {
+    pub keys: Vec<KeyRecord>,
+    pub revocations: Vec<Revocation>,
+    pub members: Vec<KnownMember>,
+    pub open_jobs: Vec<OpenJob>,
+    pub undelivered: Vec<(u64, NodeId)>,
+    pub last_jid: Option<JobId>,
+}
+
+/// Commits and reads happen in the order given. Dropping the store waits for them.
+pub struct Store {
+    tasks: Option<mpsc::Sender<Task>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+type Done = Box<dyn FnOnce(Result<(), String>) + Send>;
+
+enum Task {
+    Commit(Vec<Change>, Done),
+    Read(Box<dyn FnOnce(&Cache) + Send>),
+}
+
+struct Disk {
+    cache: Cache,
+    keys: Log<KeyRecord>,
+    revocations: Log<Revocation>,
+    /// After a failed write or sync, nobody can say what the disk holds, so nothing more is acknowledged.
+    failure: Option<String>,
+}
+
+impl Store {
+    pub fn open(cache_dir: &Path, pki_dir: &Path) -> Result<(Self, Contents)> {
+        let cache = Cache::open(&cache_dir.join("jobs"))?;
+        let (keys_log, keys) = Log::open(&pki_dir.join("keys.log"), |records| {
+            let mut records = latest(records, |record: &KeyRecord| &record.name);
+            records.retain(KeyRecord::is_worth_keeping);
+            records
+        })?;
+        let (revocations_log, revocations) =
+            Log::open(&pki_dir.join("revoked.log"), |all| latest(all, |it: &Revocation| &it.name))?;
+        let contents = Contents {
+            keys,
+            revocations,
+            members: cache.members()?,
+            open_jobs: cache.open_jobs()?,
+            undelivered: cache.undelivered()?,
+            last_jid: cache.last_jid()?,
+        };
+        let disk = Disk { cache, keys: keys_log, revocations: revocations_log, failure: None };
+        let (tasks, queue) = mpsc::channel();
+        let thread = thread::Builder::new().name("store".into()).spawn(move || disk.serve(&queue))?;
+        Ok((Self { tasks: Some(tasks), thread: Some(thread) }, contents))
+    }
+
+    /// Calls `done` on the store's thread once the changes are synced, or cannot be.
+    pub fn commit(&self, changes: Vec<Change>, done: impl FnOnce(Result<(), String>) + Send + 'static) {
+        self.submit(Task::Commit(changes, Box::new(done)));
+    }
+
+    pub fn read(&self, read: impl FnOnce(&Cache) + Send + 'static) {
+        self.submit(Task::Read(Box::new(read)));
+    }
+
+    fn submit(&self, task: Task) {
+        if let Some(Err(mpsc::SendError(Task::Commit(_, done)))) = self.tasks.as_ref().map(|it| it.send(task))
+        {
+            done(Err("the store's thread has stopped".into()));
+        }
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.tasks = None;
+        if let Some(thread) = self.thread.take() {
+            // A panic there has been printed already.
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Disk {
+    fn serve(mut self, queue: &mpsc::Receiver<Task>) {
+        while let Ok(first) = queue.recv() {
+            let mut group = Vec::new();
+            for task in std::iter::once(first).chain(queue.try_iter()).take(MAX_GROUP) {
+                match task {
+                    Task::Commit(changes, done) => group.push((changes, done)),
+                    Task::Read(read) => {
+                        self.commit(std::mem::take(&mut group));
+                        read(&self.cache);
+                    }
+                }
+            }
+            self.commit(group);
+        }
+    }
+
+    fn commit(&mut self, group: Vec<(Vec<Change>, Done)>) {
+        if self.failure.is_none() {
+            let changes: Vec<_> = group.iter().flat_map(|(changes, _)| changes).collect();
+            self.failure = self.write(&changes).err().map(|error| format!("{error:#}"));
+        }
+        for (_, done) in group {
+            done(self.failure.clone().map_or(Ok(()), Err));
+        }
+    }
+
+    fn write(&mut self, changes: &[&Change]) -> Result<()> {
+        let (mut keys, mut revocations) = (Vec::new(), Vec::new());
+        let mut transaction = self.cache.transaction();
+        for change in changes {
+            match change {
+                Change::Key(record) => keys.push(record),
+                Change::Revocation(revocation) => revocations.push(revocation),
+                _ => self.cache.stage(&mut transaction, change)?,
+            }
+        }
+        self.keys.append(&keys)?;
+        self.revocations.append(&revocations)?;
+        transaction.commit()
+    }
+}
+
+fn latest<T>(items: Vec<T>, name: impl Fn(&T) -> &KeyName) -> Vec<T> {
+    let mut by_name = BTreeMap::new();
+    by_name.extend(items.into_iter().map(|item| (name(&item).clone(), item)));
+    by_name.into_values().collect()
+}
