@@ -1,0 +1,72 @@
+//! Signalling a job from another thread.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+/// The signals that end a job. Any other is only passed on to its child.
+const TERMINATING: [i32; 5] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGKILL, libc::SIGTERM];
+
+/// The handle by which the daemon signals one running job.
+#[derive(Debug, Default)]
+pub struct JobControl {
+    state: Mutex<State>,
+    stopped: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    /// Leads its own process group, and is not reaped while it stands here, so the id cannot be reused.
+    child: Option<u32>,
+    stopped_by: Option<i32>,
+}
+
+impl JobControl {
+    /// Signals the process group of the job's current child. HUP, INT, QUIT, KILL and TERM also end the job.
+    pub fn signal(&self, signal: i32) {
+        let mut state = self.state();
+        if TERMINATING.contains(&signal) {
+            state.stopped_by = Some(signal);
+            self.stopped.notify_all();
+        }
+        if let Some(child) = state.child {
+            signal_group(child, signal);
+        }
+    }
+
+    /// The job's current child.
+    pub fn pid(&self) -> Option<u32> {
+        self.state().child
+    }
+
+    pub(crate) fn stopped_by(&self) -> Option<i32> {
+        self.state().stopped_by
+    }
+
+    /// Sleeps, unless the job is stopped first.
+    pub(crate) fn sleep(&self, duration: Duration) {
+        drop(self.stopped.wait_timeout_while(self.state(), duration, |state| state.stopped_by.is_none()));
+    }
+
+    /// Makes `child` the receiver of signals, and passes on one that came while it was starting.
+    pub(crate) fn attach(&self, child: u32) {
+        let mut state = self.state();
+        state.child = Some(child);
+        if let Some(signal) = state.stopped_by {
+            signal_group(child, signal);
+        }
+    }
+
+    pub(crate) fn detach(&self) {
+        self.state().child = None;
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A group that is already gone needs no signal, so errors are ignored.
+pub(crate) fn signal_group(leader: u32, signal: i32) {
+    // SAFETY: `killpg` touches no memory. It is called directly because nix has no real-time signals.
+    unsafe { libc::killpg(leader.cast_signed(), signal) };
+}

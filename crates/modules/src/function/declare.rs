@@ -1,0 +1,77 @@
+//! The macros that declare functions. They take plain Rust items, so that rustfmt formats what is inside.
+
+/// Declares functions, and a `FUNCTIONS` list of them for the `REGISTRY`.
+///
+/// ```text
+/// functions!(
+///     /// Greets someone.
+///     ///
+///     /// CLI Example: `salt '*' demo.greet Ada`
+///     #[function("demo.greet", Instant)]
+///     fn greet(_: &mut Context, name: String, #[default_to("Hello")] greeting: String) -> Result<String> {
+///         Ok(format!("{greeting}, {name}"))
+///     }
+/// );
+/// ```
+///
+/// The doc comment is what `sys.doc` prints, and the word after the name is the [`Effect`](super::Effect).
+/// Parameters stand in positional order, and may have any type that is an [`Argument`](super::Argument).
+/// A parameter's attributes are calls on the [`Signature`](super::Signature).
+macro_rules! functions {
+    ($(
+        $(#[doc = $doc:literal])+
+        #[function($name:literal, $effect:ident)]
+        fn $function:ident(
+            $cx:tt: &mut Context
+            $(, $(#[$adjust:ident $how:tt])* $parameter:ident: $type:ty)* $(,)?
+        ) -> $output:ty $body:block
+    )+) => {
+        $(
+            $(#[doc = $doc])+
+            fn $function($cx: &mut Context $(, $parameter: $type)*) -> $output $body
+        )+
+
+        pub const FUNCTIONS: &[$crate::function::Function] = &[$($crate::function::Function {
+            name: $name,
+            effect: $crate::function::Effect::$effect,
+            doc_lines: &[$($doc),+],
+            declare: |_signature| {$(
+                <$type as $crate::function::Argument>::declare(stringify!($parameter), _signature);
+                $(_signature.$adjust $how;)*
+            )*},
+            body: |cx, _bound| {
+                $function(cx $(, $crate::function::Argument::take(stringify!($parameter), _bound)?)*)
+                    .map(Into::into)
+            },
+        }),+];
+    };
+}
+
+/// Declares parameters that several functions share, as a struct that each takes in their place.
+macro_rules! argument_group {
+    (
+        $(#[doc = $doc:literal])*
+        pub struct $group:ident {$(
+            $(#[$adjust:ident $how:tt])*
+            $visibility:vis $field:ident: $type:ty,
+        )+}
+    ) => {
+        $(#[doc = $doc])*
+        pub struct $group {
+            $($visibility $field: $type,)+
+        }
+
+        impl $crate::function::Argument for $group {
+            fn declare(_: &'static str, signature: &mut $crate::function::Signature) {$(
+                <$type as $crate::function::Argument>::declare(stringify!($field), signature);
+                $(signature.$adjust $how;)*
+            )+}
+
+            fn take(_: &'static str, bound: &mut $crate::function::Bound) -> $crate::error::Result<Self> {
+                Ok(Self { $($field: $crate::function::Argument::take(stringify!($field), bound)?,)+ })
+            }
+        }
+    };
+}
+
+pub(crate) use {argument_group, functions};

@@ -1,0 +1,128 @@
+//! What a function is, and what it is given when it runs.
+
+mod argument;
+mod declare;
+mod signature;
+
+use std::sync::Arc;
+
+use brine_proto::Job;
+use brine_value::{Map, Value, map};
+
+pub use argument::{Argument, FromValue, Keywords, Rest};
+pub(crate) use declare::{argument_group, functions};
+pub use signature::{Bound, Signature};
+
+use crate::error::Result;
+use crate::policy::Policy;
+use crate::{Host, JobControl, REGISTRY, Settings};
+
+/// An entry of the registry, made by [`functions!`].
+pub struct Function {
+    /// `module.function`.
+    pub name: &'static str,
+    pub effect: Effect,
+    pub doc_lines: &'static [&'static str],
+    pub declare: fn(&mut Signature),
+    pub body: fn(&mut Context, &mut Bound) -> Result<Value>,
+}
+
+/// What running a function does, from least to most.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Effect {
+    /// Changes nothing and never blocks, so the daemon may run it on its event loop.
+    Instant,
+    /// Changes nothing, so it is harmless to run twice.
+    Reads,
+    /// Must start at most once.
+    Changes,
+}
+
+impl Function {
+    fn all() -> impl Iterator<Item = &'static Self> {
+        REGISTRY.iter().copied().flatten()
+    }
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        Self::all().find(|function| function.name == name)
+    }
+
+    pub fn module(&self) -> &'static str {
+        self.name.split_once('.').map_or(self.name, |(module, _)| module)
+    }
+
+    pub fn doc(&self) -> String {
+        let lines = self.doc_lines.iter().map(|line| line.strip_prefix(' ').unwrap_or(line));
+        lines.collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn signature(&self) -> Signature {
+        let mut signature = Signature::default();
+        (self.declare)(&mut signature);
+        signature
+    }
+
+    pub fn call(&self, cx: &mut Context, args: &[Value], kwargs: &Map) -> Result<Value> {
+        cx.policy.check_blackout(self.name)?;
+        (self.body)(cx, &mut self.signature().bind(self.name, args, kwargs)?)
+    }
+}
+
+/// The job that a function runs in.
+pub struct Context<'a> {
+    pub host: &'a Host,
+    pub job: &'a Job,
+    pub control: &'a JobControl,
+    pub settings: Arc<Settings>,
+    pub policy: Arc<Policy>,
+    /// What the job's earlier calls have left of the output cap.
+    pub max_output_bytes: usize,
+    /// Set by a function that returns a value and yet has failed.
+    pub retcode: i32,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(host: &'a Host, job: &'a Job, control: &'a JobControl) -> Self {
+        let settings = host.settings();
+        let max_output_bytes = settings.max_output_bytes;
+        Self { host, job, control, settings, policy: host.policy(), max_output_bytes, retcode: 0 }
+    }
+
+    /// The functions that this minion offers.
+    pub fn functions(&self) -> impl Iterator<Item = &'static Function> {
+        Function::all().filter(|function| self.policy.offers(function))
+    }
+
+    pub fn function(&self, name: &str) -> Option<&'static Function> {
+        Function::named(name).filter(|function| self.policy.offers(function))
+    }
+
+    /// A job as Salt publishes it. The real target stays at the origin, so this minion's id stands for it.
+    pub fn publication(&self, job: &Job) -> Map {
+        map! {
+            "fun" => job.function_value(),
+            "arg" => job.arguments_value(),
+            "tgt" => self.settings.id.as_str(),
+            "jid" => job.jid.to_string(),
+            "ret" => "",
+            "tgt_type" => "glob",
+            "user" => job.user.as_str(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_function_has_its_own_name_an_example_and_a_place_in_the_manual() {
+        let manual = include_str!("../../../../docs/functions.md");
+        for function in Function::all() {
+            let name = function.name;
+            assert_eq!(Function::all().filter(|other| other.name == name).count(), 1, "{name}");
+            assert!(function.doc().contains(&format!("CLI Example: `salt '*' {name}")), "{name}");
+            assert!(manual.contains(&format!("`{name}`")), "docs/functions.md lacks {name}");
+        }
+    }
+}

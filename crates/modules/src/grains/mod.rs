@@ -1,0 +1,32 @@
+//! Grains: the facts about a host, detected or set by its owner.
+
+mod detect;
+mod file;
+pub mod read;
+pub mod tree;
+pub mod write;
+
+pub use detect::detect_grains;
+
+use brine_value::Value;
+
+use crate::function::FromValue;
+
+/// What parts the levels of a grain's name.
+struct Delimiter(String);
+
+impl Default for Delimiter {
+    fn default() -> Self {
+        Self(":".to_owned())
+    }
+}
+
+impl FromValue for Delimiter {
+    fn from_value(value: Value) -> Result<Self, &'static str> {
+        String::from_value(value)
+            .ok()
+            .filter(|text| !text.is_empty())
+            .map(Self)
+            .ok_or("one or more characters")
+    }
+}

@@ -1,0 +1,73 @@
+//! What the minion's owner has forbidden it to run.
+
+use brine_target::Glob;
+use brine_value::{Map, Value};
+
+use crate::error::{Error, Result};
+use crate::function::Function;
+
+pub struct Policy {
+    disabled_functions: Vec<String>,
+    disabled_modules: Vec<String>,
+    /// Empty: all.
+    allowed_modules: Vec<String>,
+    denied_commands: Vec<Glob>,
+    /// Empty: all.
+    allowed_commands: Vec<Glob>,
+    /// During a blackout, the functions that still run.
+    blackout_exceptions: Option<Vec<String>>,
+}
+
+impl Policy {
+    pub fn new(options: &Map, static_grains: &Map) -> Self {
+        let patterns = |key| texts(options, key).iter().map(|glob| Glob::new(glob)).collect();
+        let blackout = static_grains.get_str("minion_blackout").is_some_and(Value::is_truthy);
+        Self {
+            disabled_functions: texts(options, "disable_functions"),
+            disabled_modules: texts(options, "disable_modules"),
+            allowed_modules: texts(options, "whitelist_modules"),
+            denied_commands: patterns("cmd_blacklist_glob"),
+            allowed_commands: patterns("cmd_whitelist_glob"),
+            blackout_exceptions: blackout.then(|| texts(static_grains, "minion_blackout_whitelist")),
+        }
+    }
+
+    /// A function that is not offered behaves as if it did not exist.
+    pub fn offers(&self, function: &Function) -> bool {
+        !lists(&self.disabled_functions, function.name)
+            && !lists(&self.disabled_modules, function.module())
+            && (self.allowed_modules.is_empty() || lists(&self.allowed_modules, function.module()))
+    }
+
+    pub fn check_blackout(&self, function: &str) -> Result<()> {
+        match &self.blackout_exceptions {
+            Some(exceptions) if function != "saltutil.refresh_grains" && !lists(exceptions, function) => {
+                Err(Error::Invocation(
+                    "Minion in blackout mode. Set 'minion_blackout' to False in its grains file, \
+                     then run saltutil.refresh_grains."
+                        .into(),
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn permits_command(&self, line: &str) -> bool {
+        let any_matches = |patterns: &[Glob]| patterns.iter().any(|pattern| pattern.matches(line));
+        !any_matches(&self.denied_commands)
+            && (self.allowed_commands.is_empty() || any_matches(&self.allowed_commands))
+    }
+}
+
+fn lists(names: &[String], name: &str) -> bool {
+    names.iter().any(|listed| listed == name)
+}
+
+/// A list from the config. A lone value counts as a list of one, so that a forgotten dash still restricts.
+fn texts(map: &Map, key: &str) -> Vec<String> {
+    match map.get_str(key) {
+        Some(Value::List(items)) => items.iter().map(Value::to_string).collect(),
+        Some(item) if item.is_truthy() => vec![item.to_string()],
+        _ => Vec::new(),
+    }
+}
