@@ -1,0 +1,248 @@
+//! `brine call`: a function, run in this process.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::Result;
+use brine_modules::{Host, JobControl};
+use brine_proto::local::{Request, Response, RunningJob};
+use brine_proto::{Call, Job, JobId, NodeId, Return, Work};
+use brine_topology::Config;
+use brine_value::{Value, map};
+use nix::sys::signal::Signal;
+use nix::unistd::{Uid, User};
+
+use crate::options::{self, CallArgs, ConfigArgs, SaltFlag};
+use crate::printer::{OutputArgs, Printer, to_stderr};
+use crate::program::{Program, Verb};
+use crate::signals::{self, Signals, Wake};
+use crate::{client, usage};
+
+/// What salt-call exits with when there is no such function.
+const EXIT_UNAVAILABLE: u8 = 255;
+
+/// Run a function on this host, as salt-call does
+#[derive(clap::Parser, Debug)]
+pub struct Args {
+    /// The function, such as cmd.run, and its arguments
+    #[arg(value_name = "FUNCTION [ARGUMENT]", allow_negative_numbers = true)]
+    words: Vec<String>,
+    /// Need no master, and no config folder
+    #[arg(long)]
+    local: bool,
+    /// Show this host's grains
+    #[arg(short, long = "grains", conflicts_with_all = ["words", "doc"])]
+    grains_run: bool,
+    /// Show the documentation of all functions, or of those whose names start so
+    #[arg(short, long, alias = "documentation")]
+    doc: bool,
+    /// Use this id instead of the configured one
+    #[arg(long)]
+    id: Option<NodeId>,
+    /// Exit with the function's own return code, instead of 0 or 1
+    #[arg(long)]
+    retcode_passthrough: bool,
+    /// Show the job's id, function and return code with the return
+    #[arg(long = "metadata")]
+    print_metadata: bool,
+    #[command(flatten)]
+    call: CallArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    config: ConfigArgs,
+}
+
+impl Verb for Args {
+    const SECTIONS: &[&str] = &["salt-call"];
+    const SALT_FLAGS: &[&[SaltFlag]] = &[
+        options::OUTPUT,
+        options::EXECUTORS,
+        options::PROFILING,
+        &[
+            // `call` keeps no cache of grains, and neither waits for a master nor reports to one.
+            SaltFlag::switch(&["refresh-grains-cache"]),
+            SaltFlag::switch(&["no-return-event"]),
+            SaltFlag::value(&["timeout", "auth-timeout"]).short('t'),
+            SaltFlag::value(&["master"]).needs("calls that reach a master"),
+            SaltFlag::value(&["cachedir"]).needs("a file cache"),
+            SaltFlag::value(&["file-root"]).needs("a file server"),
+            SaltFlag::value(&["pillar-root"]).needs("pillar"),
+            SaltFlag::value(&["states-dir"]).needs("states"),
+            SaltFlag::value(&["module-dirs"]).short('m').needs("Python modules"),
+            SaltFlag::value(&["return"]).needs("returners"),
+            SaltFlag::value(&["set-metadata"]).needs("job metadata"),
+            SaltFlag::value(&["proxyid"]).needs("proxy minions"),
+            SaltFlag::value(&["priv"]).needs("switching users in `call`"),
+            SaltFlag::switch(&["skip-grains"]).needs("running without grains"),
+            SaltFlag::switch(&["resources"]).short('r').needs("managed resources"),
+            SaltFlag::value(&["tgt"]).needs("managed resources"),
+            SaltFlag::value(&["tgt-type"]).needs("managed resources"),
+        ],
+    ];
+
+    fn run(self, _: Program) -> Result<ExitCode> {
+        let call = self.chosen_call()?;
+        let mut config = self.load_config()?;
+        if let Some(id) = self.id {
+            config.id = id;
+        }
+        let mut printer = Printer::new(&self.output, &config)?;
+        let job = new_job(call, config.id.clone());
+        let host = Host::new(brine_node::module_settings(&config), Arc::new(Daemon(config)));
+        let Some(result) = run_until_stopped(&host, &job)? else {
+            to_stderr("\nExiting gracefully on Ctrl-c");
+            return Ok(ExitCode::FAILURE);
+        };
+
+        let value = result.value();
+        if let Some(message) = unavailable(&job, &value).filter(|_| result.retcode != 0) {
+            to_stderr(message);
+            return Ok(ExitCode::from(EXIT_UNAVAILABLE));
+        }
+        if self.doc {
+            printer.docs(&docs_starting_with(value, self.words.first()));
+        } else if self.print_metadata {
+            let metadata = map! {
+                "jid" => job.jid.to_string(),
+                "return" => value,
+                "retcode" => result.retcode,
+                "id" => job.origin.as_str(),
+                "fun" => job.function_value(),
+                "fun_args" => self.words.into_iter().skip(1).collect::<Value>(),
+            };
+            printer.value(&map! { "local" => metadata }.into());
+        } else {
+            printer.result(&map! { "local" => value }.into(), result.retcode == 0);
+        }
+        printer.flush()?;
+        Ok(exit_code(if self.retcode_passthrough { result.retcode } else { (result.retcode != 0).into() }))
+    }
+}
+
+impl Args {
+    fn load_config(&self) -> Result<Config> {
+        let dir = self.config.dir();
+        if !self.local || dir.try_exists().unwrap_or(true) {
+            return self.config.load();
+        }
+        // The defaults are what an empty folder gives.
+        self.config.log.start()?;
+        Ok(Config { dir, ..Config::load(tempfile::tempdir()?.path(), None)? })
+    }
+
+    fn chosen_call(&self) -> Result<Call> {
+        match &self.words[..] {
+            [_, _, ..] if self.doc => Err(usage("You can only get documentation for one method at one time")),
+            _ if self.doc => Ok(self.call.call("sys.doc", &[])),
+            _ if self.grains_run => Ok(self.call.call("grains.items", &[])),
+            [function, arguments @ ..] => Ok(self.call.call(function, arguments)),
+            [] => {
+                Err(usage("Requires function, --grains or --doc\nhint: try `brine call --local test.ping`"))
+            }
+        }
+    }
+}
+
+/// The message for a function that does not exist. It may come among the docs of those with similar names.
+fn unavailable(job: &Job, value: &Value) -> Option<String> {
+    let function = &job.work.calls().first()?.function;
+    let message = value.as_map().and_then(|docs| docs.get_str(function)).unwrap_or(value).as_str()?;
+    (message == format!("'{function}' is not available.")).then(|| message.to_owned())
+}
+
+fn new_job(call: Call, origin: NodeId) -> Job {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let uid = Uid::effective();
+    let user = User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
+    Job { jid: JobId::next(None, now.as_millis() as u64, 0), origin, user, work: Work::Single(call) }
+}
+
+/// Runs the job, and passes signals on to it, since its processes are in a group of their own.
+/// A second signal kills them. `None`: it was stopped.
+fn run_until_stopped(host: &Host, job: &Job) -> Result<Option<Return>> {
+    let signals = Signals::catch(signals::STOP)?;
+    let shared = Arc::new((JobControl::default(), AtomicBool::new(false)));
+    let for_thread = Arc::clone(&shared);
+    std::thread::spawn(move || {
+        let (control, stopped) = &*for_thread;
+        while let Ok(Wake::Signal(signal)) = signals.wait(None, None) {
+            if stopped.swap(true, Ordering::SeqCst) {
+                control.signal(Signal::SIGKILL as i32);
+                std::process::exit(1);
+            }
+            control.signal(signal);
+        }
+    });
+    let (control, stopped) = &*shared;
+    let result = brine_modules::run(host, job, control);
+    Ok((!stopped.load(Ordering::SeqCst)).then_some(result))
+}
+
+/// The node that may be running on this host. If there is none, it has no jobs and no grains to refresh.
+struct Daemon(Config);
+
+impl Daemon {
+    fn ask(&self, request: &Request) -> Option<Response> {
+        client::ask(&self.0, request).inspect_err(|error| tracing::debug!("{error:#}")).ok()
+    }
+}
+
+impl brine_modules::Node for Daemon {
+    fn running_jobs(&self) -> Vec<RunningJob> {
+        match self.ask(&Request::RunningJobs) {
+            Some(Response::Running(jobs)) => jobs,
+            _ => Vec::new(),
+        }
+    }
+
+    fn signal_job(&self, jid: JobId, signal: i32) -> bool {
+        let answer = self.ask(&Request::SignalJob { jid, signal });
+        matches!(answer, Some(Response::Value { value, .. }) if value.is_truthy())
+    }
+
+    fn grains_changed(&self) {
+        self.ask(&Request::RefreshGrains);
+    }
+}
+
+pub fn docs_starting_with(mut docs: Value, prefix: Option<&String>) -> Value {
+    if let (Value::Map(docs), Some(prefix)) = (&mut docs, prefix) {
+        docs.retain(|name, _| name.as_str().is_some_and(|name| name.starts_with(prefix)));
+    }
+    docs
+}
+
+/// A return code as a process can give it. A failure never wraps round to success.
+pub fn exit_code(retcode: i32) -> ExitCode {
+    match retcode as u8 {
+        0 if retcode != 0 => ExitCode::FAILURE,
+        code => ExitCode::from(code),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn function(line: &str) -> Result<String> {
+        Ok(options::parse_line::<Args>(line)?.chosen_call()?.function)
+    }
+
+    #[test]
+    fn flags_stand_for_functions() {
+        assert_eq!(function("--local -g").unwrap(), "grains.items");
+        assert_eq!(function("-d cmd").unwrap(), "sys.doc");
+        assert_eq!(function("test.arg -1 --local").unwrap(), "test.arg");
+        for line in ["--local", "-g test.ping", "-d a b"] {
+            assert!(function(line).is_err(), "{line}");
+        }
+    }
+
+    #[test]
+    fn no_failure_exits_with_zero() {
+        assert_eq!([0, 3, -1, 256].map(exit_code), [0, 3, 255, 1].map(ExitCode::from));
+    }
+}

@@ -1,0 +1,172 @@
+//! Where output goes, and in what form.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use brine_output::{Format, Options};
+use brine_topology::Config;
+use brine_value::Value;
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// The outputter: nested, json, yaml, txt, raw, pprint, newline_values_only or quiet
+    #[arg(long = "out", alias = "output", value_name = "FORMAT")]
+    output: Option<String>,
+    /// Indent by this many spaces; a negative number asks for the most compact form
+    #[arg(long = "out-indent", alias = "output-indent", value_name = "N", allow_negative_numbers = true)]
+    output_indent: Option<i32>,
+    /// Write the data to this file instead of stdout
+    #[arg(long = "out-file", alias = "output-file", value_name = "FILE")]
+    output_file: Option<PathBuf>,
+    /// Add to that file instead of replacing it
+    #[arg(long = "out-file-append", alias = "output-file-append")]
+    output_file_append: bool,
+    /// Never use colour; NO_COLOR does the same
+    #[arg(long, alias = "no-colour", overrides_with = "force_color")]
+    no_color: bool,
+    /// Use colour even when not writing to a terminal
+    #[arg(long, alias = "force-colour")]
+    force_color: bool,
+}
+
+/// Collects data and notes until [`Printer::flush`], so that a frame of returns costs one write.
+pub struct Printer {
+    /// `None`: the command's own way of showing things.
+    format: Option<Format>,
+    options: Options,
+    file: Option<fs_err::File>,
+    for_file: String,
+    for_stdout: String,
+    for_stderr: String,
+}
+
+impl Printer {
+    /// Opens the output file now, so that a bad path is found before anything is done.
+    pub fn new(args: &OutputArgs, config: &Config) -> Result<Self> {
+        let format = match args.output.as_deref().or(config.output.as_deref()) {
+            // In Salt too, this leaves the choice to the command.
+            None | Some("highstate") => None,
+            Some(name) => Some(name.parse().map_err(|error| {
+                let source = if args.output.is_some() { "--out" } else { "`output` in the config" };
+                crate::usage(format!("{source}: {error}"))
+            })?),
+        };
+        let open = |path| {
+            let append = args.output_file_append;
+            fs_err::OpenOptions::new().create(true).write(true).append(append).truncate(!append).open(path)
+        };
+        let file = args.output_file.as_ref().map(open).transpose()?;
+        let color_by_default = || {
+            config.color
+                && file.is_none()
+                && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+                && is_smart_terminal(&io::stdout())
+        };
+        let color = args.force_color || (!args.no_color && color_by_default());
+        Ok(Self { file, ..Self::plain(format, Options { color, indent: args.output_indent }) })
+    }
+
+    pub fn plain(format: Option<Format>, options: Options) -> Self {
+        let [for_file, for_stdout, for_stderr] = Default::default();
+        Self { format, options, file: None, for_file, for_stdout, for_stderr }
+    }
+
+    /// Whether the operator chose an outputter.
+    pub fn has_format(&self) -> bool {
+        self.format.is_some()
+    }
+
+    pub fn is_for_programs(&self) -> bool {
+        use Format::{Json, NewlineValuesOnly, Pprint, Raw, Yaml};
+        matches!(self.format, Some(Json | Yaml | Raw | Pprint | NewlineValuesOnly))
+    }
+
+    pub fn value(&mut self, value: &Value) {
+        self.result(value, true);
+    }
+
+    /// A return, which is coloured by whether it `succeeded`.
+    pub fn result(&mut self, value: &Value, succeeded: bool) {
+        let render = if succeeded { brine_output::render } else { brine_output::render_failed };
+        self.text(&render(self.format.unwrap_or_default(), value, &self.options));
+    }
+
+    /// Lists of keys under their states.
+    pub fn keys(&mut self, keys: &Value) {
+        self.text(&brine_output::render(self.format.unwrap_or(Format::Key), keys, &self.options));
+    }
+
+    /// What `sys.doc` returns: each function's name, and its text.
+    pub fn docs(&mut self, docs: &Value) {
+        match docs {
+            Value::Map(docs) if !self.has_format() => {
+                let mut docs: Vec<_> = docs.iter().map(|(name, text)| (name.to_string(), text)).collect();
+                docs.sort_by(|a, b| a.0.cmp(&b.0));
+                for (name, text) in docs {
+                    // The text comes from minions, which must not steer the operator's terminal.
+                    let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t';
+                    self.text(&format!("{name}:\n{text}\n\n").replace(is_unsafe, "?"));
+                }
+            }
+            other => self.value(other),
+        }
+    }
+
+    /// Data that is already laid out, with its final newline.
+    pub fn text(&mut self, text: &str) {
+        if self.file.is_some() { &mut self.for_file } else { &mut self.for_stdout }.push_str(text);
+    }
+
+    /// Words for the operator: on stdout as in Salt, unless a program is reading the data there.
+    pub fn note(&mut self, text: &str) {
+        let buffer = if self.is_for_programs() { &mut self.for_stderr } else { &mut self.for_stdout };
+        buffer.push_str(text);
+        buffer.push('\n');
+    }
+
+    pub fn has_screen_output(&self) -> bool {
+        !self.for_stdout.is_empty() || !self.for_stderr.is_empty()
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        let _ = io::stderr().write_all(self.for_stderr.as_bytes());
+        let written = write_stdout(&self.for_stdout).and_then(|()| match &mut self.file {
+            Some(file) => Ok(file.write_all(self.for_file.as_bytes())?),
+            None => Ok(()),
+        });
+        for buffer in [&mut self.for_file, &mut self.for_stdout, &mut self.for_stderr] {
+            buffer.clear();
+        }
+        written
+    }
+
+    /// What is waiting for stdout and for stderr.
+    #[cfg(test)]
+    pub fn pending(&self) -> (&str, &str) {
+        (&self.for_stdout, &self.for_stderr)
+    }
+}
+
+pub fn is_smart_terminal(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+pub fn to_stdout(line: impl Display) -> Result<()> {
+    write_stdout(&format!("{line}\n"))
+}
+
+/// There is nowhere to report a failure of stderr.
+pub fn to_stderr(line: impl Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// A reader that has seen enough (`| head`) is no error: the command goes on, and its exit code stays true.
+fn write_stdout(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to stdout"),
+    }
+}

@@ -1,0 +1,80 @@
+//! `brine run`: a runner function, which the node carries out.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use brine_proto::local::{Request, Response};
+
+use crate::options::{self, CallArgs, ConfigArgs, SaltFlag};
+use crate::printer::{OutputArgs, Printer};
+use crate::program::{Program, Verb};
+use crate::{client, usage};
+
+/// Call a runner on this master or syndic, as salt-run does
+#[derive(clap::Parser, Debug)]
+pub struct Args {
+    /// The runner, such as jobs.list_jobs, and its arguments
+    #[arg(value_name = "FUNCTION [ARGUMENT]", allow_negative_numbers = true)]
+    words: Vec<String>,
+    /// Show the documentation of all runners, or of those whose names start so
+    #[arg(short, long, alias = "documentation")]
+    doc: bool,
+    /// How long a manage runner waits for a silent minion
+    #[arg(short, long, value_name = "SECONDS", value_parser = options::seconds)]
+    timeout: Option<Duration>,
+    /// Print nothing
+    #[arg(long)]
+    quiet: bool,
+    #[command(flatten)]
+    call: CallArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    config: ConfigArgs,
+}
+
+impl Verb for Args {
+    const SECTIONS: &[&str] = &["salt-run"];
+    const SALT_FLAGS: &[&[SaltFlag]] = &[
+        options::OUTPUT,
+        options::CREDENTIALS,
+        options::PROFILING,
+        &[
+            options::EAUTH.short('a'),
+            SaltFlag::switch(&["async"]).needs("runners that run as jobs"),
+            SaltFlag::value(&["jid"]).needs("runners that run as jobs"),
+            SaltFlag::switch(&["skip-grains"]),
+        ],
+    ];
+
+    fn run(self, _: Program) -> Result<ExitCode> {
+        let wants_docs = self.doc || self.words.is_empty();
+        let mut call = match &self.words[..] {
+            [_, _, ..] if self.doc => {
+                return Err(usage("You can only get documentation for one method at one time"));
+            }
+            [function, arguments @ ..] if !self.doc => self.call.call(function, arguments),
+            _ => self.call.call("doc.runner", &[]),
+        };
+        if let Some(timeout) = self.timeout
+            && call.function.starts_with("manage.")
+            && call.kwargs.get_str("timeout").is_none()
+        {
+            call.kwargs.set("timeout", timeout.as_secs_f64());
+        }
+        let config = self.config.load()?;
+        client::require_relay(&config)?;
+        let mut printer = Printer::new(&self.output, &config)?;
+        let Response::Value { value, retcode } = client::ask(&config, &Request::Run(call))? else {
+            return Err(client::unexpected());
+        };
+        if wants_docs {
+            printer.docs(&crate::call::docs_starting_with(value, self.words.first()));
+        } else if !self.quiet {
+            printer.value(&value);
+        }
+        printer.flush()?;
+        Ok(crate::call::exit_code(retcode))
+    }
+}
