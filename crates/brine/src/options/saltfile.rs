@@ -77,6 +77,8 @@ impl Saltfile {
                 (key, Value::Bool(show)) if key == "show_timeout" => {
                     ("hide_timeout".to_owned(), &Value::Bool(!show))
                 }
+                // YAML reads the key `yes` as a boolean.
+                (_, value) if *key == Value::Bool(true) => ("yes".to_owned(), value),
                 entry => entry,
             };
             let Some(arg) = find_arg(command, &key).filter(|arg| !is_overridden(arg, command, given)) else {
