@@ -45,7 +45,7 @@ struct State {
     static_grains: Option<Map>,
     detected: Option<Arc<Map>>,
     grains: Option<Arc<Map>>,
-    policy: Option<Arc<Policy>>,
+    policy: Arc<Policy>,
 }
 
 impl Host {
@@ -96,7 +96,6 @@ impl Host {
         let mut state = self.state();
         state.static_grains = Some((state.settings.static_grains)()?);
         state.grains = None;
-        state.policy = None;
         Ok(())
     }
 
@@ -105,13 +104,7 @@ impl Host {
     }
 
     pub(crate) fn policy(&self) -> Arc<Policy> {
-        let mut state = self.state();
-        if let Some(policy) = &state.policy {
-            return policy.clone();
-        }
-        let settings = state.settings.clone();
-        let policy = Policy::new(&settings.options, state.static_grains());
-        state.policy.insert(Arc::new(policy)).clone()
+        self.state().policy.clone()
     }
 
     pub(crate) fn node(&self) -> &dyn Node {
@@ -136,7 +129,8 @@ impl Settings {
 
 impl State {
     fn new(settings: Settings) -> Self {
-        Self { settings: Arc::new(settings), static_grains: None, detected: None, grains: None, policy: None }
+        let policy = Arc::new(Policy::new(&settings.options));
+        Self { settings: Arc::new(settings), static_grains: None, detected: None, grains: None, policy }
     }
 
     fn static_grains(&mut self) -> &Map {

@@ -3,53 +3,32 @@
 use brine_target::Glob;
 use brine_value::{Map, Value};
 
-use crate::error::{Error, Result};
 use crate::function::Function;
 
 pub struct Policy {
-    disabled_functions: Vec<String>,
     disabled_modules: Vec<String>,
     /// Empty: all.
     allowed_modules: Vec<String>,
     denied_commands: Vec<Glob>,
     /// Empty: all.
     allowed_commands: Vec<Glob>,
-    /// During a blackout, the functions that still run.
-    blackout_exceptions: Option<Vec<String>>,
 }
 
 impl Policy {
-    pub fn new(options: &Map, static_grains: &Map) -> Self {
+    pub fn new(options: &Map) -> Self {
         let patterns = |key| texts(options, key).iter().map(|glob| Glob::new(glob)).collect();
-        let blackout = static_grains.get_str("minion_blackout").is_some_and(Value::is_truthy);
         Self {
-            disabled_functions: texts(options, "disable_functions"),
             disabled_modules: texts(options, "disable_modules"),
             allowed_modules: texts(options, "whitelist_modules"),
             denied_commands: patterns("cmd_blacklist_glob"),
             allowed_commands: patterns("cmd_whitelist_glob"),
-            blackout_exceptions: blackout.then(|| texts(static_grains, "minion_blackout_whitelist")),
         }
     }
 
     /// A function that is not offered behaves as if it did not exist.
     pub fn offers(&self, function: &Function) -> bool {
-        !lists(&self.disabled_functions, function.name)
-            && !lists(&self.disabled_modules, function.module())
+        !lists(&self.disabled_modules, function.module())
             && (self.allowed_modules.is_empty() || lists(&self.allowed_modules, function.module()))
-    }
-
-    pub fn check_blackout(&self, function: &str) -> Result<()> {
-        match &self.blackout_exceptions {
-            Some(exceptions) if function != "saltutil.refresh_grains" && !lists(exceptions, function) => {
-                Err(Error::Invocation(
-                    "Minion in blackout mode. Set 'minion_blackout' to False in its grains file, \
-                     then run saltutil.refresh_grains."
-                        .into(),
-                ))
-            }
-            _ => Ok(()),
-        }
     }
 
     pub fn permits_command(&self, line: &str) -> bool {

@@ -63,7 +63,6 @@ impl Function {
     }
 
     pub fn call(&self, cx: &mut Context, args: &[Value], kwargs: &Map) -> Result<Value> {
-        cx.policy.check_blackout(self.name)?;
         (self.body)(cx, &mut self.signature().bind(self.name, args, kwargs)?)
     }
 }

@@ -40,7 +40,8 @@ impl<'a> GrainsFile<'a> {
 
     /// Sets top-level grains. If `destructive`, a None removes its grain.
     pub fn store(self, changes: &Map, destructive: bool) -> Result<()> {
-        let mut stored = self.read()?;
+        let old = self.read()?;
+        let mut stored = self.parse(&old)?;
         for (key, value) in changes {
             if limit::depth(value) > MAX_GRAIN_DEPTH {
                 return Err(too_deep());
@@ -50,20 +51,31 @@ impl<'a> GrainsFile<'a> {
                 stored.set(key.clone(), value.clone());
             }
         }
-        replace(&self.path, &yaml::dump(&stored.into(), &yaml::Style { flow: false, indent: 2 }))
-            .map_err(|error| Error::Execution(format!("Unable to write {}: {error}", self.path.display())))?;
-        self.host.reload_static_grains().map_err(unreadable)?;
+        self.write(yaml::dump(&stored.into(), &yaml::Style { flow: false, indent: 2 }).as_bytes())?;
+        if let Err(problem) = self.host.reload_static_grains() {
+            // A file that the minion refuses would keep it from starting.
+            self.write(&old)?;
+            return Err(Error::Execution(format!("The grains were not stored: {problem}")));
+        }
         self.host.node().grains_changed();
         Ok(())
     }
 
-    fn read(&self) -> Result<Map> {
-        let bytes = match fs_err::read(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Map::new()),
-            bytes => bytes?,
-        };
+    fn read(&self) -> io::Result<Vec<u8>> {
+        match fs_err::read(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            result => result,
+        }
+    }
+
+    fn write(&self, bytes: &[u8]) -> Result<()> {
+        replace(&self.path, bytes)
+            .map_err(|error| Error::Execution(format!("Unable to write {}: {error}", self.path.display())))
+    }
+
+    fn parse(&self, bytes: &[u8]) -> Result<Map> {
         let invalid = |problem: String| unreadable(format!("{}: {problem}", self.path.display()));
-        let text = text::decode(&bytes).map_err(|error| invalid(error.to_string()))?;
+        let text = text::decode(bytes).map_err(|error| invalid(error.to_string()))?;
         match yaml::load(&text).map_err(|error| invalid(error.to_string()))? {
             Value::Null => Ok(Map::new()),
             Value::Map(stored) => Ok(stored),
@@ -81,7 +93,7 @@ fn unreadable(problem: String) -> Error {
 }
 
 /// Replaces a file in one step, keeping its owner and mode.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let old = path.metadata().ok();
     let mode = old.as_ref().map_or(Permissions::from_mode(0o644), |old| old.permissions());
@@ -91,7 +103,7 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
         let _ = fchown(&file, Some(old.uid()), Some(old.gid()));
         file.as_file().set_permissions(old.permissions())?;
     }
-    file.write_all(text.as_bytes())?;
+    file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(path)?;
     File::open(folder)?.sync_all()

@@ -56,9 +56,11 @@ impl Program {
 
 /// Ignored and blocked signals would survive `exec`.
 fn reset_signals(last_signal: i32) -> nix::Result<()> {
+    // All zeroes is the default disposition. libc's wrapper would refuse the signals that libc reserves.
+    let (action, set_bytes) = ([0_u64; 8], last_signal as usize / 8);
     for signal in 1..=last_signal {
-        // SAFETY: the default disposition runs none of our code. For KILL and STOP the call just fails.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
+        // SAFETY: the kernel only reads `action`, which is larger than its struct. For KILL and STOP it fails.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &raw const action, 0_usize, set_bytes) };
     }
     SigSet::empty().thread_set_mask()
 }
