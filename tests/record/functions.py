@@ -113,8 +113,6 @@ cmd.run_all 'exit 3' bg=True
 cmd.run_stdout 'echo out; echo err >&2'
 cmd.run_stderr 'echo out; echo err >&2; exit 1'
 cmd.retcode 'exit 7'
-cmd.retcode true
-cmd.retcode false
 cmd.retcode 'exit 7' ignore_retcode=True
 cmd.retcode 'echo err >&2; exit 7' success_stdout=err
 cmd.shell 'echo $A; echo err >&2' /usr null null null /bin/sh '{A: b}'

@@ -111,6 +111,8 @@ impl FromValue for CommandLine {
     fn from_value(value: Value) -> Converted<Self> {
         match value {
             Value::List(_) => Vec::from_value(value).map(Self::Words),
+            // The command line reads the commands `true` and `false` as booleans.
+            Value::Bool(flag) => Ok(Self::Text(flag.to_string())),
             _ => String::from_value(value).map(Self::Text),
         }
     }

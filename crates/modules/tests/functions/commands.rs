@@ -96,3 +96,10 @@ fn bad_arguments_are_named() {
     }
     assert!(Minion::new().call(&["cmd.run", "LANG=C date"]).0.to_string().contains("write cmd='LANG=...'"));
 }
+
+#[test]
+fn true_and_false_are_commands() {
+    let minion = Minion::new();
+    assert_eq!(minion.call(&["cmd.retcode", "true"]), (0.into(), 0));
+    assert_eq!(minion.call(&["cmd.retcode", "false"]), (1.into(), 1));
+}
