@@ -45,7 +45,15 @@ impl Authority {
             fingerprint(&key.subject_public_key_info()) == trust.fingerprint(),
             "the key does not belong to the certificate"
         );
-        Ok(Self { issuer: Issuer::from_ca_cert_der(&certificate, key)?, trust })
+        let issuer = Issuer::from_ca_cert_der(&certificate, key)?;
+        // rcgen rewrites the issuer's name, and loses attributes that repeat or share a level.
+        let trial = params("trial", 0, Duration::ZERO)?.signed_by(issuer.key(), &issuer)?;
+        ensure!(
+            identity::parse(trial.der())?.issuer().as_raw()
+                == identity::parse(&certificate)?.subject().as_raw(),
+            "certificates cannot be issued under this subject; use each attribute (DC, OU, …) only once"
+        );
+        Ok(Self { issuer, trust })
     }
 
     pub fn trust(&self) -> &Trust {

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -98,6 +98,12 @@ impl PkiFolder {
     }
 
     pub fn create_authority(&self, now_unix_seconds: u64) -> Result<Authority> {
+        if let Some(path) = self.ca_paths().iter().find(|path| path.exists()) {
+            bail!(
+                "{} exists, so no new CA is made; put both ca.crt and ca.key there, or remove it to start afresh",
+                path.display()
+            );
+        }
         let (certificate, key) = Authority::generate(now_unix_seconds)?;
         self.save(CA_KEY, &key, 0o600)?;
         self.save(CA_CERTIFICATE, &certificate, 0o644)?;

@@ -15,11 +15,15 @@ use crate::Applicant;
 /// Keys that no operator has accepted. Anyone who can reach a relay can add one.
 pub const MAX_UNACCEPTED_KEYS: usize = 100_000;
 pub const MAX_DENIED_KEYS_PER_ID: usize = 8;
+/// Keys deleted before they were accepted. They are remembered until a restart, so that a new application
+/// outranks the deletion, and masters do not pass the two back and forth for ever.
+const MAX_DISCARDED_KEYS: usize = MAX_UNACCEPTED_KEYS;
 
 #[derive(Default)]
 pub struct Registry {
     by_id: BTreeMap<NodeId, Vec<KeyRecord>>,
     unaccepted: usize,
+    discarded: usize,
     token_uses: HashMap<u64, u32>,
     changes: Vec<KeyRecord>,
 }
@@ -100,8 +104,10 @@ impl Registry {
             _ => KeyState::Pending,
         };
         let denied = self.of(&name.id).filter(|it| it.state == Some(KeyState::Denied)).count();
-        let is_full = self.unaccepted >= MAX_UNACCEPTED_KEYS || denied >= MAX_DENIED_KEYS_PER_ID;
-        if known.is_none() && state != KeyState::Accepted && is_full {
+        let is_full = self.unaccepted >= MAX_UNACCEPTED_KEYS
+            || (state == KeyState::Denied && denied >= MAX_DENIED_KEYS_PER_ID);
+        if !known.as_ref().is_some_and(KeyRecord::is_worth_keeping) && state != KeyState::Accepted && is_full
+        {
             return Standing::Overflow;
         }
         let mut record = known.unwrap_or_else(|| KeyRecord {
@@ -153,22 +159,21 @@ impl Registry {
         self.transition(record, state);
     }
 
-    /// Takes another master's record, if it is ahead of ours.
+    /// Takes what another master's record adds to ours.
     pub fn merge(&mut self, theirs: KeyRecord) {
-        let order =
-            |it: &KeyRecord| (it.generation.epoch, harshness(it.state), it.generation.moves, it.site.clone());
-        let is_ahead = match self.get(&theirs.name) {
-            Some(ours) => order(ours) < order(&theirs),
-            None => theirs.is_worth_keeping(),
+        let ours = self.get(&theirs.name);
+        let merged = match ours {
+            Some(ours) => join(ours.clone(), theirs),
+            None => theirs,
         };
-        if !is_ahead {
+        if ours == Some(&merged) {
             return;
         }
-        let rival = self.accepted(&theirs.name.id).filter(|ours| ours.name != theirs.name).cloned();
-        self.put(theirs.clone());
-        if let Some(ours) = rival.filter(|_| theirs.state == Some(KeyState::Accepted)) {
+        let rival = self.accepted(&merged.name.id).filter(|it| it.name != merged.name).cloned();
+        self.put(merged.clone());
+        if let Some(rival) = rival.filter(|_| merged.state == Some(KeyState::Accepted)) {
             // Each master accepted a different key for one id. Both pick the same loser.
-            let loser = if ours.name.key < theirs.name.key { theirs } else { ours };
+            let loser = if rival.name.key < merged.name.key { merged } else { rival };
             self.transition(loser, Some(KeyState::Denied));
         }
     }
@@ -209,18 +214,53 @@ impl Registry {
     fn put(&mut self, record: KeyRecord) {
         let records = self.by_id.entry(record.name.id.clone()).or_insert_with(|| Vec::with_capacity(1));
         let old = records.iter().position(|it| it.name == record.name).map(|index| records.remove(index));
-        self.unaccepted -= usize::from(old.as_ref().is_some_and(|old| !old.was_accepted));
-        if let Some(serial) = record.token.filter(|_| old.is_none_or(|old| old.token.is_none())) {
+        if let Some(serial) =
+            record.token.filter(|_| old.as_ref().is_none_or(|old| old.token != record.token))
+        {
             *self.token_uses.entry(serial).or_default() += 1;
         }
-        if record.is_worth_keeping() {
-            self.unaccepted += usize::from(!record.was_accepted);
-            records.push(record.clone());
-        } else if records.is_empty() {
-            self.by_id.remove(&record.name.id);
+        records.push(record.clone());
+        if let Some(count) = old.and_then(|old| self.count_of(&old)) {
+            *count -= 1;
+        }
+        if let Some(count) = self.count_of(&record) {
+            *count += 1;
         }
         self.changes.push(record);
+        if self.discarded > MAX_DISCARDED_KEYS {
+            self.by_id.retain(|_, records| {
+                records.retain(KeyRecord::is_worth_keeping);
+                !records.is_empty()
+            });
+            self.discarded = 0;
+        }
     }
+
+    /// The bounded count that a record is part of.
+    fn count_of(&mut self, record: &KeyRecord) -> Option<&mut usize> {
+        match record.state {
+            _ if record.was_accepted => None,
+            Some(_) => Some(&mut self.unaccepted),
+            None => Some(&mut self.discarded),
+        }
+    }
+}
+
+/// The record that is ahead, with all that either knows of certificates issued. The same in either order.
+fn join(one: KeyRecord, other: KeyRecord) -> KeyRecord {
+    let order = |it: &KeyRecord| {
+        (it.generation.epoch, harshness(it.state), it.generation.moves, it.site.clone(), it.role.as_str())
+    };
+    let (behind, mut ahead) = if order(&one) < order(&other) { (one, other) } else { (other, one) };
+    if behind.was_accepted && behind.generation >= ahead.generation {
+        // What the other record voids stays void, and so does its own certificate if it names another place.
+        let is_elsewhere = (behind.role, &behind.site) != (ahead.role, &ahead.site);
+        ahead.generation.moves = behind.generation.moves.saturating_add(is_elsewhere.into());
+    }
+    ahead.was_accepted |= behind.was_accepted;
+    ahead.was_relay |= behind.was_relay;
+    ahead.token = ahead.token.max(behind.token);
+    ahead
 }
 
 fn harshness(state: Option<KeyState>) -> u8 {

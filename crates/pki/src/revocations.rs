@@ -13,8 +13,13 @@ impl Revocations {
     /// Returns those that were news.
     pub fn merge(&mut self, revocations: impl IntoIterator<Item = Revocation>) -> Vec<Revocation> {
         let mut news = Vec::new();
-        for revocation in revocations {
-            if self.0.get(&revocation.name).is_none_or(|known| known.valid_from < revocation.valid_from) {
+        for mut revocation in revocations {
+            let known = self.0.get(&revocation.name);
+            if let Some(known) = known {
+                revocation.valid_from = revocation.valid_from.max(known.valid_from);
+                revocation.was_relay |= known.was_relay;
+            }
+            if known != Some(&revocation) {
                 self.0.insert(revocation.name.clone(), revocation.clone());
                 news.push(revocation);
             }

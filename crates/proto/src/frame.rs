@@ -61,6 +61,9 @@ impl Header {
     }
 
     pub fn decode<T: DeserializeOwned>(self, body: &[u8]) -> Result<T, Malformed> {
+        if body.len() != self.stored_bytes {
+            return Err(Malformed("the frame is not as long as its header says".into()));
+        }
         if self.stored_bytes == self.unpacked_bytes {
             return codec::unpack(body);
         }

@@ -201,12 +201,26 @@ impl fmt::Display for Role {
 /// Where a relay listens: a host name or IP address, and a UDP port.
 #[derive(Clone, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct Address {
+    #[serde(deserialize_with = "checked_host")]
     pub host: String,
     pub port: u16,
 }
 
 impl Address {
     pub const DEFAULT_PORT: u16 = 4507;
+}
+
+fn is_host(text: &str) -> bool {
+    (1..=MAX_NAME_BYTES).contains(&text.len())
+        && text.chars().all(|c| c.is_alphanumeric() || "-._:%".contains(c))
+}
+
+fn checked_host<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let host = String::deserialize(deserializer)?;
+    if !is_host(&host) {
+        return Err(de::Error::custom(InvalidName::new(&host, "host", "expected a name or an IP address")));
+    }
+    Ok(host)
 }
 
 impl FromStr for Address {
@@ -222,8 +236,7 @@ impl FromStr for Address {
             None if text.parse::<std::net::Ipv6Addr>().is_ok() => (text, None),
             None => text.split_once(':').map_or((text, None), |(host, port)| (host, Some(port))),
         };
-        let is_host_char = |c: char| c.is_alphanumeric() || "-._:%".contains(c);
-        if host.is_empty() || host.len() > MAX_NAME_BYTES || !host.chars().all(is_host_char) {
+        if !is_host(host) {
             return Err(invalid("expected host or host:port"));
         }
         let port = match port.map(str::parse) {

@@ -65,7 +65,9 @@ impl FromStr for JobId {
             }
             let time = DateTime::strptime("%Y%m%d%H%M%S", &text[..14]).ok()?;
             let seconds = u64::try_from(Offset::UTC.to_timestamp(time).ok()?.as_second()).ok()?;
-            Self::try_from(seconds * 1_000_000 + text[14..].parse::<u64>().ok()?).ok()
+            let jid = Self::try_from(seconds * 1_000_000 + text[14..].parse::<u64>().ok()?).ok()?;
+            // A leap second would name another job.
+            (&text[12..14] < "60").then_some(jid)
         };
         parse().ok_or_else(|| InvalidName::new(text, "job id", "expected 20 digits, YYYYMMDDhhmmssffffff"))
     }

@@ -210,7 +210,10 @@ pub fn send(socket: &mut impl Write, request: &Request) -> io::Result<()> {
 pub fn receive(socket: &mut impl Read) -> io::Result<Response> {
     let mut length = [0; 4];
     socket.read_exact(&mut length)?;
-    let mut frame = vec![0; u32::from_be_bytes(length) as usize];
-    socket.read_exact(&mut frame)?;
+    // Memory follows the bytes that arrive, not the length that is claimed.
+    let (mut frame, length) = (Vec::new(), u64::from(u32::from_be_bytes(length)));
+    if (socket.take(length).read_to_end(&mut frame)? as u64) < length {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
     decode(&frame)
 }

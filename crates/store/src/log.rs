@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::marker::PhantomData;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use brine_proto::{file, record};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -24,7 +24,7 @@ impl<T: Serialize + DeserializeOwned> Log<T> {
     /// Reads the log, and rewrites it with only what `compact` keeps.
     pub fn open(path: &Path, compact: impl FnOnce(Vec<T>) -> Vec<T>) -> Result<(Self, Vec<T>)> {
         let bytes = match fs_err::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => entry(&[(); 0]),
             bytes => bytes?,
         };
         let context = || format!("cannot read {}; it was left as it is", path.display());
@@ -52,6 +52,7 @@ fn entry(items: &[impl Serialize]) -> Vec<u8> {
 
 /// A crash may cut the last entry short; it was never acknowledged. Damage anywhere else is an error.
 fn parse<T: DeserializeOwned>(whole: &[u8]) -> Result<Vec<T>> {
+    ensure!(whole.len() >= HEADER_BYTES, "it is cut short; restore it from a backup");
     let (mut items, mut rest) = (Vec::new(), whole);
     while let Some((header, body)) = rest.split_first_chunk::<HEADER_BYTES>() {
         let [length, length_sum, record_sum] = [0, 1, 2].map(|word| header.as_chunks().0[word]);
@@ -64,7 +65,8 @@ fn parse<T: DeserializeOwned>(whole: &[u8]) -> Result<Vec<T>> {
                 rest = after;
             }
             None | Some((_, [])) if may_be_torn && sums_to(&length, length_sum) => break,
-            _ if may_be_torn && rest.iter().all(|byte| *byte == 0) => break,
+            // The file grew, and at most a part of the header was written.
+            _ if may_be_torn && body.iter().all(|byte| *byte == 0) => break,
             _ => bail!("it is damaged at byte {}; restore it from a backup", whole.len() - rest.len()),
         }
     }

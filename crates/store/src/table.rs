@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use brine_proto::record;
+use brine_proto::{file, record};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -32,6 +32,8 @@ pub(crate) struct Transaction<'a> {
 impl Table {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || -> Result<Self> {
+            // Arguments and returns may be secret, and sled's own files are open to all.
+            file::create_folder(path)?;
             let db = sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open()?;
             let table = Self { db, file: File::open(path.join("db"))?, path: path.to_owned() };
             if let Some(format) = table.db.get(FORMAT_KEY)? {

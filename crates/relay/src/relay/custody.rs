@@ -126,20 +126,29 @@ impl Relay {
         }
     }
 
-    /// Lets go of what nobody waits for: our own jobs below `oldest_kept`, which have left the job cache,
-    /// and others' jobs long past their deadline.
+    /// Lets go of deliveries that nobody waits for: those long past their deadline and not known to run.
+    /// Our own jobs are kept regardless until they fall below `oldest_kept`, and may leave the job cache.
     pub fn prune(&mut self, now: Moment, oldest_kept: Option<JobId>) {
-        let ledger = &mut self.ledger;
+        let (ledger, mut doubtful) = (&mut self.ledger, Vec::new());
         self.jobs.retain(|&jid, job| {
-            if job.source == Source::Own {
-                return oldest_kept.is_none_or(|oldest| jid >= oldest);
+            let is_own = job.source == Source::Own;
+            if is_own && oldest_kept.is_none_or(|oldest| jid >= oldest) {
+                return true;
             }
-            job.deliveries.retain(|_, it| it.state == State::Running || now < it.terms.deadline + LINGER);
+            job.deliveries.retain(|id, it| {
+                let (is_recent, is_running) = (now < it.terms.deadline + LINGER, it.state == State::Running);
+                if is_running && !is_recent && !is_own {
+                    doubtful.push((jid, id.clone()));
+                }
+                is_recent || is_running
+            });
             if job.deliveries.is_empty() {
                 ledger.write(now, Write::Discharged(jid));
             }
             !job.deliveries.is_empty()
         });
+        // The outcome may have gone up by another relay. Unless we hear that it still runs, it goes next time.
+        doubtful.iter().for_each(|(jid, id)| self.detach_and_advance(now, *jid, id));
     }
 
     fn take(
@@ -166,14 +175,18 @@ impl Relay {
                 continue;
             };
             known.from.clone_from(&from);
+            let loses_proof = terms.repeat && matches!(known.passed, Passed::Once(_));
             if terms.repeat {
                 known.passed = Passed::Beyond;
             }
             if known.state == State::Running {
                 // Whoever asks again has lost track of it.
                 self.report(now, jid, &id, Outcome::Running, true);
-            } else if terms.withdrawn {
+            } else if terms.withdrawn && !known.terms.withdrawn {
                 self.withdraw_one(now, jid, &id);
+            } else if loses_proof && self.route(&member, source).is_some() {
+                // The relay below may be about to say that it never started, which no longer counts.
+                self.detach_and_advance(now, jid, &id);
             }
         }
     }

@@ -64,13 +64,18 @@ impl Below {
         }
     }
 
-    /// Whether a relay on this link may speak for `site`.
+    /// Whether a relay on this link may announce minions of `site`.
     pub fn covers(&self, site: &SitePath) -> bool {
         match self {
             Self::Minion(_) | Self::OwnMinion(_) => false,
             Self::Syndic(own) => own.contains(site),
             Self::Sibling(own) => own == site,
         }
+    }
+
+    /// A sibling leads to no site below, but such a site's reports for us may come round by it.
+    fn may_report_for(&self, site: &SitePath) -> bool {
+        matches!(self, Self::Syndic(own) | Self::Sibling(own) if own.contains(site))
     }
 
     /// Jobs cross to a sibling only from their origin and go no further than its minions, so none can loop.
@@ -215,6 +220,9 @@ impl Relay {
 
     /// The caller has checked that `link` covers the member, and that its key is in good standing.
     pub fn member_arrived(&mut self, now: Moment, link: LinkId, member: Member) {
+        if let Some(replaced) = self.routes.member_on(link, &member.id).filter(|it| **it != member).cloned() {
+            self.member_left(now, link, &replaced);
+        }
         if self.children.contains_key(&link) && self.routes.add(&member, link) {
             self.route_found(now, link, &member);
             self.out.push_back(Output::RouteChanged(member.id));
@@ -231,7 +239,12 @@ impl Relay {
     /// The member's key was revoked: it has no routes, and what it has not been sent is cancelled.
     pub fn member_revoked(&mut self, now: Moment, member: &Member) {
         for link in self.routes.links_to(member).collect::<Vec<_>>() {
-            self.member_left(now, link, member);
+            if self.child(link).is_some_and(|child| child.kind.minion().is_some()) {
+                // Even a withdrawal would show it the job.
+                self.child_down(now, link);
+            } else {
+                self.member_left(now, link, member);
+            }
         }
         for jid in self.jobs_open_for(member) {
             self.withdraw(now, jid, std::slice::from_ref(&member.id));

@@ -93,8 +93,13 @@ impl Outbox {
         self.lanes.values().map(|queue| queue.backlog.len() + queue.sent.len()).sum()
     }
 
+    /// Made-up origins cannot crowd out those that we know to exist.
     pub fn has_room_for(&self, lane: &Lane) -> bool {
-        self.lanes.len() + self.drafts.len() < MAX_LANES || self.lanes.contains_key(lane)
+        self.lanes.len() + self.drafts.len() < MAX_LANES
+            || self.lanes.contains_key(lane)
+            || self.drafts.contains_key(lane)
+            || self.neighbours.contains(&lane.origin)
+            || self.parents.values().any(|parent| parent.id == lane.origin)
     }
 
     pub fn parent(&self, link: LinkId) -> Option<&Parent> {

@@ -75,7 +75,7 @@ impl Relay {
         let lane = Lane { origin, parent: delivery.and_then(|it| it.from.clone()) };
         if delivery.is_none() {
             downlink.strays += 1;
-            if downlink.strays > MAX_STRAYS || !self.outbox.has_room_for(&lane) {
+            if downlink.strays > MAX_STRAYS || !self.has_room_for(&lane) {
                 return Err(Violation("too many outcomes for jobs that it was not sent".into()));
             }
         }
@@ -95,11 +95,19 @@ impl Relay {
         if child.kind.minion().is_some() {
             return Err(Violation("a minion sent reports as if it were a relay".into()));
         }
-        if let Some(Report { member, .. }) = reports.iter().find(|it| !child.kind.covers(&it.member.site)) {
+        if let Some(Report { member, .. }) =
+            reports.iter().find(|it| !child.kind.may_report_for(&it.member.site))
+        {
             return Err(Violation(format!("it reported for {} of site {}", member.id, member.site)));
         }
         let from = |first: &Report| self.jobs.get(&first.jid)?.deliveries.get(&first.member.id)?.from.clone();
         let lane = Lane { origin, parent: reports.first().and_then(from) };
+        let is_expected =
+            |first: &Report| self.jobs.get(&first.jid).is_some_and(|it| it.parcel.origin == lane.origin);
+        if !reports.first().is_some_and(is_expected) && !self.has_room_for(&lane) {
+            // The relay may only be passing on what a minion made up, so it keeps its link, and the batch.
+            return Ok(());
+        }
         let sole_holder = Passed::Once(child.id);
         for report in reports {
             let is_believed = if report.from_minion {
@@ -172,6 +180,10 @@ impl Relay {
         let Some(delivery) = job.deliveries.get(id) else { return };
         let lane = Lane { origin: job.parcel.origin.clone(), parent: delivery.from.clone() };
         self.route_report(now, &lane, Report { jid, member: delivery.member.clone(), outcome, from_minion });
+    }
+
+    fn has_room_for(&self, lane: &Lane) -> bool {
+        lane.origin == self.id || self.outbox.has_room_for(lane)
     }
 
     fn route_report(&mut self, now: Moment, lane: &Lane, report: Report) {

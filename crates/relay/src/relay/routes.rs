@@ -15,13 +15,12 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    /// Returns whether the route is new. A link has one member for an id, so this replaces any other.
+    /// Returns whether the route is new. A link has one member for an id, so remove any other first.
     pub fn add(&mut self, member: &Member, link: LinkId) -> bool {
         let routes = self.by_id.entry(member.id.clone()).or_insert_with(|| Vec::with_capacity(1));
         if routes.iter().any(|(known, via)| *via == link && known == member) {
             return false;
         }
-        routes.retain(|(_, via)| *via != link);
         routes.push((member.clone(), link));
         self.by_link.entry(link).or_default().insert(member.id.clone());
         true
@@ -41,6 +40,10 @@ impl Routes {
         let ids = self.by_link.remove(&link).unwrap_or_default();
         ids.iter().for_each(|id| self.unlist(id, link));
         ids
+    }
+
+    pub fn member_on(&self, link: LinkId, id: &NodeId) -> Option<&Member> {
+        self.by_id.get(id)?.iter().find(|(_, via)| *via == link).map(|(member, _)| member)
     }
 
     /// Newest first.
