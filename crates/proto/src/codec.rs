@@ -6,6 +6,10 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+/// The deepest value, inside our deepest message. A value bounds itself, but an unknown field that is
+/// skipped does not, and rmp-serde's own limit can overflow a thread's stack.
+const MAX_NESTING_LEVELS: usize = brine_value::MAX_DEPTH + 32;
+
 #[derive(Debug, thiserror::Error)]
 #[error("malformed message: {0}")]
 pub struct Malformed(pub(crate) String);
@@ -23,5 +27,7 @@ pub fn pack_into(bytes: &mut Vec<u8>, message: &impl Serialize) {
 pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Malformed> {
     // The text may quote the peer's bytes, and ends up in logs.
     let describe = |error: rmp_serde::decode::Error| error.to_string().escape_debug().take(200).collect();
-    rmp_serde::from_slice(bytes).map_err(|error| Malformed(describe(error)))
+    let mut reader = rmp_serde::Deserializer::from_read_ref(bytes);
+    reader.set_max_depth(MAX_NESTING_LEVELS);
+    T::deserialize(&mut reader).map_err(|error| Malformed(describe(error)))
 }

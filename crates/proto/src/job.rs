@@ -59,6 +59,17 @@ pub enum TargetKind {
 }
 
 impl TargetKind {
+    pub const ALL: [Self; 8] = [
+        Self::Glob,
+        Self::Pcre,
+        Self::List,
+        Self::Grain,
+        Self::GrainPcre,
+        Self::Ipcidr,
+        Self::Nodegroup,
+        Self::Compound,
+    ];
+
     /// Salt's `tgt_type`.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -175,6 +175,15 @@ impl Minion {
         self.unsettled
     }
 
+    /// The size of the returns that their origins have yet to confirm.
+    pub fn held_bytes(&self) -> usize {
+        let size = |entry: &Entry| match &entry.phase {
+            Phase::Ended(Outcome::Returned(result)) => result.data.len(),
+            _ => 0,
+        };
+        self.jobs.values().map(size).sum()
+    }
+
     fn end(&mut self, now: Moment, jid: JobId, outcome: Outcome) {
         let Some(entry) = self.jobs.get_mut(&jid) else { return };
         let record = entry.journalled.then(|| entry.record(now, jid, Stage::Ended(outcome.clone())));

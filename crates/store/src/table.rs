@@ -1,8 +1,10 @@
 //! Records in sled, with the care that sled needs to be durable.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use brine_proto::{file, record};
@@ -15,6 +17,8 @@ const CHUNK_INDEX_BYTES: usize = size_of::<u32>();
 /// sled uses several times this.
 const CACHE_BYTES: u64 = 8 << 20;
 const FORMAT_KEY: &[u8] = b"\0format";
+/// sled's threads keep its lock for a moment after it is closed.
+const MAX_LOCK_WAIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Table {
     db: sled::Db,
@@ -34,6 +38,7 @@ impl Table {
         let open = || -> Result<Self> {
             // Arguments and returns may be secret, and sled's own files are open to all.
             file::create_folder(path)?;
+            wait_until_unlocked(&path.join("db"))?;
             let db = sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open()?;
             let table = Self { db, file: File::open(path.join("db"))?, path: path.to_owned() };
             if let Some(format) = table.db.get(FORMAT_KEY)? {
@@ -78,6 +83,16 @@ impl Table {
             Some(read().with_context(|| format!("cannot read a record in {}", self.path.display())))
         })
     }
+}
+
+/// Any other trouble with the file is left for sled to report.
+fn wait_until_unlocked(path: &Path) -> Result<()> {
+    let start = Instant::now();
+    while File::open(path).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock))) {
+        ensure!(start.elapsed() < MAX_LOCK_WAIT, "another node is using it");
+        thread::sleep(Duration::from_millis(5));
+    }
+    Ok(())
 }
 
 impl Transaction<'_> {

@@ -20,6 +20,10 @@ pub(super) struct Custody {
 }
 
 impl Custody {
+    pub fn is_under_way(&self) -> bool {
+        self.deliveries.values().any(|it| matches!(it.state, State::Travelling | State::Running))
+    }
+
     pub fn len(&self) -> usize {
         self.deliveries.len()
     }

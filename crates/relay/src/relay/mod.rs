@@ -280,6 +280,15 @@ impl Relay {
         self.jobs.contains_key(&jid)
     }
 
+    /// Whether a job that is under way, or a return that has not been delivered, is worth delaying a stop for.
+    pub fn is_expecting_returns(&self) -> bool {
+        self.outbox.is_awaiting_word() || self.jobs.values().any(Custody::is_under_way)
+    }
+
+    pub fn attached_minions(&self) -> usize {
+        self.children.values().filter(|downlink| downlink.child.kind.minion().is_some()).count()
+    }
+
     pub fn is_full(&self) -> bool {
         self.jobs.len() >= MAX_OPEN_JOBS
     }

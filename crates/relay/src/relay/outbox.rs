@@ -94,6 +94,10 @@ impl Outbox {
     }
 
     /// Made-up origins cannot crowd out those that we know to exist.
+    pub fn is_awaiting_word(&self) -> bool {
+        !self.drafts.is_empty() || self.lanes.values().any(|queue| !queue.sent.is_empty())
+    }
+
     pub fn has_room_for(&self, lane: &Lane) -> bool {
         self.lanes.len() + self.drafts.len() < MAX_LANES
             || self.lanes.contains_key(lane)
