@@ -186,7 +186,7 @@ struct Daemon(Config);
 
 impl Daemon {
     fn ask(&self, request: &Request) -> Option<Response> {
-        client::ask(&self.0, request).inspect_err(|error| tracing::debug!("{error:#}")).ok()
+        client::ask(&self.0, request).inspect_err(|error| log::debug!("{error:#}")).ok()
     }
 }
 

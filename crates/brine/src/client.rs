@@ -34,7 +34,7 @@ impl Client {
         if frame.len() > MAX_REQUEST_BYTES {
             return Err(usage(format!("the request is above {} MiB", MAX_REQUEST_BYTES >> 20)));
         }
-        tracing::debug!("asking the node at {}", config.socket.display());
+        log::debug!("asking the node at {}", config.socket.display());
         let mut socket = brine_node::connect(&config.socket)
             .map_err(|error| anyhow!(explain_connect(&error, &config.socket, &config.dir)))?;
         match socket.write_all(&frame) {

@@ -140,7 +140,7 @@ impl State {
 
     fn read_static_grains(&self) -> Option<Map> {
         (self.settings.static_grains)()
-            .inspect_err(|error| tracing::error!("cannot read the static grains: {error}"))
+            .inspect_err(|error| log::error!("cannot read the static grains: {error}"))
             .ok()
     }
 }

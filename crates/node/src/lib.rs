@@ -1,1 +1,20 @@
-//! The daemon.
+//! The daemon: it gives the relay and minion logic their sockets, disks and clock.
+//!
+//! Everything runs on one thread, except the store's writer and jobs that may block. The state of a relay
+//! has one owner, the [`hub`]; that of a minion has one, the agent. Other tasks reach them by message.
+
+mod backoff;
+mod clock;
+mod daemon;
+mod enrolment;
+mod hub;
+pub mod logging;
+mod minion;
+mod profile;
+mod runners;
+mod socket;
+mod throttle;
+
+pub use daemon::{Options, check, local_fingerprints, raise_open_file_limit, run};
+pub use minion::{MinionNode, module_settings};
+pub use socket::connect;

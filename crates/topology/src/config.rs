@@ -61,6 +61,8 @@ pub struct Config {
     pub keepalive_interval: Duration,
     /// More than twice the keep-alive interval.
     pub link_timeout: Duration,
+    /// How long a stopping node waits for running jobs.
+    pub drain_timeout: Duration,
     pub max_open_files: Option<u64>,
     pub user: Option<String>,
     /// One of Salt's level names, in lower case.
@@ -114,6 +116,9 @@ impl Config {
             max_output_bytes: settings.integer("max_output_bytes", 1 << 10..=1 << 30).unwrap_or(64 << 20),
             keepalive_interval,
             link_timeout,
+            drain_timeout: settings
+                .period("drain_timeout", Duration::ZERO)
+                .unwrap_or(Duration::from_secs(30)),
             max_open_files: settings.integer("max_open_files", 0..=u64::MAX).filter(|&limit| limit > 0),
             user: settings.text("user"),
             log_level: settings.log_level("log_level").unwrap_or_else(|| "warning".to_owned()),

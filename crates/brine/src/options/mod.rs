@@ -47,7 +47,7 @@ impl ConfigArgs {
         self.log.start()?;
         let config = Config::load(&self.dir(), None)?;
         for warning in &config.warnings {
-            tracing::warn!("{warning}");
+            log::warn!("{warning}");
         }
         Ok(config)
     }

@@ -88,7 +88,7 @@ pub fn execute_holding(
     }
     cx.retcode = completed.retcode.filter(|_| !options.ignore_retcode).unwrap_or(0);
     if !options.is_quiet() {
-        tracing::debug!(jid = %cx.job.jid, pid = completed.pid, retcode = completed.retcode, "a command ended");
+        log::debug!("job {}: process {} ended with {:?}", cx.job.jid, completed.pid, completed.retcode);
     }
     if options.raise_err && cx.retcode != 0 {
         return Err(Error::Execution(completed.stdout));

@@ -72,7 +72,7 @@ impl Options {
             return Err(Error::Invocation(reason.into()));
         }
         for name in self.others.0.keys().filter_map(Value::as_str).filter(|name| !name.starts_with("__")) {
-            tracing::warn!("ignoring the unknown argument {name:?} of a command");
+            log::warn!("ignoring the unknown argument {name:?} of a command");
         }
         Ok(())
     }

@@ -101,7 +101,7 @@ impl Account {
             Ok(finished) if finished.code == Some(0) => {
                 login.env.extend(parse_variables(&finished.stdout.bytes))
             }
-            _ => tracing::warn!("cannot read the login environment of user {:?}", user.name),
+            _ => log::warn!("cannot read the login environment of user {:?}", user.name),
         }
         login.env
     }

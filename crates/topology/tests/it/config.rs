@@ -207,7 +207,7 @@ fn keys_are_ignored_warned_about_or_refused() {
         ("grains", "rack: 1\nminion_blackout: True"),
         ("master", "id: m"),
         ("master.d/acl.conf", "# who may run what\npublisher_acl: {bob: [test.ping]}"),
-        ("minion", "disable_modules: [cmd]\ngrains:\n  minion_blackout: True"),
+        ("minion", "sudo_user: bob\ngrains:\n  minion_blackout: True"),
     ]);
     let places = ["grains:2", "acl.conf:2", "minion:1", "minion:3"];
     assert_problems(&refused, &places.map(|place| (place, "restricts access")));

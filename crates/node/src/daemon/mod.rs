@@ -1,0 +1,183 @@
+//! `brine node` as a process: its start, its signals, and its end.
+
+mod preflight;
+mod process;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use brine_proto::Role;
+use brine_quic::Dialer;
+use brine_topology::Config;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+pub use self::preflight::{check, local_fingerprints};
+pub use self::process::raise_open_file_limit;
+use self::process::{Detached, PidFile};
+use crate::hub::RelayNode;
+use crate::minion::{Agent, MinionNode};
+use crate::socket::{Services, Socket};
+use crate::{logging, profile};
+
+/// How long closed links get to say so to their peers, and answers to reach the command line.
+const GOODBYE: Duration = Duration::from_millis(300);
+
+/// The command line's settings, which override the config's.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub config_dir: PathBuf,
+    pub expect: Option<Role>,
+    pub log_level: Option<String>,
+    pub log_file: Option<PathBuf>,
+    pub log_file_level: Option<String>,
+    pub user: Option<String>,
+    pub daemon: bool,
+    pub pid_file: Option<PathBuf>,
+}
+
+impl Options {
+    fn load(&self) -> Result<Config> {
+        let mut config = Config::load(&self.config_dir, self.expect)?;
+        config.log_level = self.log_level.clone().unwrap_or(config.log_level);
+        config.log_level_logfile = self.log_file_level.clone().or(config.log_level_logfile);
+        config.log_file = self.log_file.clone().unwrap_or(config.log_file);
+        config.pidfile = self.pid_file.clone().unwrap_or(config.pidfile);
+        config.user = self.user.clone().or(config.user);
+        Ok(config)
+    }
+}
+
+/// Runs the node until it is told to stop. Call it before the process has any other thread.
+pub fn run(mut options: Options) -> Result<()> {
+    // A detached node leaves its working folder, and reads these again on SIGHUP.
+    for path in [Some(&mut options.config_dir), options.log_file.as_mut(), options.pid_file.as_mut()] {
+        path.map(|path| std::path::absolute(&path).map(|absolute| *path = absolute)).transpose()?;
+    }
+    let config = options.load()?;
+    let open_files = raise_open_file_limit(config.max_open_files);
+    let user = process::target_user(config.user.as_deref())?;
+    preflight::make_folders(&config, user.as_ref())?;
+    let detached = options.daemon.then(Detached::fork).transpose()?;
+    let _lock = process::lock(&config)?;
+    let _pid_file = PidFile::write(&config.pidfile)?;
+    user.as_ref().map(process::become_user).transpose()?;
+    start_log(&config)?;
+    let _ = open_files.inspect_err(|error| log::warn!("{error:#}"));
+    if let problems @ [_, ..] = &check(&config)[..] {
+        bail!("{}", problems.join("\n"));
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(serve(&options, config, detached));
+    // A name look-up that hangs must not keep the process.
+    runtime.shutdown_timeout(GOODBYE);
+    served.inspect_err(|error| logging::to_file_only(&format!("{error:#}")))
+}
+
+async fn serve(options: &Options, config: Config, detached: Option<Detached>) -> Result<()> {
+    let [mut terminate, mut interrupt, mut hangup, mut log_state, mut toggle_profile] = [
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::hangup())?,
+        signal(SignalKind::user_defined1())?,
+        signal(SignalKind::user_defined2())?,
+    ];
+    let config = Arc::new(config);
+    let (configs, current) = watch::channel(config.clone());
+    let dialer = Dialer::default();
+    let (services, mut node) = start(current, dialer.clone())?;
+    let socket = tokio::spawn(Socket::bind(&config.socket)?.serve(services.clone()));
+    detached.map(Detached::report_ready).transpose()?;
+    log::info!("{} is running as a {}", config.id, config.role);
+    let mut is_stopping = false;
+    let ended = loop {
+        let hub = || services.hub.as_ref().and_then(|hub| hub.borrow().clone().ok());
+        tokio::select! {
+            ended = &mut node.task => break ended?,
+            _ = async { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} } } => {
+                // A second signal means now.
+                let grace = if is_stopping { Duration::ZERO } else { configs.borrow().drain_timeout };
+                log::info!("stopping, with {grace:?} for running jobs");
+                is_stopping = true;
+                services.agent.iter().for_each(|agent| agent.stop(grace));
+                node.stop.send_replace(Some(grace));
+            }
+            _ = hangup.recv() => {
+                let reloaded = reload(options, &configs.borrow());
+                match reloaded {
+                    Ok(config) => {
+                        services.agent.iter().for_each(|agent| agent.refresh(Some(config.clone())));
+                        configs.send_replace(config);
+                        log::warn!("reloaded the config and topology");
+                    }
+                    Err(error) => log::error!("keeping the old config and topology: {error:#}"),
+                }
+            }
+            _ = log_state.recv() => {
+                hub().inspect(|hub| hub.tell(|hub| hub.log_state()));
+                services.agent.iter().for_each(|agent| agent.log_state());
+            }
+            _ = toggle_profile.recv() => log::warn!("{}", profile::toggle()),
+        }
+    };
+    let _ = tokio::time::timeout(GOODBYE, dialer.wait_idle()).await;
+    socket.abort();
+    let _ = socket.await;
+    ended
+}
+
+struct Started {
+    task: tokio::task::JoinHandle<Result<()>>,
+    /// Tells a relay to stop, and how long it may take.
+    stop: watch::Sender<Option<Duration>>,
+}
+
+fn start(configs: watch::Receiver<Arc<Config>>, dialer: Dialer) -> Result<(Services, Started)> {
+    let config = configs.borrow().clone();
+    let (id, (stop, stopped)) = (config.id.clone(), watch::channel(None));
+    if config.role == Role::Minion {
+        let node = MinionNode::new(configs, dialer, None)?;
+        let services = Services { id, agent: Some(node.agent()), hub: None };
+        let task = tokio::spawn(async {
+            node.run().await;
+            Ok(())
+        });
+        return Ok((services, Started { task, stop }));
+    }
+    let agent = config.runs_jobs.then(|| Agent::new(&config, None)).transpose()?;
+    let handle = agent.as_ref().map(Agent::handle);
+    let node = RelayNode::new(configs, stopped, dialer, agent)?;
+    let services = Services { id, agent: handle, hub: Some(node.hub()) };
+    Ok((services, Started { task: tokio::spawn(node.run()), stop }))
+}
+
+fn reload(options: &Options, old: &Config) -> Result<Arc<Config>> {
+    let new = options.load()?;
+    let fixed = [
+        ("the id", old.id == new.id),
+        ("the role", old.role == new.role),
+        ("whether there is a minion file", old.runs_jobs == new.runs_jobs),
+        ("the address to listen on", old.listen == new.listen || !old.role.is_relay()),
+        ("user", old.user == new.user),
+        (
+            "the folders",
+            (&old.pki_dir, &old.cache_dir, &old.socket) == (&new.pki_dir, &new.cache_dir, &new.socket),
+        ),
+    ];
+    if let Some((what, _)) = fixed.iter().find(|(_, is_same)| !is_same) {
+        bail!("{what} cannot change while the node runs; restart it");
+    }
+    if let problems @ [_, ..] = &check(&new)[..] {
+        bail!("{}", problems.join("\n"));
+    }
+    start_log(&new)?;
+    Ok(Arc::new(new))
+}
+
+fn start_log(config: &Config) -> Result<()> {
+    logging::start(&config.log_level, Some(&config.log_file), config.log_level_logfile.as_deref())?;
+    config.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    Ok(())
+}

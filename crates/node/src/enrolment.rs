@@ -1,0 +1,196 @@
+//! Getting and renewing this node's certificate, as a minion or a syndic.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use brine_pki::{Applicant, Credentials, Identity, JoinToken, NodeKey, PkiFolder, Trust};
+use brine_proto::keys::{Application, Generation, KeyName, Verdict};
+use brine_proto::wire::{Down, MAX_JOB_BYTES, Up};
+use brine_proto::{Address, Fingerprint, Moment, NodeId, SitePath};
+use brine_quic::{Dialer, Introduction, Limits, LinkError, Pin, Timing};
+use brine_topology::Config;
+use bytes::Bytes;
+use tokio::sync::mpsc;
+
+use crate::clock;
+
+/// How long an applicant stays on the line, so that it hears at once when an operator accepts it.
+pub const APPLICANT_HOLD: Duration = Duration::from_secs(30);
+
+/// A job, and the members that it is for.
+pub const FROM_PARENT: Limits = Limits {
+    control_frame_bytes: MAX_JOB_BYTES + (48 << 20),
+    report_frame_bytes: 0,
+    control_interval: None,
+    budget: None,
+};
+
+/// How often a child tells its parent the time, so that their clocks' drift stays well under a second.
+pub const CLOCK_INTERVAL: Duration = Duration::from_secs(600);
+
+#[derive(Clone)]
+pub struct Enroller {
+    pub config: Arc<Config>,
+    pub key: Arc<NodeKey>,
+    pub dialer: Dialer,
+}
+
+pub struct Grant {
+    pub credentials: Credentials,
+    pub relays: Vec<(NodeId, Address)>,
+}
+
+impl Enroller {
+    pub fn folder(&self) -> PkiFolder {
+        PkiFolder::new(&self.config.pki_dir)
+    }
+
+    pub fn key_name(&self) -> KeyName {
+        KeyName { id: self.config.id.clone(), key: self.key.fingerprint() }
+    }
+
+    /// The certificate on disk, unless it is for an id, role, key or CA that this node no longer has.
+    pub fn stored_credentials(&self) -> Result<Option<Credentials>> {
+        let (Some(trust), Some(certificate)) = (self.folder().trust()?, self.folder().certificate()?) else {
+            return Ok(None);
+        };
+        let credentials = self.credentials(certificate, Arc::new(trust));
+        Ok(credentials.inspect_err(|error| log::warn!("applying for a new certificate: {error:#}")).ok())
+    }
+
+    /// Dials with `credentials`, or else as an applicant.
+    pub async fn dial(&self, address: &Address, credentials: Option<&Credentials>) -> Result<Introduction> {
+        let pin = match credentials {
+            Some(credentials) => Pin::Known(credentials.trust.clone()),
+            None => match (self.folder().trust()?, expected_ca(&self.config)?) {
+                (Some(trust), _) => Pin::Known(Arc::new(trust)),
+                (None, Some(fingerprint)) => Pin::Fingerprint(fingerprint),
+                (None, None) => Pin::FirstUse,
+            },
+        };
+        let dialled = self.dialer.dial(address, &pin, credentials, timing(&self.config)).await;
+        dialled.with_context(|| format!("cannot link to {address}"))
+    }
+
+    /// Applies over a link that was dialled without credentials.
+    pub async fn apply(&self, introduction: Introduction, move_from: Option<Generation>) -> Result<Grant> {
+        let Introduction { link, relay, trust } = introduction;
+        let (sender, pump) = link.split();
+        sender.send(&self.application(&relay.site, move_from)?);
+        let (inbox, mut answers) = mpsc::channel(1);
+        let link =
+            tokio::time::timeout(APPLICANT_HOLD, pump.run::<Down, _>(&FROM_PARENT, &inbox, |it| it.message));
+        tokio::pin!(link);
+        let mut note = None;
+        loop {
+            let answer = tokio::select! {
+                biased;
+                Some(answer) = answers.recv() => answer,
+                ended = &mut link => {
+                    let ended = ended.unwrap_or(LinkError::Silent);
+                    return Err(match note {
+                        Some(note) => Waiting(note).into(),
+                        None => anyhow!("{} gave no answer to our application: {ended}", relay.id),
+                    });
+                }
+            };
+            match answer {
+                Down::Verdict { verdict: Verdict::Granted { certificate, relays }, .. } => {
+                    return Ok(Grant { credentials: self.accept(certificate, trust)?, relays });
+                }
+                Down::Verdict { verdict: Verdict::Pending(reason), .. } => {
+                    let (id, key) = (&self.config.id, self.key.fingerprint());
+                    let text = format!(
+                        "waiting for this node's key to be accepted: run `brine key -a {id}` at the master. \
+                         Its fingerprint is {key}. {}",
+                        printable(&reason)
+                    );
+                    log::warn!("{}", note.insert(text).trim_end());
+                }
+                Down::Verdict { verdict: Verdict::Refused(reason), .. } => {
+                    bail!(Waiting(format!("no certificate through {}: {}", relay.id, printable(&reason))));
+                }
+                _ => bail!("{} answered our application with something else", relay.id),
+            }
+        }
+    }
+
+    pub fn application(&self, asked_at: &SitePath, move_from: Option<Generation>) -> Result<Up> {
+        let token = self.config.join_token.as_deref().map(JoinToken::parse).transpose()?;
+        let application = Application {
+            id: self.config.id.clone(),
+            role: self.config.role,
+            public_key: self.key.public_key().into(),
+            asked_at: asked_at.clone(),
+            move_from,
+            token: token.map(|token| token.prove(&self.key_name())),
+        };
+        Ok(Up::Apply(Applicant::sign(&application, &self.key)?))
+    }
+
+    /// Checks a new certificate and stores it, pinning its CA if none is pinned yet.
+    pub fn accept(&self, certificate: Bytes, trust: Arc<Trust>) -> Result<Credentials> {
+        let credentials = self.credentials(certificate, trust)?;
+        let folder = self.folder();
+        if folder.trust()?.is_none() {
+            folder.pin(&credentials.trust)?;
+        }
+        folder.save_certificate(&credentials.certificate)?;
+        let Identity { role, site, .. } = &credentials.identity;
+        log::info!("received a certificate as a {role} of site {site}");
+        Ok(credentials)
+    }
+
+    fn credentials(&self, certificate: Bytes, trust: Arc<Trust>) -> Result<Credentials> {
+        let credentials = Credentials::new(self.key.clone(), certificate, trust)?;
+        let (Identity { id, role, .. }, config) = (&credentials.identity, &self.config);
+        ensure!(*id == config.id, "the certificate is for {id}, and this node is {}", config.id);
+        ensure!(
+            *role == config.role,
+            "the certificate is for a {role}, and this node's config makes it a {}; \
+             give it the master's topology.yaml",
+            config.role
+        );
+        Ok(credentials)
+    }
+}
+
+/// An application was heard and not granted, so it is up to an operator.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Waiting(String);
+
+/// How long to wait at most before trying again after `error`.
+pub fn longest_wait(config: &Config, error: &anyhow::Error) -> Duration {
+    if error.is::<Waiting>() { config.acceptance_wait_time } else { crate::backoff::MAX_REDIAL_WAIT }
+}
+
+/// The CA that `master_finger` or the join token names.
+pub fn expected_ca(config: &Config) -> Result<Option<Fingerprint>> {
+    let from_token = config.join_token.as_deref().map(JoinToken::parse).transpose()?.map(|token| token.ca());
+    if let (Some(finger), Some(token)) = (config.master_finger, from_token) {
+        ensure!(finger == token, "master_finger and join_token name different CAs; remove one of them");
+    }
+    Ok(config.master_finger.or(from_token))
+}
+
+pub fn timing(config: &Config) -> Timing {
+    Timing { keepalive_interval: config.keepalive_interval, link_timeout: config.link_timeout }
+}
+
+/// When to renew: halfway through the certificate's life.
+pub fn renewal_due(identity: &Identity) -> Moment {
+    clock::now() + Duration::from_secs(identity.renew_at()).saturating_sub(clock::since_epoch())
+}
+
+/// When to renew after an attempt. The pause matters when no master answers, or when our clock is far ahead.
+pub fn next_renewal(identity: &Identity) -> Moment {
+    let pause = Duration::from_secs((identity.expires.saturating_sub(identity.issued) / 10).clamp(1, 3600));
+    renewal_due(identity).max(clock::now() + pause)
+}
+
+/// A peer's words, made safe for a log.
+pub fn printable(text: &str) -> String {
+    text.chars().filter(|c| !c.is_control()).take(500).collect()
+}

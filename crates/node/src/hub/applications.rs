@@ -1,0 +1,158 @@
+//! Applications on their way up to a master, verdicts on their way back, and this relay's own renewal.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use brine_pki::{Applicant, Credentials};
+use brine_proto::Moment;
+use brine_proto::keys::{KeyName, SignedApplication, Verdict};
+use brine_proto::wire::{Close, Down, Member, Up};
+use brine_relay::{Below, LinkId, Source, Violation};
+
+use super::Hub;
+use crate::enrolment::{self, APPLICANT_HOLD};
+use crate::{clock, profile};
+
+/// Applications whose way back is remembered. Beyond it, applicants are told to try again.
+const MAX_APPLICANTS: usize = 100_000;
+/// How long a stranger that waits for nothing has to read its verdict.
+const READ_VERDICT: Duration = Duration::from_secs(1);
+
+/// The link that leads to each applicant, and until when it is worth remembering.
+#[derive(Default)]
+pub(super) struct Applicants(HashMap<KeyName, (LinkId, Moment)>);
+
+impl Applicants {
+    pub fn forget_stale(&mut self, now: Moment) {
+        self.0.retain(|_, (_, until)| now < *until);
+    }
+
+    pub fn contains(&self, name: &KeyName) -> bool {
+        self.0.contains_key(name)
+    }
+}
+
+impl Hub {
+    pub(super) fn application_received(
+        &mut self,
+        link: LinkId,
+        signed: SignedApplication,
+    ) -> Result<(), Violation> {
+        let _timer = profile::time("relay: application");
+        let Some(child) = self.children.get_mut(&link) else { return Ok(()) };
+        let applicant = Applicant::verify(&signed).map_err(|error| Violation(format!("{error:#}")))?;
+        let (name, asked_at) = (applicant.name().clone(), &applicant.application().asked_at);
+        let is_here = *asked_at == self.credentials.identity.site;
+        let is_entitled = match &child.peer {
+            None => is_here && !std::mem::replace(&mut child.has_applied, true),
+            Some(peer) if peer.identity.key_name() == name => is_here,
+            Some(peer) => matches!(peer.kind, Below::Syndic(_)) && peer.kind.covers(asked_at),
+        };
+        if !is_entitled {
+            return Err(Violation(format!("it may not apply for {} at site {asked_at}", name.id)));
+        }
+        if self.applicants.0.len() >= MAX_APPLICANTS {
+            self.send_verdict(link, name, Verdict::Refused("too many nodes are applying; try again".into()));
+            return Ok(());
+        }
+        self.applicants.0.insert(name.clone(), (link, clock::now() + APPLICANT_HOLD * 2));
+        if self.office.is_some() {
+            self.judge(&applicant);
+        } else if !self.send_toward_master(&Up::Apply(signed)) {
+            let reason = format!("{} has no link toward a master", self.credentials.identity.id);
+            self.verdict_received(name, Verdict::Refused(reason));
+        }
+        Ok(())
+    }
+
+    pub(super) fn verdict_received(&mut self, name: KeyName, verdict: Verdict) {
+        if name == self.credentials.identity.key_name() {
+            match &verdict {
+                Verdict::Granted { certificate, .. } => {
+                    match self.enroller.accept(certificate.clone(), self.credentials.trust.clone()) {
+                        Ok(credentials) => self.adopt(credentials),
+                        Err(error) => log::error!("cannot use the renewed certificate: {error:#}"),
+                    }
+                }
+                Verdict::Pending(reason) | Verdict::Refused(reason) => {
+                    log::warn!(
+                        "this relay's certificate is not renewed yet: {}",
+                        enrolment::printable(reason)
+                    );
+                }
+            }
+        }
+        let route = match verdict {
+            // The operator's decision follows by the same way.
+            Verdict::Pending(_) => self.applicants.0.get(&name).copied(),
+            Verdict::Granted { .. } | Verdict::Refused(_) => self.applicants.0.remove(&name),
+        };
+        if let Some((link, _)) = route {
+            self.send_verdict(link, name, verdict);
+        }
+    }
+
+    pub(super) fn ask_to_reapply(&mut self, member: Member) {
+        if member == self.credentials.identity.member() {
+            self.renew_at = clock::now();
+        } else if let Some(link) = self.relay.route(&member, Source::Parent) {
+            self.send_down(link, Down::Reapply(member));
+        }
+    }
+
+    pub(super) fn renew(&mut self) {
+        let own = self.credentials.identity.clone();
+        self.renew_at = enrolment::next_renewal(&own);
+        let renewed = match (&mut self.office, own.site.parent()) {
+            (Some(office), _) => {
+                office.certify_self(&self.enroller).map(|credentials| self.adopt(credentials))
+            }
+            (None, parent) => {
+                self.enroller.application(&parent.unwrap_or(own.site), None).map(|application| {
+                    if !self.send_toward_master(&application) {
+                        self.renew_at = clock::now();
+                    }
+                })
+            }
+        };
+        let _ = renewed.inspect_err(|error| log::error!("cannot renew this relay's certificate: {error:#}"));
+    }
+
+    /// Takes a new certificate. If it says more than a later date, every link must be made again.
+    pub(super) fn adopt(&mut self, credentials: Credentials) {
+        self.must_restart |= !credentials.identity.is_same_node(&self.credentials.identity);
+        self.renew_at = enrolment::next_renewal(&credentials.identity);
+        self.credentials = credentials;
+        if let Err(error) = self.listener.present(&self.credentials, enrolment::timing(self.config())) {
+            log::error!("cannot present the new certificate: {error:#}");
+        }
+    }
+
+    /// A revoked syndic lets its children go, so that they find another relay, and applies again.
+    pub(super) fn resign(&mut self) {
+        log::warn!("this syndic's certificate is revoked; closing its links and applying for another");
+        let _ = self.enroller.folder().discard_certificate().inspect_err(|error| log::error!("{error:#}"));
+        self.must_restart = true;
+    }
+
+    /// Prefers the parent listed first, so that one master sees an application and the others learn from it.
+    fn send_toward_master(&self, application: &Up) -> bool {
+        let above = self.welcomed_parents().filter(|(_, parent)| parent.source == Source::Parent);
+        let place = |address| self.config().masters.iter().position(|listed| listed == address);
+        let first = above.min_by_key(|(_, parent)| place(&parent.address));
+        first.map(|(link, _)| self.send_up(link, application)).is_some()
+    }
+
+    fn send_verdict(&mut self, link: LinkId, name: KeyName, verdict: Verdict) {
+        let Some(child) = self.children.get(&link) else { return };
+        let may_wait = matches!(verdict, Verdict::Pending(_)) && !self.gate.is_crowded(child);
+        if child.peer.is_none() && !may_wait {
+            let hub = self.handle.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(READ_VERDICT).await;
+                hub.tell(move |hub| hub.expel(link, Close::Finished, "finished"));
+            });
+        }
+        self.send_down(link, Down::Verdict { name, verdict });
+    }
+}

@@ -1,0 +1,431 @@
+//! A master's or syndic's state, and the loop that feeds it.
+//!
+//! The [`Relay`] logic decides; the hub checks who is speaking, and performs what the logic asks for.
+
+mod applications;
+mod autosign;
+mod children;
+mod exec;
+mod key_office;
+mod keys;
+mod lifecycle;
+mod parents;
+mod presence;
+mod roster;
+mod tree;
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use brine_pki::{Credentials, Revocations};
+use brine_proto::local::Request;
+use brine_proto::wire::{Close, Down, Up};
+use brine_proto::{JobId, Moment, NodeId};
+use brine_quic::{Budget, Incoming, Link, LinkError, Listener};
+use brine_relay::{LinkId, Output, Relay, Write};
+use brine_store::{Cache, Change, Contents, Store};
+use brine_topology::Config;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use self::applications::Applicants;
+use self::children::{ChildLink, Gate};
+use self::exec::Execution;
+use self::key_office::KeyOffice;
+pub use self::lifecycle::RelayNode;
+use self::parents::{Dials, ParentLink};
+use self::roster::Roster;
+use crate::enrolment::{self, Enroller};
+use crate::minion::AgentHandle;
+use crate::socket::Client;
+use crate::{clock, profile};
+
+/// Messages from links that wait for the hub. While it is full, peers are made to wait.
+const INBOX_MESSAGES: usize = 1024;
+/// Large frames from minions that are being read or handled.
+const MINION_FRAMES_BYTES: usize = 1 << 30;
+/// Reports that wait for the disk. Above it, the hub reads from no link until the disk catches up.
+const MAX_UNSYNCED_BYTES: usize = 256 << 20;
+
+/// The pace of everything that need not be exact.
+const TICK: Duration = Duration::from_millis(500);
+const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
+/// A relay stops sooner than a minion: the jobs go on without it, and their returns wait.
+const MAX_DRAIN: Duration = Duration::from_secs(10);
+
+pub struct Hub {
+    /// Its `config` is the current one.
+    enroller: Enroller,
+    credentials: Credentials,
+    listener: Arc<Listener>,
+    relay: Relay,
+    store: Store,
+    roster: Roster,
+    revocations: Revocations,
+    /// Masters only.
+    office: Option<KeyOffice>,
+    own_minion: Option<AgentHandle>,
+
+    children: HashMap<LinkId, ChildLink>,
+    child_by_id: HashMap<NodeId, LinkId>,
+    parents: BTreeMap<LinkId, ParentLink>,
+    last_link: u64,
+    dials: Dials,
+    gate: Gate,
+    applicants: Applicants,
+    minion_frames: Budget,
+
+    executions: BTreeMap<JobId, Execution>,
+    last_jid: Option<JobId>,
+
+    handle: HubHandle,
+    traffic: mpsc::Sender<Traffic>,
+    /// Changes that nothing waits for. They go to disk with the next commit or tick.
+    unhurried: Vec<Change>,
+    intake_bytes: usize,
+    syncing_bytes: usize,
+    store_failure: Option<String>,
+
+    status_due: Moment,
+    renew_at: Moment,
+    prune_at: Moment,
+    stop_at: Option<Moment>,
+    /// This relay's certificate has changed or is void, so it must start afresh.
+    must_restart: bool,
+}
+
+enum Traffic {
+    FromChild(LinkId, Incoming<Up>),
+    ChildEnded(LinkId, LinkError),
+    FromParent(LinkId, Incoming<Down>),
+    ParentEnded(LinkId),
+}
+
+type Errand = Box<dyn FnOnce(&mut Hub) + Send>;
+
+/// Runs code on the hub from another task or thread.
+#[derive(Clone)]
+pub struct HubHandle(mpsc::UnboundedSender<Errand>);
+
+impl HubHandle {
+    /// The errand is dropped if the hub has stopped.
+    pub fn tell(&self, errand: impl FnOnce(&mut Hub) + Send + 'static) {
+        let _ = self.0.send(Box::new(errand));
+    }
+
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Hub) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (answer, answered) = oneshot::channel();
+        self.tell(move |hub| drop(answer.send(question(hub))));
+        answered.await.map_err(|_| anyhow::anyhow!("the node is stopping"))
+    }
+
+    /// Looks at the hub, and then reads the job cache as it stood at that moment.
+    pub async fn read<S: Send + 'static, T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Hub) -> S + Send + 'static,
+        read: impl FnOnce(&Cache, S) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (answer, answered) = oneshot::channel();
+        self.tell(move |hub| {
+            hub.flush();
+            let seen = look(hub);
+            hub.store.read(move |cache| drop(answer.send(read(cache, seen))));
+        });
+        answered.await.map_err(|_| anyhow::anyhow!("the node is stopping"))?
+    }
+}
+
+/// What the hub's loop listens to.
+struct Inputs {
+    errands: mpsc::UnboundedReceiver<Errand>,
+    traffic: mpsc::Receiver<Traffic>,
+}
+
+/// What outlives a hub.
+struct Surroundings {
+    enroller: Enroller,
+    listener: Arc<Listener>,
+    own_minion: Option<AgentHandle>,
+    configs: watch::Receiver<Arc<Config>>,
+    stop: watch::Receiver<Option<Duration>>,
+    accepted: mpsc::Receiver<(SocketAddr, Result<Link, LinkError>)>,
+}
+
+impl Hub {
+    fn new(
+        surroundings: &Surroundings,
+        credentials: Credentials,
+        office: Option<KeyOffice>,
+        (store, contents): (Store, Contents),
+    ) -> Result<(Self, Inputs)> {
+        let (errand_sender, errands) = mpsc::unbounded_channel();
+        let (traffic_sender, traffic) = mpsc::channel(INBOX_MESSAGES);
+        let mut revocations = Revocations::default();
+        revocations.merge(contents.revocations);
+        let now = clock::now();
+        let mut hub = Self {
+            enroller: surroundings.enroller.clone(),
+            listener: surroundings.listener.clone(),
+            relay: Relay::new(credentials.identity.id.clone(), contents.undelivered),
+            store,
+            roster: Roster::default(),
+            revocations,
+            office,
+            own_minion: surroundings.own_minion.clone(),
+            children: HashMap::new(),
+            child_by_id: HashMap::new(),
+            parents: BTreeMap::new(),
+            last_link: 0,
+            dials: Dials::default(),
+            gate: Gate::default(),
+            applicants: Applicants::default(),
+            minion_frames: Budget::new(MINION_FRAMES_BYTES),
+            executions: BTreeMap::new(),
+            last_jid: contents.last_jid,
+            handle: HubHandle(errand_sender),
+            traffic: traffic_sender,
+            unhurried: Vec::new(),
+            intake_bytes: 0,
+            syncing_bytes: 0,
+            store_failure: None,
+            status_due: now,
+            renew_at: enrolment::renewal_due(&credentials.identity),
+            prune_at: now,
+            stop_at: None,
+            must_restart: false,
+            credentials,
+        };
+        hub.restore_roster(contents.members);
+        hub.restore_jobs(contents.open_jobs);
+        hub.apply_config()?;
+        hub.link_own_minion();
+        Ok((hub, Inputs { errands, traffic }))
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.enroller.config
+    }
+
+    /// Runs until the node has stopped, or must start afresh.
+    async fn run(mut self, mut inputs: Inputs, surroundings: &mut Surroundings) {
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let mut messages = Vec::new();
+        while !self.must_restart && !self.has_drained() {
+            self.settle();
+            let has_room = self.syncing_bytes < MAX_UNSYNCED_BYTES;
+            let deadline = self.next_deadline();
+            tokio::select! {
+                Some(errand) = inputs.errands.recv() => errand(&mut self),
+                _ = inputs.traffic.recv_many(&mut messages, INBOX_MESSAGES), if has_room => {
+                    messages.drain(..).for_each(|message| self.receive(message));
+                }
+                Some((address, link)) = surroundings.accepted.recv() => self.accept(address, link),
+                () = clock::sleep_until(deadline) => {}
+                _ = ticks.tick() => self.tick(),
+                Ok(()) = surroundings.configs.changed() => {
+                    self.enroller.config = surroundings.configs.borrow().clone();
+                    let _ = self.apply_config().inspect_err(|error| log::error!("after the reload: {error:#}"));
+                }
+                Ok(()) = surroundings.stop.changed() => {
+                    let grace = surroundings.stop.borrow().unwrap_or_default();
+                    // The relay's own minion needs it until that has drained.
+                    self.stop_at = Some(clock::now() + if self.own_minion.is_some() { grace } else { grace.min(MAX_DRAIN) });
+                }
+            }
+        }
+        self.listener.refuse_all();
+        self.flush();
+        self.children.values().for_each(|child| child.close(Close::Stopping, "it is stopping"));
+        self.parents.values().for_each(|parent| parent.sender.close(Close::Stopping, "it is stopping"));
+        self.abandon_executions();
+    }
+
+    pub fn answer(&mut self, request: Request, client: Client) {
+        match request {
+            Request::Exec(exec) => self.exec(exec, client),
+            Request::Preview(target) => self.preview(&target, &client),
+            Request::Tree => self.send_tree(&client),
+            Request::ListKeys => self.list_keys(&client),
+            Request::DecideKeys { decision, keys } => self.decide_keys(decision, keys, client),
+            Request::CreateToken { lifetime, uses, ids } => self.create_token(lifetime, uses, ids, &client),
+            Request::Run(_) | Request::RunningJobs | Request::SignalJob { .. } | Request::RefreshGrains => {
+                client.refuse("that request is not for the relay");
+            }
+        }
+    }
+
+    fn receive(&mut self, traffic: Traffic) {
+        match traffic {
+            Traffic::FromChild(link, Incoming { message, hold }) => {
+                self.intake_bytes += hold.bytes;
+                if let Err(violation) = self.child_said(link, message) {
+                    self.expel(link, Close::Violation, &violation.0);
+                }
+            }
+            Traffic::ChildEnded(link, reason) => self.child_ended(link, &reason),
+            Traffic::FromParent(link, Incoming { message, .. }) => {
+                if let Err(violation) = self.parent_said(link, message) {
+                    self.leave_parent(link, &violation.0);
+                }
+            }
+            Traffic::ParentEnded(link) => self.parent_ended(link),
+        }
+    }
+
+    /// Lets the relay logic and the rollouts answer each other until both are quiet.
+    fn settle(&mut self) {
+        let _timer = profile::time("relay: routing");
+        let now = clock::now();
+        loop {
+            self.poll_executions(now);
+            self.relay.poll(now);
+            if !self.perform(now) {
+                break;
+            }
+        }
+        self.update_clients();
+        self.announce_changes();
+        self.send_status_if_due(now);
+    }
+
+    /// Returns whether a rollout has had news.
+    fn perform(&mut self, now: Moment) -> bool {
+        let mut has_news = false;
+        while let Some(output) = self.relay.next_output() {
+            match output {
+                Output::Down(link, message) => self.send_down(link, message),
+                Output::Up(link, message) => {
+                    // A job that changed a minion's grains must not return before the change is known.
+                    self.announce_changes();
+                    self.send_up(link, &message);
+                }
+                Output::Commit(serial, writes) => self.commit_writes(serial, writes),
+                Output::Load(serial) => {
+                    let hub = self.handle.clone();
+                    self.store.read(move |cache| {
+                        let batch = cache.batch(serial).inspect_err(|error| log::error!("{error:#}"));
+                        hub.tell(move |hub| hub.relay.loaded(serial, batch.ok().flatten()));
+                    });
+                }
+                Output::Progress(jid, id, outcome) => has_news |= self.observe(now, jid, &id, outcome),
+                Output::RouteChanged(id) => self.presence_changed(id),
+            }
+        }
+        has_news
+    }
+
+    /// Sends all that has gathered to the store.
+    fn flush(&mut self) {
+        self.relay.commit_now();
+        self.perform(clock::now());
+        if !self.unhurried.is_empty() {
+            self.commit(Vec::new(), |_, _| {});
+        }
+    }
+
+    fn commit_writes(&mut self, serial: u64, writes: Vec<Write>) {
+        let changes = writes.into_iter().filter_map(|write| {
+            Some(match write {
+                Write::Outcomes(jid, outcomes) => Change::Outcomes(jid, outcomes),
+                Write::Withdrawn(jid, ids) => Change::Withdrawn(jid, ids),
+                Write::Dispatch(parcel, terms, targets) => Change::Dispatch(parcel, terms, targets),
+                // A batch is between two of its turns.
+                Write::Discharged(jid) if self.is_unfinished(jid) => return None,
+                Write::Discharged(jid) => Change::Discharged(jid),
+                Write::Batch(batch) => Change::Batch(batch),
+                Write::BatchDelivered(serial) => Change::BatchDelivered(serial),
+            })
+        });
+        let changes = changes.collect();
+        let bytes = std::mem::take(&mut self.intake_bytes);
+        self.syncing_bytes += bytes;
+        self.commit(changes, move |hub, synced| {
+            hub.syncing_bytes -= bytes;
+            if synced.is_ok() {
+                hub.relay.committed(clock::now(), serial);
+            }
+        });
+    }
+
+    /// Runs `then` once these changes, and all before them, are on disk or cannot be.
+    fn commit(
+        &mut self,
+        changes: Vec<Change>,
+        then: impl FnOnce(&mut Hub, Result<(), String>) + Send + 'static,
+    ) {
+        let (hub, timer) = (self.handle.clone(), profile::time("store: commit"));
+        let mut all = std::mem::take(&mut self.unhurried);
+        all.extend(changes);
+        self.store.commit(all, move |synced| {
+            drop(timer);
+            hub.tell(move |hub| {
+                let synced =
+                    synced.map_err(|error| format!("{error}; free some disk space and restart the node"));
+                if let Err(error) = &synced
+                    && hub.store_failure.replace(error.clone()).is_none()
+                {
+                    log::error!("no new job or key decision is taken, and no return acknowledged: {error}");
+                }
+                then(hub, synced);
+            });
+        });
+    }
+
+    fn tick(&mut self) {
+        let now = clock::now();
+        self.gate.forget_rested(now);
+        self.applicants.forget_stale(now);
+        self.send_clock_if_due(now);
+        if self.renew_at <= now {
+            self.renew();
+        }
+        if self.prune_at <= now {
+            self.prune(now);
+        }
+        if !self.unhurried.is_empty() {
+            self.flush();
+        }
+    }
+
+    fn prune(&mut self, now: Moment) {
+        let keep = Some(self.config().keep_jobs).filter(|keep| !keep.is_zero());
+        self.prune_at = now + keep.map_or(PRUNE_INTERVAL, |keep| keep.min(PRUNE_INTERVAL));
+        let first_id_after =
+            |keep| JobId::next(None, clock::since_epoch().saturating_sub(keep).as_millis() as u64, 0);
+        let oldest_kept = keep.filter(|_| self.last_jid.is_some()).map(first_id_after);
+        self.relay.prune(now, oldest_kept);
+        self.unhurried.extend(oldest_kept.map(|oldest_kept| Change::PruneJobs { oldest_kept }));
+    }
+
+    fn next_deadline(&self) -> Option<Moment> {
+        let rollouts = self.executions.values().map(Execution::next_deadline);
+        let status = (!self.parents.is_empty()).then_some(self.status_due);
+        rollouts.chain([self.relay.next_deadline(), status, self.stop_at]).flatten().min()
+    }
+
+    /// Makes the hub agree with the config and its own certificate. Safe to repeat.
+    fn apply_config(&mut self) -> Result<()> {
+        self.listener.present(&self.credentials, enrolment::timing(self.config()))?;
+        self.dial_neighbours();
+        self.welcome_again();
+        self.place_keys();
+        self.relay.set_neighbours(self.neighbours().into_iter().map(|(id, _)| id).collect());
+        Ok(())
+    }
+
+    fn has_drained(&self) -> bool {
+        let is_busy = || self.has_waiting_clients() || self.relay.is_expecting_returns();
+        self.stop_at.is_some_and(|stop_at| stop_at <= clock::now() || !is_busy())
+    }
+
+    fn new_link(&mut self) -> LinkId {
+        self.last_link += 1;
+        LinkId(self.last_link)
+    }
+}

@@ -1,0 +1,230 @@
+//! Who is where: minions' arrivals, departures and grains, checked and passed up the tree.
+
+use brine_pki::Identity;
+use brine_proto::record::KnownMember;
+use brine_proto::wire::{Down, MAX_GRAINS_BYTES, Member, Presence, Up};
+use brine_proto::{NodeId, codec};
+use brine_relay::{Below, LinkId, Source, Violation};
+use brine_store::Change;
+use brine_value::Map;
+use bytes::Bytes;
+
+use super::Hub;
+use crate::{clock, profile};
+
+/// Small enough that handling one message never holds up jobs for long.
+const PRESENCE_MESSAGE_BYTES: usize = 512 << 10;
+const PRESENCE_OVERHEAD_BYTES: usize = 128;
+
+impl Hub {
+    pub(super) fn restore_roster(&mut self, members: Vec<KnownMember>) {
+        let own = self.credentials.identity.clone();
+        for KnownMember { member, certificate, grains } in members {
+            let is_current = match &self.office {
+                Some(office) => office.registry.admits(&member),
+                None => self.vouch(&member, &certificate, false).is_ok_and(|is_good| is_good),
+            };
+            if !is_current || !own.site.contains(&member.site) {
+                self.unhurried.push(Change::MemberGone(member.id));
+                continue;
+            }
+            self.roster.insert(&member, certificate);
+            if let Some(Ok(grains)) = grains.as_deref().map(unpack_grains) {
+                self.roster.set_grains(&member.id, grains);
+            }
+        }
+        self.enlist_accepted_keys();
+        if self.own_minion.is_none() {
+            self.retire(own.member());
+        }
+    }
+
+    /// A minion's first grains make it a member.
+    pub(super) fn grains_received(&mut self, link: LinkId, grains: Bytes) -> Result<(), Violation> {
+        let _timer = profile::time("relay: grains from a minion");
+        let Some(peer) = self.children.get(&link).and_then(|child| child.peer.as_ref()) else {
+            return Ok(());
+        };
+        let (member, certificate) = (peer.identity.member(), peer.certificate.clone());
+        let is_new = self.relay.child(link).is_none();
+        if self.is_in_good_standing(link, &member, &certificate, is_new) {
+            self.learn(&member, certificate, Some(unpack_grains(&grains)?));
+            if is_new {
+                self.join(link)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn presence_received(&mut self, link: LinkId, all: Vec<Presence>) -> Result<(), Violation> {
+        let _timer = profile::time("relay: presence from a relay");
+        let Some(kind) = self.relay.child(link).map(|child| child.kind.clone()) else { return Ok(()) };
+        if let Some(Member { id, site, .. }) =
+            all.iter().map(Presence::member).find(|it| !kind.covers(&it.site))
+        {
+            return Err(Violation(format!("it spoke for {id} of site {site}")));
+        }
+        let now = clock::now();
+        for presence in all {
+            match presence {
+                Presence::Known { member, connected, certificate, grains } => {
+                    let is_good = match self.office {
+                        Some(_) => self.is_in_good_standing(link, &member, &certificate, connected),
+                        None => self.vouch(&member, &certificate, true)?,
+                    };
+                    // What a relay remembers of an absent minion may be older than what we have.
+                    let is_fresh =
+                        connected || self.roster.get(&member.id).is_none_or(|known| *known == member);
+                    if !is_good || !is_fresh {
+                        continue;
+                    }
+                    let grains = grains.filter(|_| connected || !self.roster.has_grains(&member.id));
+                    self.learn(&member, certificate, grains.as_deref().map(unpack_grains).transpose()?);
+                    match connected {
+                        true => self.relay.member_arrived(now, link, member),
+                        false => self.relay.member_left(now, link, &member),
+                    }
+                }
+                Presence::Left(member) => self.relay.member_left(now, link, &member),
+                Presence::Retired(member) if self.is_relay(&member) => self.retire(member),
+                Presence::Retired(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn presence_changed(&mut self, id: NodeId) {
+        if !self.parents.is_empty() {
+            self.roster.mark_changed(id);
+            self.status_changed();
+        }
+    }
+
+    pub(super) fn announce_changes(&mut self) {
+        let changed = self.roster.take_changed();
+        if changed.is_empty() {
+            return;
+        }
+        for (link, parent) in self.welcomed_parents() {
+            self.announce(link, changed.iter().filter_map(|id| self.presence_of(id, parent.source, false)));
+        }
+    }
+
+    pub(super) fn announce_all(&self, link: LinkId) {
+        let Some(source) = self.parents.get(&link).map(|parent| parent.source) else { return };
+        let ids = self.roster.members().map(|member| &member.id).chain(self.roster.retired.keys());
+        self.announce(link, ids.filter_map(|id| self.presence_of(id, source, true)));
+    }
+
+    pub(super) fn forget_member(&mut self, member: &Member) {
+        self.roster.remove(&member.id);
+        self.unhurried.push(Change::MemberGone(member.id.clone()));
+    }
+
+    /// Records a member whose key is in good standing.
+    pub(super) fn learn(&mut self, member: &Member, certificate: Bytes, grains: Option<Map>) {
+        if self.roster.get(&member.id).is_some_and(|known| known.site != member.site) {
+            self.relay.member_moved(member);
+        }
+        let certificate = if self.office.is_some() { Bytes::new() } else { certificate };
+        let is_new = self.roster.insert(member, certificate);
+        if grains.is_some_and(|grains| self.roster.set_grains(&member.id, grains)) || is_new {
+            self.unhurried.extend(self.roster.record(&member.id).map(Change::Member));
+            self.presence_changed(member.id.clone());
+        }
+    }
+
+    fn retire(&mut self, member: Member) {
+        if self.roster.get(&member.id) == Some(&member) {
+            self.forget_member(&member);
+            self.roster.retired.insert(member.id.clone(), member.clone());
+            self.presence_changed(member.id);
+        } else if member == self.credentials.identity.member() {
+            self.roster.retired.insert(member.id.clone(), member);
+        }
+    }
+
+    /// Only a relay may retire, or a syndic could make its minions vanish from the accounts.
+    fn is_relay(&self, member: &Member) -> bool {
+        let role = match &self.office {
+            Some(office) => office.registry.accepted(&member.id).map(|record| record.role),
+            None => {
+                self.roster.certificate(&member.id).and_then(|it| Some(Identity::claimed_by(it).ok()?.role))
+            }
+        };
+        role.is_some_and(|role| role.is_relay())
+    }
+
+    /// A syndic's check of a claim: the CA must have said the same. `Ok(false)` if that has been revoked since.
+    fn vouch(&self, member: &Member, certificate: &Bytes, check_signature: bool) -> Result<bool, Violation> {
+        let identity = match check_signature && self.roster.certificate(&member.id) != Some(certificate) {
+            true => self.credentials.trust.verify(certificate),
+            false => Identity::claimed_by(certificate),
+        };
+        match identity {
+            Ok(identity) if identity.member() == *member => Ok(!self.revocations.voids(&identity)),
+            _ => Err(Violation(format!("it spoke for {} without that minion's certificate", member.id))),
+        }
+    }
+
+    /// A master's check of a claim, against its own records. If `may_ask`, it has the member apply again where
+    /// the key is unknown or the certificate has expired.
+    fn is_in_good_standing(&self, link: LinkId, member: &Member, certificate: &[u8], may_ask: bool) -> bool {
+        let Some(office) = &self.office else { return true };
+        let is_accepted = office.registry.admits(member);
+        let has_expired =
+            || Identity::claimed_by(certificate).is_ok_and(|it| it.expires < clock::since_epoch().as_secs());
+        let is_sibling = self.relay.child(link).is_some_and(|child| matches!(child.kind, Below::Sibling(_)));
+        if may_ask && !is_sibling && (!is_accepted || has_expired()) {
+            self.send_down(link, Down::Reapply(member.clone()));
+        }
+        is_accepted
+    }
+
+    /// What to tell a parent or a sibling of `id`. Only the first telling describes minions that are absent.
+    fn presence_of(&self, id: &NodeId, source: Source, is_first: bool) -> Option<Presence> {
+        let Some(member) = self.roster.get(id) else {
+            return self.roster.retired.get(id).cloned().map(Presence::Retired);
+        };
+        let own = &self.credentials.identity;
+        let is_syndic_itself = self.office.is_none() && member.id == own.id;
+        if source == Source::Sibling && (member.site != own.site || is_syndic_itself) {
+            return None;
+        }
+        let connected = self.relay.route(member, source).is_some();
+        if !connected && !is_first {
+            return Some(Presence::Left(member.clone()));
+        }
+        let KnownMember { member, certificate, grains } = self.roster.record(id)?;
+        Some(Presence::Known { member, connected, certificate, grains })
+    }
+
+    fn announce(&self, link: LinkId, all: impl Iterator<Item = Presence>) {
+        let (mut message, mut bytes) = (Vec::new(), 0);
+        for presence in all {
+            bytes += PRESENCE_OVERHEAD_BYTES;
+            if let Presence::Known { certificate, grains, .. } = &presence {
+                bytes += certificate.len() + grains.as_ref().map_or(0, Bytes::len);
+            }
+            message.push(presence);
+            if bytes >= PRESENCE_MESSAGE_BYTES {
+                self.send_up(link, &Up::Presence(std::mem::take(&mut message)));
+                bytes = 0;
+            }
+        }
+        if !message.is_empty() {
+            self.send_up(link, &Up::Presence(message));
+        }
+    }
+}
+
+/// Relays pack grains again as they pass them on, so the bound must hold for our packing of them too.
+fn unpack_grains(packed: &[u8]) -> Result<Map, Violation> {
+    let too_large = || Violation(format!("its grains are above the limit of {MAX_GRAINS_BYTES} bytes"));
+    if packed.len() > MAX_GRAINS_BYTES {
+        return Err(too_large());
+    }
+    let grains: Map =
+        codec::unpack(packed).map_err(|error| Violation(format!("its grains are a {error}")))?;
+    if codec::pack(&grains).len() > MAX_GRAINS_BYTES { Err(too_large()) } else { Ok(grains) }
+}

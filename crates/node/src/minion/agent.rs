@@ -1,0 +1,342 @@
+//! Drives the [`Minion`] logic: writes its journal, runs its jobs, and reports over whichever link it has.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use brine_modules::{Host, JobControl};
+use brine_proto::local::RunningJob;
+use brine_proto::wire::{Down, MAX_GRAINS_BYTES, MAX_UNSETTLED_JOBS, Parcel, Terms, Up};
+use brine_proto::{Job, JobId, Moment, Outcome, Return};
+use brine_relay::{Minion, MinionOutput};
+use brine_store::Journal;
+use brine_topology::Config;
+use brine_value::{Map, msgpack};
+use tokio::sync::mpsc;
+
+use super::module_settings;
+use super::running::Running;
+use crate::{clock, profile};
+
+/// Each takes a thread. One more fails with a clear return.
+const MAX_RUNNING_JOBS: usize = 1024;
+/// Returns held for an origin that has not confirmed them. Above it, new jobs fail with a clear return.
+const MAX_HELD_BYTES: usize = 1 << 30;
+
+/// After the drain's timeout, jobs get SIGTERM, then SIGKILL, and then are left, with this between the steps.
+const STOP_STEP: Duration = Duration::from_secs(2);
+const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
+
+pub struct Agent {
+    minion: Minion,
+    journal: Journal,
+    host: Arc<Host>,
+    handle: AgentHandle,
+    events: mpsc::UnboundedReceiver<Event>,
+    link: Option<Uplink>,
+    prune_at: Moment,
+    stopping: Option<Stopping>,
+}
+
+#[derive(Clone)]
+pub struct AgentHandle {
+    events: mpsc::UnboundedSender<Event>,
+    running: Arc<Running>,
+}
+
+struct Uplink {
+    relay: String,
+    sender: mpsc::UnboundedSender<Up>,
+    /// Known once the relay has welcomed us, and only then does it take reports.
+    max_return_bytes: Option<usize>,
+}
+
+struct Stopping {
+    next_step_at: Moment,
+    signals: std::array::IntoIter<i32, 2>,
+}
+
+enum Event {
+    Linked(Uplink),
+    Unlinked,
+    Down(Down),
+    Finished(JobId, Return),
+    GrainsChanged,
+    Refresh(Option<Arc<Config>>),
+    LogState,
+    Stop(Duration),
+}
+
+impl AgentHandle {
+    /// The agent reports on `sender` from now on. It starts with its clock and grains.
+    pub fn linked(&self, relay: String, sender: mpsc::UnboundedSender<Up>) {
+        self.send(Event::Linked(Uplink { relay, sender, max_return_bytes: None }));
+    }
+
+    pub fn unlinked(&self) {
+        self.send(Event::Unlinked);
+    }
+
+    pub fn deliver(&self, message: Down) {
+        self.send(Event::Down(message));
+    }
+
+    /// Reads the grains again, under a new config if one is given.
+    pub fn refresh(&self, config: Option<Arc<Config>>) {
+        self.send(Event::Refresh(config));
+    }
+
+    pub fn log_state(&self) {
+        self.send(Event::LogState);
+    }
+
+    /// Starts no more jobs, and gives the running ones `grace` to end.
+    pub fn stop(&self, grace: Duration) {
+        self.send(Event::Stop(grace));
+    }
+
+    fn send(&self, event: Event) {
+        // The agent ends only when the node does.
+        let _ = self.events.send(event);
+    }
+}
+
+impl brine_modules::Node for AgentHandle {
+    fn running_jobs(&self) -> Vec<RunningJob> {
+        self.running.list()
+    }
+
+    fn signal_job(&self, jid: JobId, signal: i32) -> bool {
+        self.running.signal(jid, signal)
+    }
+
+    fn grains_changed(&self) {
+        self.send(Event::GrainsChanged);
+    }
+}
+
+impl Agent {
+    pub fn new(config: &Config, detected: Option<Map>) -> Result<Self> {
+        let journal = Journal::new(&config.cache_dir);
+        let minion = Minion::new(clock::now(), journal.entries()?);
+        let (sender, events) = mpsc::unbounded_channel();
+        let handle = AgentHandle { events: sender, running: Arc::default() };
+        let (settings, node) = (module_settings(config), Arc::new(handle.clone()));
+        let host = Arc::new(match detected {
+            Some(detected) => Host::with_detected(settings, node, detected),
+            None => Host::new(settings, node),
+        });
+        let prune_at = clock::now() + PRUNE_INTERVAL;
+        Ok(Self { minion, journal, host, handle, events, link: None, prune_at, stopping: None })
+    }
+
+    pub fn handle(&self) -> AgentHandle {
+        self.handle.clone()
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            let stop_step = self.stopping.as_ref().map(|stopping| stopping.next_step_at);
+            let deadline =
+                [self.minion.next_deadline(), stop_step, Some(self.prune_at)].into_iter().flatten().min();
+            tokio::select! {
+                biased;
+                Some(event) = self.events.recv() => self.handle_event(event).await,
+                () = clock::sleep_until(deadline) => {}
+            }
+            let now = clock::now();
+            self.minion.poll(now);
+            if self.prune_at <= now {
+                self.prune_at = now + PRUNE_INTERVAL;
+                self.minion.prune(now);
+            }
+            self.perform(None).await;
+            if self.has_drained(now) {
+                return;
+            }
+        }
+    }
+
+    async fn handle_event(&mut self, event: Event) {
+        let now = clock::now();
+        match event {
+            Event::Linked(link) => {
+                let _ = self.link.insert(link).sender.send(Up::Clock(now));
+                self.send_grains();
+            }
+            Event::Unlinked => self.link = None,
+            Event::Down(Down::Welcome { max_return_bytes, .. }) => {
+                if self
+                    .link
+                    .as_mut()
+                    .is_some_and(|it| it.max_return_bytes.replace(max_return_bytes).is_none())
+                {
+                    self.minion.linked();
+                }
+            }
+            // A stopping minion is sent the order again when it is back.
+            Event::Down(Down::Order { parcel, terms }) if self.stopping.is_none() => {
+                self.order(&parcel, terms).await
+            }
+            Event::Down(Down::Settled(jids)) => self.minion.settled(now, &jids),
+            Event::Down(_) => {}
+            Event::Finished(jid, result) => {
+                self.handle.running.remove(jid);
+                self.minion.finished(now, jid, result);
+            }
+            Event::GrainsChanged => self.send_grains(),
+            Event::Refresh(config) => {
+                config.inspect(|config| self.host.reconfigure(module_settings(config)));
+                match self.host.refresh_grains() {
+                    Ok(()) => self.send_grains(),
+                    Err(error) => log::error!("keeping the old grains: {error}"),
+                }
+            }
+            Event::LogState => self.log_state(),
+            Event::Stop(grace) => {
+                let signals = [libc::SIGTERM, libc::SIGKILL].into_iter();
+                self.stopping.get_or_insert(Stopping { next_step_at: now, signals }).next_step_at =
+                    now + grace;
+            }
+        }
+    }
+
+    async fn order(&mut self, parcel: &Parcel, terms: Terms) {
+        let job =
+            parcel.open().map_err(|error| format!("this minion cannot read the job ({error}); upgrade it"));
+        let read_only = job.as_ref().map_or(true, |job| brine_modules::traits(&job.work).read_only);
+        if !self.minion.ordered(clock::now(), parcel, terms, read_only) {
+            log::error!(
+                "job {} was not taken: {MAX_UNSETTLED_JOBS} jobs await word from their origin",
+                parcel.jid
+            );
+        }
+        self.perform(Some(job)).await;
+    }
+
+    /// `ordered` is the job that the outputs may start.
+    async fn perform(&mut self, mut ordered: Option<Result<Job, String>>) {
+        while let Some(output) = self.minion.next_output() {
+            match output {
+                MinionOutput::Send(message) => self.report(message),
+                MinionOutput::Admit(entry) => {
+                    let jid = entry.jid;
+                    let written = self.on_disk(move |journal| journal.write(&entry)).await;
+                    let written =
+                        written.map_err(|error| failure(&format!("the job was not started: {error}")));
+                    self.minion.admitted(clock::now(), jid, written);
+                }
+                MinionOutput::Update(entry) => drop(self.on_disk(move |journal| journal.write(&entry)).await),
+                MinionOutput::Forget(jid) => drop(self.on_disk(move |journal| journal.remove(jid)).await),
+                MinionOutput::Start(jid) => {
+                    let job = ordered.take().expect("a job starts only while its order is handled");
+                    match job.and_then(|job| self.start(job)) {
+                        Ok(None) => {}
+                        Ok(Some(result)) => self.minion.finished(clock::now(), jid, result),
+                        Err(reason) => self.minion.finished(clock::now(), jid, failure(&reason)),
+                    }
+                }
+            }
+        }
+    }
+
+    /// Returns the result of a job that is too quick to be worth a thread.
+    fn start(&self, job: Job) -> Result<Option<Return>, String> {
+        log::debug!("job {}: {} for {}", job.jid, job.work, job.origin);
+        if self.minion.held_bytes() > MAX_HELD_BYTES {
+            return Err("the job was not started: this minion holds too many undelivered returns".into());
+        }
+        if brine_modules::traits(&job.work).instant {
+            let _timer = profile::time("minion: instant job");
+            return Ok(Some(brine_modules::run(&self.host, &job, &JobControl::default())));
+        }
+        if self.handle.running.len() >= MAX_RUNNING_JOBS {
+            return Err(format!("the job was not started: {MAX_RUNNING_JOBS} jobs are running already"));
+        }
+        let (jid, job, control) = (job.jid, Arc::new(job), Arc::<JobControl>::default());
+        self.handle.running.insert(job.clone(), control.clone());
+        let (host, handle) = (self.host.clone(), self.handle.clone());
+        let started = std::thread::Builder::new().name("job".into()).spawn(move || {
+            let _timer = profile::time("minion: job");
+            handle.send(Event::Finished(jid, brine_modules::run(&host, &job, &control)));
+        });
+        started.map(|_| None).map_err(|error| {
+            self.handle.running.remove(jid);
+            format!("the job was not started: no thread can be made ({error})")
+        })
+    }
+
+    async fn on_disk(
+        &self,
+        write: impl FnOnce(&Journal) -> std::io::Result<()> + Send + 'static,
+    ) -> std::io::Result<()> {
+        let _timer = profile::time("minion: journal write");
+        let journal = self.journal.clone();
+        let written = tokio::task::spawn_blocking(move || write(&journal)).await;
+        written.unwrap_or_else(|error| Err(error.into())).inspect_err(|error| log::error!("journal: {error}"))
+    }
+
+    fn report(&self, mut message: Up) {
+        let Some(Uplink { relay, sender, max_return_bytes: Some(limit) }) = &self.link else { return };
+        if let Up::Outcome { outcome: Outcome::Returned(result), .. } = &mut message
+            && result.data.len() > *limit
+        {
+            *result = failure(&format!(
+                "the return was cut: its {} bytes are above what {relay} takes; raise max_output_bytes there",
+                result.data.len()
+            ));
+        }
+        let _ = sender.send(message);
+    }
+
+    fn send_grains(&self) {
+        let Some(link) = &self.link else { return };
+        let mut grains = Map::clone(&self.host.grains());
+        let mut packed = msgpack::pack(&grains);
+        while packed.len() > MAX_GRAINS_BYTES {
+            let largest =
+                grains.iter().max_by_key(|entry| msgpack::pack(entry).len()).map(|(name, _)| name.clone());
+            let Some(name) = largest else { break };
+            log::error!(
+                "the grain {name} cannot be targeted: grains are limited to {MAX_GRAINS_BYTES} bytes"
+            );
+            grains.shift_remove(&name);
+            packed = msgpack::pack(&grains);
+        }
+        let _ = link.sender.send(Up::Grains(packed.into()));
+    }
+
+    fn has_drained(&mut self, now: Moment) -> bool {
+        let Some(stopping) = &mut self.stopping else { return false };
+        if self.handle.running.len() == 0 {
+            return true;
+        }
+        if stopping.next_step_at <= now {
+            let Some(signal) = stopping.signals.next() else { return true };
+            log::warn!(
+                "sending signal {signal} to {} jobs that are still running",
+                self.handle.running.len()
+            );
+            self.handle.running.signal_all(signal);
+            stopping.next_step_at = now + STOP_STEP;
+        }
+        false
+    }
+
+    fn log_state(&self) {
+        let running = self.handle.running.list();
+        let jobs =
+            running.iter().map(|RunningJob { job, pid }| format!("\n  {} {} (pid {pid})", job.jid, job.work));
+        log::warn!(
+            "minion: link: {}; queue: {} jobs await word from their origin; running jobs: {}{}",
+            self.link.as_ref().map_or("none", |link| &link.relay),
+            self.minion.unsettled(),
+            running.len(),
+            jobs.collect::<String>()
+        );
+    }
+}
+
+fn failure(reason: &str) -> Return {
+    Return::new(&format!("ERROR: {reason}").into(), 1)
+}

@@ -1,0 +1,225 @@
+//! `jobs.*`: the job cache.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result};
+use brine_proto::record::IssuedJob;
+use brine_proto::{JobId, NodeId, Outcome, TargetKind, TargetSpec};
+use brine_target::Glob;
+use brine_value::{Map, Value, map};
+use jiff::civil::DateTime;
+
+use super::arguments::{Arguments, Misuse};
+use super::{Context, Runner};
+
+/// These need a returner or the event bus.
+const UNSUPPORTED: &[&str] = &["ext_source", "display_progress", "outputter", "search_metadata"];
+
+pub const RUNNERS: &[Runner] = &[
+    Runner {
+        name: "jobs.active",
+        parameters: &["display_progress"],
+        doc: "Asks every minion which jobs it is running.\n\nCLI Example: `salt-run jobs.active`",
+        body: |context, arguments| Box::pin(active(context, arguments)),
+    },
+    Runner {
+        name: "jobs.list_job",
+        parameters: &["jid", "ext_source", "display_progress"],
+        doc: "A job's details and returns.\n\nCLI Example: `salt-run jobs.list_job 20260102030405000123`",
+        body: |context, arguments| Box::pin(list_job(context, arguments)),
+    },
+    Runner {
+        name: "jobs.list_jobs",
+        parameters: &[
+            "ext_source",
+            "outputter",
+            "search_metadata",
+            "search_function",
+            "search_target",
+            "start_time",
+            "end_time",
+            "display_progress",
+        ],
+        doc: "The jobs issued at this relay. `search_function` and `search_target` take globs; `start_time` and \
+              `end_time` are in UTC.\n\nCLI Example: `salt-run jobs.list_jobs search_function='cmd.*'`",
+        body: |context, arguments| Box::pin(list_jobs(context, arguments)),
+    },
+    Runner {
+        name: "jobs.lookup_jid",
+        parameters: &["jid", "ext_source", "returned", "missing", "display_progress"],
+        doc: "Each minion's return. `missing=True` adds the minions that have none.\n\n\
+              CLI Example: `salt-run jobs.lookup_jid 20260102030405000123`",
+        body: |context, arguments| Box::pin(lookup_jid(context, arguments)),
+    },
+    Runner {
+        name: "jobs.print_job",
+        parameters: &["jid", "ext_source"],
+        doc: "A job's details and returns, under its id.\n\n\
+              CLI Example: `salt-run jobs.print_job 20260102030405000123`",
+        body: |context, arguments| Box::pin(print_job(context, arguments)),
+    },
+    Runner {
+        name: "jobs.status",
+        parameters: &["jid"],
+        doc: "The outcome for each minion that a job matched: returned, running, queued, expired, interrupted, \
+              cancelled or unknown.\n\nCLI Example: `salt-run jobs.status 20260102030405000123`",
+        body: |context, arguments| Box::pin(status(context, arguments)),
+    },
+];
+
+/// A job, with an outcome for every minion that it matched.
+struct Account {
+    issued: IssuedJob,
+    outcomes: BTreeMap<NodeId, Outcome>,
+}
+
+async fn account(context: &Context, jid: JobId) -> Result<Option<Account>> {
+    let read = move |cache: &brine_store::Cache, open: BTreeMap<NodeId, Outcome>| {
+        let Some(issued) = cache.job(jid)? else { return Ok(None) };
+        let mut outcomes: BTreeMap<_, _> =
+            cache.targets(jid)?.into_iter().map(|it| (it.id, Outcome::Unknown)).collect();
+        outcomes.extend(open);
+        outcomes.extend(cache.outcomes(jid)?);
+        Ok(Some(Account { issued, outcomes }))
+    };
+    context.hub.read(move |hub| hub.open_outcomes(jid), read).await
+}
+
+async fn known_account(context: &Context, arguments: &Arguments) -> Result<Account> {
+    arguments.unsupported(UNSUPPORTED)?;
+    let jid = arguments.jid()?;
+    let unknown =
+        || format!("job {jid} is not in this relay's cache: it was issued elsewhere, or is too old");
+    account(context, jid).await?.with_context(unknown)
+}
+
+async fn status(context: Context, arguments: Arguments) -> Result<Value> {
+    let Account { outcomes, .. } = known_account(&context, &arguments).await?;
+    Ok(outcomes.iter().map(|(id, outcome)| (id.as_str(), outcome.name())).collect::<Map>().into())
+}
+
+/// As in Salt, a job that is not in the cache has no returns.
+async fn lookup_jid(context: Context, arguments: Arguments) -> Result<Value> {
+    arguments.unsupported(UNSUPPORTED)?;
+    let (returned, missing) = (arguments.flag("returned", true), arguments.flag("missing", false));
+    let outcomes =
+        account(&context, arguments.jid()?).await?.into_iter().flat_map(|account| account.outcomes);
+    let shown = outcomes.filter_map(|(id, outcome)| match outcome {
+        Outcome::Returned(result) => returned.then(|| (id.to_string(), result.value())),
+        _ => missing.then(|| (id.to_string(), "Minion did not return".into())),
+    });
+    Ok(shown.collect::<Map>().into())
+}
+
+async fn list_job(context: Context, arguments: Arguments) -> Result<Value> {
+    let account = known_account(&context, &arguments).await?;
+    let mut details = map! { "jid" => account.issued.job.jid.to_string() };
+    details.extend(details_and_returns(&account));
+    Ok(details.into())
+}
+
+async fn print_job(context: Context, arguments: Arguments) -> Result<Value> {
+    let account = known_account(&context, &arguments).await?;
+    Ok(map! { account.issued.job.jid.to_string() => details_and_returns(&account) }.into())
+}
+
+async fn list_jobs(context: Context, arguments: Arguments) -> Result<Value> {
+    arguments.unsupported(UNSUPPORTED)?;
+    let globs = |name| arguments.list(name).map(|all| all.iter().map(|it| Glob::new(it)).collect::<Vec<_>>());
+    let (functions, targets) = (globs("search_function"), globs("search_target"));
+    let (start, end) = (unix_millis(&arguments, "start_time")?, unix_millis(&arguments, "end_time")?);
+    let is_wanted = move |IssuedJob { job, target, .. }: &IssuedJob| {
+        let matches = |globs: &Option<Vec<Glob>>, value: Value| {
+            let texts = value.as_list().unwrap_or(std::slice::from_ref(&value));
+            let any_text =
+                |glob: &Glob| texts.iter().filter_map(Value::as_str).any(|text| glob.matches(text));
+            globs.as_ref().is_none_or(|globs| globs.iter().any(any_text))
+        };
+        (start.unwrap_or(0)..=end.unwrap_or(u64::MAX)).contains(&job.jid.unix_millis())
+            && matches(&functions, job.function_value())
+            && matches(&targets, target_value(target))
+    };
+    let read = move |cache: &brine_store::Cache, ()| {
+        let wanted = cache.jobs().filter(|issued| issued.as_ref().map_or(true, &is_wanted));
+        wanted.map(|issued| issued.map(|it| (it.job.jid.to_string(), details(&it)))).collect::<Result<Map>>()
+    };
+    Ok(context.hub.read(|_| (), read).await?.into())
+}
+
+async fn active(context: Context, arguments: Arguments) -> Result<Value> {
+    arguments.unsupported(UNSUPPORTED)?;
+    let mut jobs = BTreeMap::<JobId, (Map, Vec<Value>)>::new();
+    for (id, running) in
+        context.gather(TargetSpec::new(TargetKind::Glob, "*"), "saltutil.running", None).await?
+    {
+        for job in running.iter().filter_map(Value::as_list).flatten().filter_map(Value::as_map) {
+            let field = |name| job.get_str(name).cloned().unwrap_or_default();
+            let Ok(jid) = field("jid").to_string().parse() else { continue };
+            let as_told = || {
+                let fields = ["fun", "arg", "tgt", "tgt_type", "user"].map(field);
+                (described(jid, fields), Vec::new())
+            };
+            jobs.entry(jid).or_insert_with(as_told).1.push(map! { id.as_str() => field("pid") }.into());
+        }
+    }
+    let mut active = Map::new();
+    for (jid, (as_told, running)) in jobs {
+        let account = account(&context, jid).await?;
+        let outcomes = account.iter().flat_map(|account| &account.outcomes);
+        let returned = outcomes.filter(|(_, outcome)| matches!(outcome, Outcome::Returned(_)));
+        let mut job = account.as_ref().map_or(as_told, |account| details(&account.issued));
+        job.set("Running", running);
+        job.set("Returned", returned.map(|(id, _)| id.as_str()).collect::<Value>());
+        active.set(jid.to_string(), job);
+    }
+    Ok(active.into())
+}
+
+fn details(IssuedJob { job, target, .. }: &IssuedJob) -> Map {
+    let (kind, user) = (target.kind.as_str().into(), job.user.as_str().into());
+    described(job.jid, [job.function_value(), job.arguments_value(), target_value(target), kind, user])
+}
+
+fn described(jid: JobId, fields: [Value; 5]) -> Map {
+    let mut details: Map =
+        ["Function", "Arguments", "Target", "Target-type", "User"].into_iter().zip(fields).collect();
+    details.set("StartTime", jid.start_time());
+    details
+}
+
+fn details_and_returns(Account { issued, outcomes }: &Account) -> Map {
+    let returns = outcomes.iter().filter_map(|(id, outcome)| {
+        let Outcome::Returned(result) = outcome else { return None };
+        let entry = map! { "return" => result.value(), "retcode" => result.retcode, "success" => result.retcode == 0 };
+        Some((id.as_str(), entry))
+    });
+    let mut details = details(issued);
+    details.shift_insert(5, "Minions".into(), outcomes.keys().map(NodeId::as_str).collect());
+    details.set("Result", returns.collect::<Map>());
+    details
+}
+
+fn target_value(target: &TargetSpec) -> Value {
+    match target.kind {
+        TargetKind::List => target.expression.split(',').map(str::trim).collect(),
+        _ => target.expression.as_str().into(),
+    }
+}
+
+/// Reads a time as ISO 8601, or as the job cache shows one.
+fn unix_millis(arguments: &Arguments, name: &str) -> Result<Option<u64>, Misuse> {
+    const FORMATS: [&str; 4] =
+        ["%Y, %b %d %H:%M:%S%.f", "%Y, %b %d %H:%M", "%b %d %Y %H:%M:%S", "%b %d %Y %H:%M"];
+    let parse = |text: String| {
+        let in_a_format = || FORMATS.iter().find_map(|format| DateTime::strptime(format, &text).ok());
+        let in_utc = |time: DateTime| jiff::tz::Offset::UTC.to_timestamp(time).ok();
+        let time = text
+            .parse::<jiff::Timestamp>()
+            .ok()
+            .or_else(|| text.parse().ok().or_else(in_a_format).and_then(in_utc));
+        let millis = time.map(|time| u64::try_from(time.as_millisecond()).unwrap_or(0));
+        millis
+            .ok_or_else(|| Misuse(format!("`{name}` must be a time such as '2026-01-31 17:45', not {text}")))
+    };
+    arguments.text(name).map(parse).transpose()
+}
