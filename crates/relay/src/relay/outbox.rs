@@ -93,11 +93,11 @@ impl Outbox {
         self.lanes.values().map(|queue| queue.backlog.len() + queue.sent.len()).sum()
     }
 
-    /// Made-up origins cannot crowd out those that we know to exist.
     pub fn is_awaiting_word(&self) -> bool {
         !self.drafts.is_empty() || self.lanes.values().any(|queue| !queue.sent.is_empty())
     }
 
+    /// Made-up origins cannot crowd out those that we know to exist.
     pub fn has_room_for(&self, lane: &Lane) -> bool {
         self.lanes.len() + self.drafts.len() < MAX_LANES
             || self.lanes.contains_key(lane)
