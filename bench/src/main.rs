@@ -1,0 +1,157 @@
+//! Measures Brine beside bare QUIC and stock Salt, in one run on one machine.
+//!
+//! Everything listens on loopback, lives in a temporary folder, and ends with this process. A round counts
+//! only if its answers are right. The harness has one thread, since a child dies with the thread that
+//! started it.
+
+mod floor;
+mod interrupt;
+mod load;
+mod parts;
+mod process;
+mod report;
+mod rounds;
+mod salt;
+mod sandbox;
+mod tree;
+mod usage;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, Subcommand, ValueEnum};
+
+use crate::report::Report;
+
+/// Benchmark Brine. Exits with 1 if a target is missed, and with 2 if something could not be measured
+#[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(flatten)]
+    options: Options,
+    #[command(subcommand)]
+    worker: Option<Worker>,
+}
+
+#[derive(clap::Args)]
+struct Options {
+    /// What to measure
+    #[arg(default_values = ["fleet", "single", "memory"])]
+    parts: Vec<Part>,
+    /// The size of the fleet, and the floor's number of connections
+    #[arg(long, default_value = "10000")]
+    minions: NonZeroUsize,
+    /// The fleet's syndics, each with a site of its own
+    #[arg(long, default_value = "4")]
+    syndics: NonZeroUsize,
+    /// Timed rounds, after one that warms up
+    #[arg(long, default_value = "11")]
+    rounds: NonZeroUsize,
+    /// How long nodes idle before their memory is read
+    #[arg(long, default_value = "30", value_name = "SECONDS")]
+    idle: u64,
+    /// The binary to measure [default: `brine` beside this program]
+    #[arg(long, value_name = "FILE")]
+    brine: Option<PathBuf>,
+    /// A virtual environment with stock Salt [default: $SALT_VENV]
+    #[arg(long, value_name = "DIR")]
+    salt_venv: Option<PathBuf>,
+    /// Where to write the results [default: a new file in target/bench/]
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Only bring the fleet up, print its config folder and pids, and wait for Ctrl-C
+    #[arg(long)]
+    hold: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// A ping of the whole fleet, against bare QUIC
+    Fleet,
+    /// A ping of one minion, against stock Salt
+    Single,
+    /// Idle memory, against stock Salt
+    Memory,
+}
+
+/// The processes that the harness starts from its own binary.
+#[derive(Subcommand)]
+enum Worker {
+    /// Run many minions in this process
+    Load(load::Args),
+    #[command(hide = true)]
+    FloorServer(floor::Args),
+    #[command(hide = true)]
+    FloorClient {
+        #[command(flatten)]
+        args: floor::Args,
+        server: std::net::SocketAddr,
+    },
+}
+
+fn main() -> ExitCode {
+    let Cli { options, worker } = Cli::parse();
+    let outcome = match worker {
+        Some(worker) => work(worker).map(|()| ExitCode::SUCCESS),
+        None => measure(&options),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}
+
+fn work(worker: Worker) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = match worker {
+        Worker::Load(args) => runtime.block_on(load::run(args)),
+        Worker::FloorServer(args) => runtime.block_on(floor::server::run(args)),
+        Worker::FloorClient { args, server } => runtime.block_on(floor::client::run(args, server)),
+    };
+    runtime.shutdown_background();
+    outcome
+}
+
+fn measure(options: &Options) -> Result<ExitCode> {
+    interrupt::catch()?;
+    let brine = options.brine()?;
+    if options.hold {
+        parts::fleet::hold(options, &brine)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    // Better to miss Salt now than after the fleet's minutes.
+    if options.parts.iter().any(|part| *part != Part::Fleet) {
+        options.salt_venv()?;
+    }
+    let mut report = Report::new(&brine)?;
+    let path = options.json.clone().map_or_else(|| report.default_path(), Ok)?;
+    println!("{}", report.machine());
+    for part in &options.parts {
+        let section = match part {
+            Part::Fleet => parts::fleet::measure(options, &brine),
+            Part::Single => parts::single::measure(options, &brine),
+            Part::Memory => parts::memory::measure(options, &brine),
+        }?;
+        println!("\n{section}");
+        report.sections.push(section);
+        report.write(&path)?;
+    }
+    println!("Every sample is in {}", path.display());
+    Ok(if report.is_met() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl Options {
+    fn brine(&self) -> Result<PathBuf> {
+        let beside = std::env::current_exe()?.with_file_name("brine");
+        fs_err::canonicalize(self.brine.as_ref().unwrap_or(&beside)).context("build brine, or give --brine")
+    }
+
+    fn salt_venv(&self) -> Result<PathBuf> {
+        let venv = self.salt_venv.clone().or_else(|| std::env::var_os("SALT_VENV").map(PathBuf::from));
+        let venv = venv.context("stock Salt is needed: use bench/run, or give --salt-venv")?;
+        ensure!(venv.join("bin/salt-master").is_file(), "{} has no bin/salt-master", venv.display());
+        Ok(venv)
+    }
+}

@@ -1,0 +1,145 @@
+//! A job for the whole fleet, against the floor.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::report::{Section, Series, Target};
+use crate::rounds::{self, PAUSE, Round};
+use crate::sandbox::{LOOPBACK, START_TIMEOUT};
+use crate::tree::{Binaries, MASTER, Tree};
+use crate::{Options, floor, interrupt, load, process, usage};
+
+const MAX_RATIO_TO_FLOOR: f64 = 2.0;
+const ENROLMENT_TIMEOUT_PER_MINION: Duration = Duration::from_millis(50);
+/// One machine syncs the journals and starts the processes of the whole fleet, which takes a while.
+const COMMAND_PATIENCE_SECONDS: &str = "600";
+
+struct Fleet {
+    tree: Tree,
+    ids: Vec<String>,
+    enrolment: Duration,
+}
+
+/// The floor runs before and after the fleet, never beside it, so that neither's keep-alives load the other.
+pub fn measure(options: &Options, brine: &Path) -> Result<Section> {
+    let (minions, count) = (options.minions.get(), options.rounds.get());
+    let mut floor_rounds = floor::measure(minions, count)?;
+
+    let fleet = Fleet::start(options, brine)?;
+    let watched = rounds::watched(&fleet.tree.sandbox);
+    let pings = Round::repeat(count, &watched, || fleet.ping())?;
+    let mut costs = vec![Series::milliseconds("enrolling and connecting the fleet", [fleet.enrolment])];
+    for (name, pid) in &watched {
+        costs.push(Series::new(
+            format!("PSS of {name} after the pings"),
+            "MiB",
+            vec![usage::tree_pss_mib(*pid)?],
+        ));
+    }
+    let (uptime, uptimes) = fleet.uptime()?;
+    drop(fleet);
+
+    floor_rounds.extend(floor::measure(minions, count)?);
+    let (ping, floor) =
+        (rounds::wall_series("test.ping", &pings), rounds::wall_series("floor", &floor_rounds));
+    let targets = vec![
+        Target::at_most("test.ping / floor", ping.over(&floor), MAX_RATIO_TO_FLOOR),
+        Target::at_least("minions that answered cmd.run uptime", uptimes as f64, minions as f64),
+    ];
+    let mut series = vec![
+        ping,
+        floor,
+        rounds::wall_series("floor, before the fleet", &floor_rounds[..count]),
+        rounds::wall_series("floor, after the fleet", &floor_rounds[count..]),
+        Series::milliseconds("cmd.run uptime", [uptime]),
+    ];
+    series.extend(rounds::cpu_series("test.ping", &pings));
+    series.extend(rounds::cpu_series("floor", &floor_rounds));
+    series.extend(costs);
+    Ok(Section {
+        title: format!("{minions} minions behind {} syndics", options.syndics),
+        series,
+        targets,
+        notes: vec![
+            "every minion answered true to every ping, which is timed from the CLI's spawn to its exit."
+                .into(),
+            "the floor is timed inside its server, and has no CLI, second hop or disk.".into(),
+            "cmd.run includes every minion's journal syncs and process, all on this one machine.".into(),
+        ],
+    })
+}
+
+/// Keeps the fleet up for a profiler.
+pub fn hold(options: &Options, brine: &Path) -> Result<()> {
+    let fleet = Fleet::start(options, brine)?;
+    let sandbox = &fleet.tree.sandbox;
+    println!("config {}", sandbox.dir(MASTER).display());
+    for daemon in &sandbox.daemons {
+        println!("{} {}", daemon.name, daemon.pid());
+    }
+    println!("harness {}", std::process::id());
+    eprintln!("fleet: up until Ctrl-C");
+    while !interrupt::has_come() {
+        sandbox.check_running()?;
+        std::thread::sleep(PAUSE);
+    }
+    Ok(())
+}
+
+impl Fleet {
+    fn start(options: &Options, brine: &Path) -> Result<Self> {
+        let (minions, syndics) = (options.minions.get(), options.syndics.get());
+        eprintln!("fleet: enrolling {minions} minions through {syndics} syndics");
+        let mut tree = Tree::start(brine, syndics, Binaries::Shared)?;
+        let dir = tree.sandbox.configure("load", "minion", json!({"id": "load", "master": LOOPBACK}))?;
+        let mut generator = process::worker("load")?;
+        generator.arg(dir).arg(minions.to_string()).args(tree.syndics.iter().map(ToString::to_string));
+        let start = Instant::now();
+        tree.sandbox.start("load", &mut generator)?;
+        tree.wait_for_minions(minions, START_TIMEOUT + ENROLMENT_TIMEOUT_PER_MINION * minions.try_into()?)?;
+        let ids = (0..minions).map(|index| load::minion_id(index, syndics)).collect();
+        Ok(Self { tree, ids, enrolment: start.elapsed() })
+    }
+
+    fn ping(&self) -> Result<Duration> {
+        let finished = self.tree.run(&["exec", "*", "test.ping", "--out=json", "--static"])?;
+        let wrong = wrong_answers(&self.ids, &finished.json()?, |answer| answer == true);
+        ensure!(wrong.is_empty(), "{} minions did not answer the ping, such as {}", wrong.len(), wrong[0]);
+        finished.text().context("the ping failed")?;
+        Ok(finished.wall)
+    }
+
+    /// Returns the time, and how many answered rightly.
+    fn uptime(&self) -> Result<(Duration, usize)> {
+        let patience = ["-t", COMMAND_PATIENCE_SECONDS, "--ttl", COMMAND_PATIENCE_SECONDS];
+        let job = ["exec", "*", "cmd.run", "uptime", "--out=json", "--static"];
+        let finished = self.tree.run(&[&job[..], &patience].concat())?;
+        let is_uptime = |answer: &Value| answer.as_str().is_some_and(|text| text.contains("load average"));
+        let wrong = wrong_answers(&self.ids, &finished.json()?, is_uptime);
+        match wrong.first() {
+            Some(example) => eprintln!("fleet: {} minions gave no uptime, such as {example}", wrong.len()),
+            None => finished.text().map(drop).context("cmd.run failed")?,
+        }
+        Ok((finished.wall, self.ids.len() - wrong.len()))
+    }
+}
+
+/// Describes each minion whose answer is missing or wrong.
+fn wrong_answers(ids: &[String], answers: &Value, is_right: impl Fn(&Value) -> bool) -> Vec<String> {
+    ids.iter().filter(|id| !is_right(&answers[id])).map(|id| format!("{id}: {}", answers[id])).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_answer_is_as_wrong_as_a_bad_one() {
+        let answers = json!({"a": true, "b": "Minion did not return", "stranger": true});
+        let wrong = wrong_answers(&["a", "b", "c"].map(String::from), &answers, |answer| answer == true);
+        assert_eq!(wrong, [r#"b: "Minion did not return""#, "c: null"]);
+    }
+}

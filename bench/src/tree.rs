@@ -1,0 +1,122 @@
+//! A master and its syndics, as processes of the real binary.
+
+use std::net::{SocketAddr, UdpSocket};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::process::{self, Finished};
+use crate::sandbox::{self, LOOPBACK, START_TIMEOUT, Sandbox};
+
+pub const MASTER: &str = "master";
+pub const MINION: &str = "minion";
+
+pub struct Tree {
+    pub sandbox: Sandbox,
+    /// By the index of the site.
+    pub syndics: Vec<SocketAddr>,
+    brine: PathBuf,
+    binaries: Binaries,
+}
+
+#[derive(Clone, Copy)]
+pub enum Binaries {
+    Shared,
+    /// Each node runs its own copy, so that none shares its code's pages with another.
+    Copied,
+}
+
+/// The domain of a site's minions.
+pub fn domain(site: usize) -> String {
+    format!("dc{}.example.com", site + 1)
+}
+
+impl Tree {
+    /// Returns once every syndic is linked. Settings are the defaults, but for paths, ports and `auto_accept`.
+    pub fn start(brine: &Path, syndics: usize, binaries: Binaries) -> Result<Self> {
+        // All are held until all are chosen, so that they differ.
+        let sockets = (0..=syndics).map(|_| UdpSocket::bind((LOOPBACK, 0))).collect::<Result<Vec<_>, _>>()?;
+        let mut addresses = sockets.iter().map(UdpSocket::local_addr).collect::<Result<Vec<_>, _>>()?;
+        drop(sockets);
+        let ids: Vec<_> = (1..=syndics).map(|number| format!("syndic-{number}")).collect();
+        let mut topology = json!({"sites": {"global": {"relays": {MASTER: addresses.remove(0)}}}});
+        for (site, (id, address)) in ids.iter().zip(&addresses).enumerate() {
+            topology["sites"][format!("dc{}", site + 1)] = json!({"parent": "global", "relays": {id: address}, "minions": [format!("*.{}", domain(site))]});
+        }
+
+        let mut tree =
+            Self { sandbox: Sandbox::new()?, syndics: addresses, brine: brine.to_owned(), binaries };
+        tree.start_relay(MASTER, &topology)?;
+        tree.sandbox.wait_for(START_TIMEOUT, || tree.sites().map(drop))?;
+        for id in &ids {
+            tree.start_relay(id, &topology)?;
+            tree.accept(id)?;
+        }
+        tree.sandbox.wait_for(START_TIMEOUT, || {
+            let sites = tree.sites()?;
+            let is_linked = |id: &String| sites.iter().any(|site| site["relays"][id]["reachable"] == true);
+            ensure!(ids.iter().all(is_linked), "not every syndic is linked");
+            Ok(())
+        })?;
+        Ok(tree)
+    }
+
+    /// A master, one syndic, and behind it one minion process, which is connected.
+    pub fn with_one_minion(brine: &Path, id: &str, binaries: Binaries) -> Result<Self> {
+        let mut tree = Self::start(brine, 1, binaries)?;
+        let dir = tree.sandbox.configure(MINION, "minion", json!({"id": id, "master": tree.syndics[0]}))?;
+        tree.start_node(MINION, &dir)?;
+        tree.wait_for_minions(1, START_TIMEOUT)?;
+        Ok(tree)
+    }
+
+    /// Runs the command line at the master.
+    pub fn run(&self, args: &[&str]) -> Result<Finished> {
+        Finished::run(process::command(&self.brine).args(args).arg("-c").arg(self.sandbox.dir(MASTER)))
+    }
+
+    pub fn wait_for_minions(&self, count: usize, timeout: Duration) -> Result<()> {
+        self.sandbox.wait_for(timeout, || {
+            let connected: u64 =
+                self.sites()?.iter().filter_map(|site| site["minions_connected"].as_u64()).sum();
+            ensure!(connected == count as u64, "{connected} of {count} minions are connected");
+            Ok(())
+        })
+    }
+
+    fn sites(&self) -> Result<Vec<Value>> {
+        let tree = self.run(&["tree", "--out=json"])?.json()?;
+        tree["sites"].as_array().cloned().context("`brine tree` lists no sites")
+    }
+
+    fn accept(&self, id: &str) -> Result<()> {
+        self.sandbox.wait_for(START_TIMEOUT, || {
+            let keys = self.run(&["key", "-L", "--out=json"])?.json()?;
+            let is_pending = keys["minions_pre"].as_array().is_some_and(|ids| ids.contains(&id.into()));
+            ensure!(is_pending, "{id} has not applied for a certificate");
+            Ok(())
+        })?;
+        self.run(&["key", "-y", "-a", id])?.text().map(drop).with_context(|| format!("cannot accept {id}"))
+    }
+
+    fn start_relay(&mut self, id: &str, topology: &Value) -> Result<()> {
+        let settings = json!({"id": id, "interface": LOOPBACK, "auto_accept": id == MASTER});
+        let dir = self.sandbox.configure(id, "master", settings)?;
+        sandbox::write_yaml(&dir.join("topology.yaml"), topology)?;
+        self.start_node(id, &dir)
+    }
+
+    fn start_node(&mut self, name: &str, dir: &Path) -> Result<()> {
+        let program = match self.binaries {
+            Binaries::Shared => self.brine.clone(),
+            Binaries::Copied => {
+                let copy = dir.join("brine");
+                fs_err::copy(&self.brine, &copy)?;
+                copy
+            }
+        };
+        self.sandbox.start(name, process::command(program).args(["node", "-c"]).arg(dir)).map(drop)
+    }
+}
