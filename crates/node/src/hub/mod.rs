@@ -86,6 +86,8 @@ pub struct Hub {
     unhurried: Vec<Change>,
     intake_bytes: usize,
     syncing_bytes: usize,
+    /// Commits whose sequel, such as an answer to the command line, has not run yet.
+    syncing_commits: usize,
     store_failure: Option<String>,
 
     status_due: Moment,
@@ -192,6 +194,7 @@ impl Hub {
             unhurried: Vec::new(),
             intake_bytes: 0,
             syncing_bytes: 0,
+            syncing_commits: 0,
             store_failure: None,
             status_due: now,
             renew_at: enrolment::renewal_due(&credentials.identity),
@@ -362,9 +365,11 @@ impl Hub {
         let (hub, timer) = (self.handle.clone(), profile::time("store: commit"));
         let mut all = std::mem::take(&mut self.unhurried);
         all.extend(changes);
+        self.syncing_commits += 1;
         self.store.commit(all, move |synced| {
             drop(timer);
             hub.tell(move |hub| {
+                hub.syncing_commits -= 1;
                 let synced =
                     synced.map_err(|error| format!("{error}; free some disk space and restart the node"));
                 if let Err(error) = &synced
@@ -420,7 +425,8 @@ impl Hub {
     }
 
     fn has_drained(&self) -> bool {
-        let is_busy = || self.has_waiting_clients() || self.relay.is_expecting_returns();
+        let is_busy =
+            || self.syncing_commits > 0 || self.has_waiting_clients() || self.relay.is_expecting_returns();
         self.stop_at.is_some_and(|stop_at| stop_at <= clock::now() || !is_busy())
     }
 
