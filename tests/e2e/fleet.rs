@@ -1,8 +1,10 @@
 //! The harness: a temporary folder of nodes, each with its own `root_dir` and only loopback addresses.
 
 mod command;
+mod jobs;
 mod node;
 mod port;
+mod terminal;
 mod wait;
 
 use std::collections::BTreeMap;
@@ -14,8 +16,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use self::command::{Ran, Running, binary, program};
+pub use self::jobs::{HELD_JOB, MARKING_JOB, is_alive};
 pub use self::node::Node;
 use self::port::Port;
+pub use self::terminal::Terminal;
 pub use self::wait::{wait_for, wait_until};
 
 /// Makes nodes. Keep it for as long as they run, since it holds their ports.

@@ -1,5 +1,6 @@
 //! One node: its config folder, its process, and the commands that an operator runs on its host.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -26,6 +27,7 @@ impl Node {
     pub(super) fn new(folder: Arc<TempDir>, id: &str, config_file: &'static str) -> Self {
         let dir =
             tempfile::Builder::new().prefix(&format!("{id}-")).tempdir_in(folder.path()).unwrap().keep();
+        fs_err::set_permissions(&dir, PermissionsExt::from_mode(0o755)).unwrap();
         let node = Self { id: id.to_owned(), dir, config_file, process: Mutex::default(), _folder: folder };
         let config = json!({
             "id": id,
@@ -130,13 +132,23 @@ impl Node {
         self.finish().succeeds();
     }
 
+    /// Sends SIGTERM, and waits only until the node is draining.
+    #[track_caller]
+    pub fn begin_stop(&self) {
+        self.signal_until_logged(Signal::SIGTERM, "stopping, with");
+    }
+
     /// Sends SIGHUP, and waits until the config is taken.
     #[track_caller]
     pub fn reload(&self) {
-        let reloads = || self.log().matches("reloaded the config").count();
-        let before = reloads();
-        self.signal(Signal::SIGHUP);
-        wait_until(&format!("{} to reload", self.id), || reloads() > before);
+        self.signal_until_logged(Signal::SIGHUP, "reloaded the config");
+    }
+
+    #[track_caller]
+    fn signal_until_logged(&self, signal: Signal, text: &str) {
+        let before = self.log().len();
+        self.signal(signal);
+        wait_until(&format!("{} to log {text:?}", self.id), || self.log()[before..].contains(text));
     }
 
     fn process(&self) -> MutexGuard<'_, Option<Running>> {
@@ -210,6 +222,17 @@ impl Node {
             let answers = ids.iter().map(|id| (*id, true)).collect();
             self.wait_for_json(&format!("exec --static -t 2 -L {} test.ping", ids.join(",")), &answers);
         }
+    }
+
+    /// Waits until this relay's `tree` counts so many connected minions.
+    #[track_caller]
+    pub fn wait_for_connected(&self, count: u64) {
+        wait_for(&format!("{count} minions to be connected below {}", self.id), || {
+            let tree = self.json("tree");
+            let sites = tree["sites"].as_array().unwrap();
+            let connected: u64 = sites.iter().map(|site| site["minions_connected"].as_u64().unwrap()).sum();
+            if connected == count { Ok(()) } else { Err(tree.to_string()) }
+        });
     }
 
     /// Accepts the minions' keys, and waits until they answer.
