@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use crate::reader::read_frame;
+use crate::reader::{SMALL_FRAME_BYTES, read_frame};
 use crate::{Hold, Limits, LinkError};
 
 /// Control messages that a paced peer may send at once.
@@ -26,6 +26,8 @@ const CONTROL_BURST: u32 = 64;
 /// What a parent may have queued for a child that is not reading.
 const MAX_QUEUED_FOR_MINION_BYTES: usize = 64 << 20;
 const MAX_QUEUED_FOR_RELAY_BYTES: usize = 1 << 30;
+/// Control messages that a child lets pile up for its parent.
+const CONGESTED_ABOVE_BYTES: usize = 32 << 20;
 
 /// Links between relays cross regions. A minion's is local, and a compressor costs it memory.
 const COMPRESS_FOR_RELAY_ABOVE_BYTES: usize = 512;
@@ -55,6 +57,13 @@ impl Message for Down {
     }
 }
 
+/// Bytes that each stream has yet to take.
+#[derive(Default)]
+struct Queued {
+    control: AtomicUsize,
+    reports: AtomicUsize,
+}
+
 /// A connection whose handshake is done, and whose peer has yet to be heard.
 pub struct Link {
     pub(crate) connection: Connection,
@@ -70,7 +79,7 @@ pub struct Sender<Out> {
     connection: Connection,
     control: mpsc::UnboundedSender<Bytes>,
     reports: Option<mpsc::UnboundedSender<Bytes>>,
-    queued_bytes: Arc<AtomicUsize>,
+    queued_bytes: Arc<Queued>,
     between_relays: bool,
     messages: PhantomData<fn(Out)>,
 }
@@ -80,7 +89,7 @@ pub struct Pump {
     connection: Connection,
     control: (SendStream, RecvStream),
     queues: (mpsc::UnboundedReceiver<Bytes>, Option<mpsc::UnboundedReceiver<Bytes>>),
-    queued_bytes: Arc<AtomicUsize>,
+    queued_bytes: Arc<Queued>,
 }
 
 /// A message from the peer. Keep `hold` until the message has been handled.
@@ -103,7 +112,7 @@ impl Link {
         let Self { connection, control, between_relays, .. } = self;
         let (control_sender, control_queue) = mpsc::unbounded_channel();
         let (reports, report_queue) = Out::IS_UPWARD.then(mpsc::unbounded_channel).unzip();
-        let queued_bytes = Arc::<AtomicUsize>::default();
+        let queued_bytes = Arc::<Queued>::default();
         let sender = Sender {
             connection: connection.clone(),
             control: control_sender,
@@ -123,11 +132,14 @@ impl<Out: Message> Sender<Out> {
             false => (COMPRESS_FOR_MINION_ABOVE_BYTES, MAX_QUEUED_FOR_MINION_BYTES),
         };
         let frame = Bytes::from(frame::encode(message, compress_above));
-        // What goes up is bounded by the sender's own windows.
-        if self.queued_bytes.fetch_add(frame.len(), Ordering::Relaxed) > max_queued && !Out::IS_UPWARD {
+        let (queue, queued_bytes) = match self.reports.as_ref().filter(|_| message.is_report()) {
+            Some(reports) => (reports, &self.queued_bytes.reports),
+            None => (&self.control, &self.queued_bytes.control),
+        };
+        // What goes up is bounded by the sender: reports by its windows, and the rest by `is_congested`.
+        if queued_bytes.fetch_add(frame.len(), Ordering::Relaxed) > max_queued && !Out::IS_UPWARD {
             return self.close(Close::Violation, "it is not reading what it is sent");
         }
-        let queue = self.reports.as_ref().filter(|_| message.is_report()).unwrap_or(&self.control);
         // If the link has ended, its owner is about to hear.
         let _ = queue.send(frame);
     }
@@ -153,7 +165,12 @@ impl<Out> Sender<Out> {
     }
 
     pub fn queued_bytes(&self) -> usize {
-        self.queued_bytes.load(Ordering::Relaxed)
+        self.queued_bytes.control.load(Ordering::Relaxed) + self.queued_bytes.reports.load(Ordering::Relaxed)
+    }
+
+    /// Whether control messages that can wait, or be asked for again, should be held back.
+    pub fn is_congested(&self) -> bool {
+        self.queued_bytes.control.load(Ordering::Relaxed) > CONGESTED_ABOVE_BYTES
     }
 }
 
@@ -184,12 +201,13 @@ impl Pump {
             let mut next_allowed = Instant::now();
             let (max_bytes, budget) = (limits.control_frame_bytes, limits.budget.as_ref());
             while let Some((message, hold)) = read_frame(&mut control_in, max_bytes, budget).await? {
+                let weight = 1 + (hold.bytes / SMALL_FRAME_BYTES) as u32;
                 inbox.send(wrap(Incoming { message, hold })).await.map_err(|_| LinkError::ClosedByUs)?;
                 if let Some(interval) = limits.control_interval {
                     let now = Instant::now();
-                    next_allowed = next_allowed.max(now) + interval;
+                    next_allowed = next_allowed.max(now) + interval * weight;
                     if next_allowed > now + interval * CONTROL_BURST {
-                        sleep_until(now + interval).await;
+                        sleep_until(next_allowed - interval * CONTROL_BURST).await;
                     }
                 }
             }
@@ -215,7 +233,7 @@ impl Pump {
             let mut stream = connection.open_uni().await?;
             // Control messages go first.
             let _ = stream.set_priority(-1);
-            write_all(&mut stream, &mut queue, &queued_bytes).await?;
+            write_all(&mut stream, &mut queue, &queued_bytes.reports).await?;
             if stream.finish().is_ok() {
                 let _ = stream.stopped().await;
             }
@@ -224,7 +242,7 @@ impl Pump {
         };
         let write = async {
             let written = tokio::try_join!(
-                write_all(&mut control_out, &mut control_queue, &queued_bytes),
+                write_all(&mut control_out, &mut control_queue, &queued_bytes.control),
                 write_reports
             );
             let _ = written.map_err(cut_off);

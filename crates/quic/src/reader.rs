@@ -16,14 +16,15 @@ const FRAME_GRACE: Duration = Duration::from_secs(20);
 const MIN_BYTES_PER_SECOND: u64 = 16 << 10;
 
 /// Smaller frames need no share of the budget, so that large ones never hold them up.
-const SMALL_FRAME_BYTES: usize = 64 << 10;
+pub(crate) const SMALL_FRAME_BYTES: usize = 64 << 10;
 
 /// What a peer may send.
 #[derive(Clone, Debug)]
 pub struct Limits {
     pub control_frame_bytes: usize,
     pub report_frame_bytes: usize,
-    /// The least time between control messages, after a burst. A faster peer is slowed, not cut off.
+    /// The least time between control messages, after a burst; a large one counts as several. A faster peer
+    /// is slowed, not cut off.
     pub control_interval: Option<Duration>,
     pub budget: Option<Budget>,
 }

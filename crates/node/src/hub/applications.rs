@@ -137,7 +137,9 @@ impl Hub {
 
     /// Prefers the parent listed first, so that one master sees an application and the others learn from it.
     fn send_toward_master(&self, application: &Up) -> bool {
-        let above = self.welcomed_parents().filter(|(_, parent)| parent.source == Source::Parent);
+        let above = self
+            .welcomed_parents()
+            .filter(|(_, parent)| parent.source == Source::Parent && !parent.sender.is_congested());
         let place = |address| self.config().masters.iter().position(|listed| listed == address);
         let first = above.min_by_key(|(_, parent)| place(&parent.address));
         first.map(|(link, _)| self.send_up(link, application)).is_some()

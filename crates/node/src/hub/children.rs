@@ -7,7 +7,7 @@ use std::time::Duration;
 use brine_pki::{Credentials, Identity};
 use brine_proto::wire::{Close, Down, MAX_GRAINS_BYTES, MAX_LIST_ITEMS, RelayStatus, Up};
 use brine_proto::{Moment, PeerClock, Role};
-use brine_quic::{Incoming, Limits, Link, LinkError, Sender};
+use brine_quic::{Budget, Incoming, Limits, Link, LinkError, Sender};
 use brine_relay::{Below, Child, LinkId, Violation};
 use bytes::Bytes;
 use tokio::sync::mpsc;
@@ -40,6 +40,8 @@ const FROM_RELAY: Limits = Limits {
     control_interval: None,
     budget: None,
 };
+/// Large frames from one relay that are being read or handled. A few compressed bytes can stand for many.
+const RELAY_FRAMES_BYTES: usize = 256 << 20;
 
 pub(super) struct ChildLink {
     channel: Channel,
@@ -162,7 +164,9 @@ impl Hub {
             }
         };
         let limits = match &peer {
-            Some(peer) if peer.kind.minion().is_none() => FROM_RELAY,
+            Some(peer) if peer.kind.minion().is_none() => {
+                Limits { budget: Some(Budget::new(RELAY_FRAMES_BYTES)), ..FROM_RELAY }
+            }
             Some(peer) => Limits {
                 control_frame_bytes: MAX_GRAINS_BYTES + FRAME_SLACK_BYTES,
                 report_frame_bytes: peer.max_return_bytes + FRAME_SLACK_BYTES,

@@ -79,7 +79,12 @@ impl Hub {
                         continue;
                     }
                     let grains = grains.filter(|_| connected || !self.roster.has_grains(&member.id));
-                    self.learn(&member, certificate, grains.as_deref().map(unpack_grains).transpose()?);
+                    // The relay only passes these on, and may be of a release that takes more than we do.
+                    let grains = grains.as_deref().map(unpack_grains).transpose().unwrap_or_else(|bad| {
+                        self.gate.complain(format_args!("ignoring news of {}: {}", member.id, bad.0));
+                        None
+                    });
+                    self.learn(&member, certificate, grains);
                     match connected {
                         true => self.relay.member_arrived(now, link, member),
                         false => self.relay.member_left(now, link, &member),
@@ -101,6 +106,10 @@ impl Hub {
     }
 
     pub(super) fn announce_changes(&mut self) {
+        // While they wait, a minion's changes merge into one, so no minion can make the queue grow.
+        if self.welcomed_parents().any(|(_, parent)| parent.sender.is_congested()) {
+            return;
+        }
         let changed = self.roster.take_changed();
         if changed.is_empty() {
             return;
