@@ -310,10 +310,15 @@ impl Hub {
                 }
                 Output::Commit(serial, writes) => self.commit_writes(serial, writes),
                 Output::Load(serial) => {
-                    let hub = self.handle.clone();
+                    let (hub, site) = (self.handle.clone(), self.credentials.identity.site.clone());
                     self.store.read(move |cache| {
                         let batch = cache.batch(serial).inspect_err(|error| log::error!("{error:#}"));
-                        hub.tell(move |hub| hub.relay.loaded(serial, batch.ok().flatten()));
+                        let mut batch = batch.ok().flatten();
+                        // A parent would expel us, on every link, for reports from before the topology moved us.
+                        batch
+                            .iter_mut()
+                            .for_each(|it| it.reports.retain(|it| site.contains(&it.member.site)));
+                        hub.tell(move |hub| hub.relay.loaded(serial, batch));
                     });
                 }
                 Output::Progress(jid, id, outcome) => has_news |= self.observe(now, jid, &id, outcome),

@@ -135,6 +135,10 @@ impl Hub {
 
     fn parent_linked(&mut self, address: Address, introduction: Introduction) -> Result<(LinkId, Pump)> {
         let (Introduction { link, relay, .. }, own) = (introduction, &self.credentials.identity);
+        if !self.dials.0.contains_key(&address) {
+            // A reload has ended the task that would run this link, and say when it is lost.
+            bail!("{address} is no longer in the config");
+        }
         if self.revocations.voids(&relay) {
             bail!("the key of {} at {address} is revoked", relay.id);
         }
