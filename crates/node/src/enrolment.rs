@@ -88,6 +88,10 @@ impl Enroller {
                 biased;
                 Some(answer) = answers.recv() => answer,
                 ended = &mut link => {
+                    // The grant and the link's end may have been read together.
+                    if let Ok(Down::Verdict { verdict: Verdict::Granted { certificate, relays }, .. }) = answers.try_recv() {
+                        return Ok(Grant { credentials: self.accept(certificate, trust)?, relays });
+                    }
                     let ended = ended.unwrap_or(LinkError::Silent);
                     return Err(match note {
                         Some(note) => Waiting(note).into(),
@@ -133,6 +137,15 @@ impl Enroller {
     pub fn accept(&self, certificate: Bytes, trust: Arc<Trust>) -> Result<Credentials> {
         let credentials = self.credentials(certificate, trust)?;
         let folder = self.folder();
+        if let Some(held) = folder.certificate()?.and_then(|held| Identity::claimed_by(&held).ok()) {
+            // A relay that we have left could replay one to win us back. A master that has lost its records
+            // also counts generations afresh, but at a later date.
+            let new = &credentials.identity;
+            let is_older = new.key_name() == held.key_name()
+                && new.generation < held.generation
+                && new.issued <= held.issued;
+            ensure!(!is_older, "the certificate that was granted is older than the one that this node has");
+        }
         if folder.trust()?.is_none() {
             folder.pin(&credentials.trust)?;
         }

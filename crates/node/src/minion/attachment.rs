@@ -67,7 +67,7 @@ impl Attachment {
             let found = match answer.take() {
                 Some(answer) => Ok(Some(answer)),
                 None => tokio::select! {
-                    found = Box::pin(self.find_relay(avoid.take())) => found,
+                    found = Box::pin(self.find_relay(&mut avoid)) => found,
                     () = stopped.notified() => return,
                 },
             };
@@ -111,16 +111,20 @@ impl Attachment {
     }
 
     /// A link to a relay of our site; or `None` after learning, from any other, something worth a new dial.
-    async fn find_relay(&mut self, avoid: Option<Address>) -> Result<Option<Answer>> {
+    /// `avoid` is dialled last, and becomes the address of a relay that answered and was of no use.
+    async fn find_relay(&mut self, avoid: &mut Option<Address>) -> Result<Option<Answer>> {
         let mut candidates = self.whereabouts.candidates();
-        candidates.sort_by_key(|address| Some(address) == avoid.as_ref());
+        // Going round the list lets no number of such relays hide a good one.
+        let last = avoid.take().and_then(|avoid| candidates.iter().position(|address| *address == avoid));
+        candidates.rotate_left(last.map_or(0, |last| last + 1));
         let (address, mut introduction) = self.first_answer(candidates).await?;
         let is_sent_here = self.whereabouts.is_sent_to(&address, &introduction.relay.site);
         let identity = self.credentials.as_ref().map(|credentials| credentials.identity.clone());
-        if let Some(identity) = &identity {
-            if identity.obeys(&introduction.relay) {
-                return Ok(Some((address, introduction)));
-            }
+        if identity.as_ref().is_some_and(|identity| identity.obeys(&introduction.relay)) {
+            return Ok(Some((address, introduction)));
+        }
+        *avoid = Some(address.clone());
+        if identity.is_some() {
             introduction = self.enroller.dial(&address, None).await?;
         }
         let relay = introduction.relay.clone();
@@ -136,6 +140,7 @@ impl Attachment {
                 relay.site
             );
         }
+        *avoid = None;
         Ok(None)
     }
 
