@@ -1,9 +1,9 @@
 //! Child processes, none of which outlives the harness.
 
 use std::ffi::OsStr;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
@@ -23,7 +23,7 @@ pub struct Daemon {
     pub name: String,
     child: Child,
     stdout: BufReader<ChildStdout>,
-    log: PathBuf,
+    log: fs_err::File,
 }
 
 impl Daemon {
@@ -33,7 +33,7 @@ impl Daemon {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(fs_err::File::create(&log)?.into_file());
         let mut child = command.process_group(0).spawn().with_context(|| format!("cannot start {name}"))?;
         let stdout = BufReader::new(child.stdout.take().expect("stdout is piped"));
-        Ok(Self { name: name.to_owned(), child, stdout, log })
+        Ok(Self { name: name.to_owned(), child, stdout, log: fs_err::File::open(log)? })
     }
 
     pub fn pid(&self) -> Pid {
@@ -44,6 +44,12 @@ impl Daemon {
     pub fn is_running(&self) -> bool {
         let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
         waitid(Id::Pid(self.pid()), flags) == Ok(WaitStatus::StillAlive)
+    }
+
+    /// The end of what it has logged since the last call.
+    pub fn read_log(&mut self) -> String {
+        let mut bytes = Vec::new();
+        self.log.read_to_end(&mut bytes).map_or_else(|error| error.to_string(), |_| last_lines(&bytes))
     }
 
     pub fn write_line(&mut self) -> Result<()> {
@@ -66,10 +72,6 @@ impl Drop for Daemon {
         }
         let _ = killpg(self.pid(), Signal::SIGKILL);
         let _ = self.child.wait();
-        // Logs go with the temporary folder, and a warning may explain a failure or a slow round.
-        for line in last_lines(&fs_err::read(&self.log).unwrap_or_default()).lines() {
-            eprintln!("  {}: {line}", self.name);
-        }
     }
 }
 

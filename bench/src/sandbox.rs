@@ -62,8 +62,12 @@ impl Sandbox {
 }
 
 impl Drop for Sandbox {
-    /// Stops children before their parents, so that none complains of a lost link.
     fn drop(&mut self) {
+        // Logs go with the folder, and a warning may explain a failure or a slow round.
+        for daemon in &mut self.daemons {
+            daemon.read_log().lines().for_each(|line| eprintln!("  {}: {line}", daemon.name));
+        }
+        // Children before their parents, which then have nothing to drain.
         self.daemons.drain(..).rev().for_each(drop);
     }
 }

@@ -60,6 +60,8 @@ impl Tree {
             ensure!(ids.iter().all(is_linked), "not every syndic is linked");
             Ok(())
         })?;
+        // That the syndics waited to be accepted is no news.
+        tree.sandbox.daemons.iter_mut().for_each(|daemon| drop(daemon.read_log()));
         Ok(tree)
     }
 

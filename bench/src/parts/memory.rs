@@ -31,7 +31,7 @@ pub fn measure(options: &Options, brine: &Path) -> Result<Section> {
     }
     let notes = [
         "PSS is summed over each process tree. A page that n processes share counts 1/n to each.",
-        "so a page shared among a Salt daemon's own processes counts once. Python's library pages are split \
+        "a page shared among a Salt daemon's own processes counts once. Python's library pages are split \
          between Salt's master, its minion and any other Python here, which favours Salt.",
         "each Brine node runs its own copy of the binary, and shares only the system's C libraries.",
     ];
