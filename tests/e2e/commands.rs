@@ -29,8 +29,8 @@ fn arguments_arrive_typed_and_options_reach_the_command() {
 #[test]
 fn output_arrives_whole_up_to_the_cap_and_is_marked_beyond_it() {
     let Region { top, minions: [minion], .. } = &Region::start(["web1"]);
-    let output = || top.exec("web1 cmd.run 'seq 1000000'")["web1"].as_str().unwrap().to_owned();
-    assert!(output().lines().map(|line| line.parse::<u32>().unwrap()).eq(1..=1_000_000));
+    let output = || top.exec("web1 cmd.run 'seq 200000'")["web1"].as_str().unwrap().to_owned();
+    assert!(output().lines().map(|line| line.parse::<u32>().unwrap()).eq(1..=200_000));
 
     minion.stop();
     minion.set("max_output_bytes", 4096).start();

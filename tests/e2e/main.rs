@@ -15,5 +15,5 @@ mod messages;
 mod runners;
 mod salt_habits;
 mod targeting;
-mod waiting;
 mod topology;
+mod waiting;

@@ -87,7 +87,7 @@ impl Running {
     #[track_caller]
     pub fn finish(&mut self) -> Ran {
         let status = wait_for(&format!("{} to end", self.line), || {
-            self.child.try_wait().unwrap().ok_or_else(|| self.stdout() + &self.stderr())
+            self.child.try_wait().unwrap().ok_or_else(|| self.stderr())
         });
         Ran { line: self.line.clone(), code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
     }
