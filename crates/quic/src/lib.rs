@@ -8,6 +8,7 @@ mod dialer;
 mod error;
 mod link;
 mod listener;
+mod places;
 mod reader;
 mod settings;
 mod tls;

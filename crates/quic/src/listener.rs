@@ -9,18 +9,13 @@ use brine_proto::wire::Close;
 use bytes::Bytes;
 use quinn::{Endpoint, EndpointConfig, ServerConfig, TokioRuntime};
 use quinn_proto::HashedConnectionIdGenerator;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use crate::places::{Place, Places};
 use crate::settings::{self, HANDSHAKE_TIMEOUT, LINK_WINDOW_BYTES, Side};
 use crate::{Link, LinkError, Timing, tls};
 
-/// Connections that have yet to say anything. More are told to retry.
-const MAX_HANDSHAKES: usize = 1024;
-/// Above this many, a dialler must first show that it receives at its address, so forged ones cost nothing.
-const MAX_UNPROVEN_HANDSHAKES: usize = 128;
-/// Strangers whose handshake is done, and which have yet to speak. They hold no place that a minion needs.
-const MAX_SILENT_STRANGERS: usize = 1024;
 /// First packets waiting for us to look at them.
 const MAX_WAITING_DIALS: usize = 4096;
 
@@ -69,13 +64,13 @@ impl Listener {
         links: mpsc::Sender<(SocketAddr, Result<Link, LinkError>)>,
     ) -> impl Future<Output = ()> + use<> {
         let (endpoint, config) = (self.endpoint.clone(), self.config.clone());
-        let places = Arc::new(Semaphore::new(MAX_HANDSHAKES));
-        let lobby = Arc::new(Semaphore::new(MAX_SILENT_STRANGERS));
+        let mut places = Places::new();
         async move {
             while let Some(incoming) = endpoint.accept().await {
-                let is_busy = MAX_HANDSHAKES - places.available_permits() > MAX_UNPROVEN_HANDSHAKES;
+                let is_busy = places.is_busy();
                 let config = config.lock().unwrap_or_else(PoisonError::into_inner).clone();
-                let (Some(config), Ok(mut place)) = (config, places.clone().try_acquire_owned()) else {
+                let (Some(config), Some(mut place)) = (config, places.take(incoming.remote_address().ip()))
+                else {
                     incoming.refuse();
                     continue;
                 };
@@ -84,10 +79,9 @@ impl Listener {
                     let _ = incoming.retry();
                     continue;
                 }
-                let (links, lobby, address) = (links.clone(), lobby.clone(), incoming.remote_address());
+                let (links, address) = (links.clone(), incoming.remote_address());
                 tokio::spawn(async move {
-                    let link =
-                        timeout(HANDSHAKE_TIMEOUT, handshake(incoming, config, &mut place, lobby)).await;
+                    let link = timeout(HANDSHAKE_TIMEOUT, handshake(incoming, config, &mut place)).await;
                     let _ = links.send((address, link.unwrap_or(Err(LinkError::Silent)))).await;
                     drop(place);
                 });
@@ -111,17 +105,14 @@ impl Listener {
 async fn handshake(
     incoming: quinn::Incoming,
     config: Arc<ServerConfig>,
-    place: &mut OwnedSemaphorePermit,
-    lobby: Arc<Semaphore>,
+    place: &mut Place,
 ) -> Result<Link, LinkError> {
     let connection = incoming.accept_with(config)?.await?;
     let chain = tls::peer_chain(&connection).map_err(LinkError::failed)?;
     let peer = chain.first().map(|it| Identity::claimed_by(it)).transpose().map_err(LinkError::failed)?;
     if peer.is_some() {
         connection.set_receive_window(LINK_WINDOW_BYTES.into());
-    } else if let Ok(seat) = lobby.try_acquire_owned() {
-        *place = seat;
-    } else {
+    } else if !place.move_to_lobby() {
         let reason = "too many nodes are applying; try again";
         connection.close((Close::Busy as u32).into(), reason.as_bytes());
         return Err(LinkError::Failed(reason.into()));

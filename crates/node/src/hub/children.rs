@@ -364,3 +364,34 @@ impl Hub {
         Some(child)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn host(number: u8) -> IpAddr {
+        [192, 0, 2, number].into()
+    }
+
+    #[test]
+    fn strangers_that_come_too_fast_are_turned_away_by_address_and_in_all() {
+        let mut gate = Gate::default();
+        let mut visits = |seconds: u64, address| {
+            let mut visit = || gate.enter(Moment(seconds * 1_000_000), address).then(|| gate.leave(address));
+            (0..1000).filter_map(|_| visit()).count()
+        };
+        assert_eq!([1, 2, 3, 4].map(|number| visits(1, host(number))), [400, 400, 200, 0]);
+        assert_eq!(visits(2, host(1)), 200);
+    }
+
+    #[test]
+    fn strangers_that_stay_are_limited_by_address_and_in_all() {
+        let (mut gate, mut now) = (Gate::default(), Moment(0));
+        let mut enter_slowly = |address| {
+            now = now + Duration::from_secs(1);
+            gate.enter(now, address)
+        };
+        let admitted = [1, 2, 3, 4, 5].map(|number| (0..1000).filter(|_| enter_slowly(host(number))).count());
+        assert_eq!(admitted, [512, 512, 512, 512, 0]);
+    }
+}
