@@ -64,10 +64,12 @@ impl Attachment {
         let (mut backoff, mut answer, mut avoid) = (Backoff::default(), None, None);
         loop {
             self.reconfigure();
+            let reloaded = next_reload(self.config.clone());
             let found = match answer.take() {
                 Some(answer) => Ok(Some(answer)),
                 None => tokio::select! {
                     found = Box::pin(self.find_relay(&mut avoid)) => found,
+                    () = reloaded => continue,
                     () = stopped.notified() => return,
                 },
             };
@@ -99,6 +101,7 @@ impl Attachment {
             let longest = enrolment::longest_wait(&self.enroller.config, &failure);
             tokio::select! {
                 () = backoff.after(format!("{failure:#}"), longest) => {}
+                () = next_reload(self.config.clone()) => {}
                 () = stopped.notified() => return,
             }
         }
