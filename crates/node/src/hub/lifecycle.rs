@@ -169,7 +169,8 @@ impl RelayNode {
 
 async fn peer_with_ca(enroller: &Enroller, peers: impl Iterator<Item = &Address>) -> Option<String> {
     let mut probes = JoinSet::new();
-    for address in peers.cloned() {
+    for address in peers {
+        let address = address.clone();
         let (dialer, timing) = (enroller.dialer.clone(), enrolment::timing(&enroller.config));
         probes.spawn(async move {
             let answer =

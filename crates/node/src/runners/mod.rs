@@ -22,8 +22,10 @@ struct Runner {
     /// In positional order.
     parameters: &'static [&'static str],
     doc: &'static str,
-    body: fn(Context, Arguments) -> Pin<Box<dyn Future<Output = Result<Value>> + Send>>,
+    body: fn(Context, Arguments) -> Answer,
 }
+
+type Answer = Pin<Box<dyn Future<Output = Result<Value>> + Send>>;
 
 struct Context {
     hub: HubHandle,
