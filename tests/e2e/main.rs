@@ -10,6 +10,7 @@ mod demo;
 mod enrolment;
 mod exec;
 mod fleet;
+mod hostile;
 mod keys;
 mod messages;
 mod runners;
