@@ -11,6 +11,9 @@ use crate::printer::{OutputArgs, Printer};
 use crate::program::{Program, Verb};
 use crate::{client, usage};
 
+/// These take `timeout`, as every `manage` runner does.
+const WAITING_RUNNERS: [&str; 3] = ["jobs.cancel", "jobs.retry", "jobs.wait"];
+
 /// Call a runner on this master or syndic, as salt-run does
 #[derive(clap::Parser, Debug)]
 pub struct Args {
@@ -20,7 +23,7 @@ pub struct Args {
     /// Show the documentation of all runners, or of those whose names start so
     #[arg(short, long, alias = "documentation")]
     doc: bool,
-    /// How long a manage runner waits for a silent minion
+    /// How long a runner waits for minions
     #[arg(short, long, value_name = "SECONDS", value_parser = options::seconds)]
     timeout: Option<Duration>,
     /// Print nothing
@@ -58,7 +61,7 @@ impl Verb for Args {
             _ => self.call.call("doc.runner", &[]),
         };
         if let Some(timeout) = self.timeout
-            && call.function.starts_with("manage.")
+            && (call.function.starts_with("manage.") || WAITING_RUNNERS.contains(&call.function.as_str()))
             && call.kwargs.get_str("timeout").is_none()
         {
             call.kwargs.set("timeout", timeout.as_secs_f64());

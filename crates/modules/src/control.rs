@@ -7,8 +7,9 @@ use std::time::Duration;
 const TERMINATING: [i32; 5] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGKILL, libc::SIGTERM];
 
 /// The handle by which the daemon signals one running job.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct JobControl {
+    watcher: Option<Box<dyn Fn(Option<u32>) + Send + Sync>>,
     state: Mutex<State>,
     stopped: Condvar,
 }
@@ -21,6 +22,11 @@ struct State {
 }
 
 impl JobControl {
+    /// `watcher` is told each child's id when it starts, and `None` when it has ended.
+    pub fn watched(watcher: impl Fn(Option<u32>) + Send + Sync + 'static) -> Self {
+        Self { watcher: Some(Box::new(watcher)), ..Self::default() }
+    }
+
     /// Signals the process group of the job's current child. HUP, INT, QUIT, KILL and TERM also end the job.
     pub fn signal(&self, signal: i32) {
         let mut state = self.state();
@@ -49,6 +55,7 @@ impl JobControl {
 
     /// Makes `child` the receiver of signals, and passes on one that came while it was starting.
     pub(crate) fn attach(&self, child: u32) {
+        self.watcher.iter().for_each(|watcher| watcher(Some(child)));
         let mut state = self.state();
         state.child = Some(child);
         if let Some(signal) = state.stopped_by {
@@ -58,6 +65,7 @@ impl JobControl {
 
     pub(crate) fn detach(&self) {
         self.state().child = None;
+        self.watcher.iter().for_each(|watcher| watcher(None));
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -1,10 +1,10 @@
 //! Waiting between attempts, with jitter so that a fleet does not retry in step.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 
-/// The longest wait between dials.
+/// The longest time from one dial to the next.
 pub const MAX_REDIAL_WAIT: Duration = Duration::from_secs(5);
 
 /// A link that ends sooner counts as a failed attempt, or a peer that drops us at once would be hammered.
@@ -17,6 +17,7 @@ const REPEAT_LOG_EVERY: u32 = 60;
 pub struct Backoff {
     attempts: u32,
     last_failure: String,
+    attempt_began: Option<Instant>,
 }
 
 impl Backoff {
@@ -31,7 +32,10 @@ impl Backoff {
         }
         let wait = FIRST_WAIT.mul_f64(1.5f64.powi(self.attempts.min(32) as i32)).min(longest);
         (self.attempts, self.last_failure) = (self.attempts.wrapping_add(1), failure);
-        tokio::time::sleep(jittered(wait)).await;
+        // An attempt that timed out has waited already.
+        let took = self.attempt_began.map_or(Duration::ZERO, |began| began.elapsed());
+        tokio::time::sleep(jittered(wait).saturating_sub(took)).await;
+        self.attempt_began = Some(Instant::now());
     }
 }
 

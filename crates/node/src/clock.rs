@@ -1,8 +1,10 @@
 //! The host's clocks.
 
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use brine_proto::Moment;
+use brine_proto::custody::Anchor;
 use nix::time::{ClockId, clock_gettime};
 
 /// Unlike `Instant`, this counts the time that the host is suspended, so a job cannot outlive its TTL that way.
@@ -14,6 +16,17 @@ pub fn now() -> Moment {
 /// Wall time, for job ids and certificates' dates. It may jump.
 pub fn since_epoch() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// Both clocks, for storing beside a deadline.
+pub fn anchor() -> Anchor {
+    // Where the kernel's id cannot be read, each process counts as a new boot, which is the cautious guess.
+    static BOOT: LazyLock<u64> = LazyLock::new(|| {
+        let id =
+            std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().replace('-', "");
+        u128::from_str_radix(id.trim(), 16).map_or_else(|_| fastrand::u64(..), |id| id as u64)
+    });
+    Anchor { boot: *BOOT, moment: now(), since_epoch: since_epoch() }
 }
 
 /// Waits for ever if there is no deadline.

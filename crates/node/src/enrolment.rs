@@ -24,6 +24,7 @@ pub const FROM_PARENT: Limits = Limits {
     report_frame_bytes: 0,
     control_interval: None,
     budget: None,
+    takes_reports: None,
 };
 
 /// How often a child tells its parent the time, so that their clocks' drift stays well under a second.

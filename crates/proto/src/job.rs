@@ -191,6 +191,22 @@ impl Outcome {
         matches!(self, Self::Returned(Return { retcode: 0, .. }))
     }
 
+    /// What stands in for a missing return. Scripts written for Salt look for its first four words.
+    pub fn absence(&self) -> String {
+        let meaning = match self {
+            Self::Returned(_) => "Its return is left out.",
+            Self::Running => "The job is still running there.",
+            Self::Queued => {
+                "The minion is not connected; the job will start if it comes back within the job's TTL."
+            }
+            Self::Expired => "The job did not reach the minion within its TTL, and will never start.",
+            Self::Cancelled => "The job was withdrawn before it reached the minion, and will never start.",
+            Self::Interrupted => "The job started, and the minion died before it finished.",
+            Self::Unknown => "There is no news of the minion; the job may have run, or may still start.",
+        };
+        format!("Minion did not return. [{}]\n{meaning}", self.name())
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Returned(_) => "returned",

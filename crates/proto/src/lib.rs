@@ -3,6 +3,7 @@
 //! Decoding checks every name, so code that holds one of these types need not check again.
 
 pub mod codec;
+pub mod custody;
 pub mod file;
 pub mod frame;
 mod id;

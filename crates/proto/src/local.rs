@@ -59,17 +59,33 @@ pub struct Exec {
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Batch {
-    pub size: BatchSize,
+    pub size: Share,
     /// `--batch-wait`: how long a finished minion's slot stays empty.
     pub wait: Duration,
-    /// `--failhard`: the first failure cancels the job on the minions whose turn has not come.
-    pub failhard: bool,
+    /// `--max-failures`, or 1 for `--failhard`: this many cancel the job wherever its turn has not come.
+    pub max_failures: Option<Share>,
+    /// `--site-order`: each of these sites is done before the next begins. Minions in none of them come last.
+    pub site_order: Vec<String>,
 }
 
+/// Some of a job's minions.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub enum BatchSize {
+pub enum Share {
+    #[serde(rename = "1")]
     Count(usize),
+    #[serde(rename = "2")]
     Percent(f64),
+}
+
+impl Share {
+    /// Rounded down, as Salt rounds a batch, but at least one.
+    pub fn of(self, total: usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => (total as f64 * percent / 100.0) as usize,
+        }
+        .max(1)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -126,7 +142,7 @@ pub enum Progress {
     /// `Cancelled`: it is out of reach and the job was withdrawn.
     #[serde(rename = "3")]
     Ended(Outcome),
-    /// In a batch that `failhard` halted: takes the place of `Ended(Cancelled)` where the turn never came.
+    /// In a batch that was halted: takes the place of `Ended(Cancelled)` where the turn never came.
     #[serde(rename = "4")]
     Skipped,
 }

@@ -7,8 +7,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::Malformed;
+use crate::local::Batch;
 use crate::wire::Member;
-use crate::{Job, JobId, NodeId, Outcome, TargetSpec, frame};
+use crate::{Job, JobId, NodeId, Outcome, SitePath, TargetSpec, frame};
 
 pub const VERSION: u8 = 1;
 
@@ -42,7 +43,24 @@ pub struct IssuedJob {
     pub job: Job,
     pub target: TargetSpec,
     pub ttl: Duration,
-    pub batched: bool,
+    pub batch: Option<Batch>,
+}
+
+/// A piece of the record of a job that a syndic issued, on its way into the caches above it.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct HistoryEntry {
+    pub jid: JobId,
+    /// The origin's.
+    pub site: SitePath,
+    pub part: HistoryPart,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub enum HistoryPart {
+    #[serde(rename = "1")]
+    Issued(Box<IssuedJob>, Vec<Member>),
+    #[serde(rename = "2")]
+    Outcomes(Vec<(NodeId, Outcome)>),
 }
 
 /// A minion that a relay has heard of.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::codec::{self, Malformed};
 use crate::keys::{KeyName, KeyRecord, Revocation, SignedApplication, Verdict};
+use crate::record::HistoryEntry;
 use crate::{Address, Fingerprint, Job, JobId, Moment, NodeId, Outcome, SitePath};
 
 /// The TLS application protocol names the wire version, so a mismatch fails the handshake.
@@ -64,10 +65,34 @@ pub struct Terms {
     pub deadline: Moment,
     /// Whether a relay may hold the job for a minion that is out of reach.
     pub may_queue: bool,
-    /// The job must not start any more; the receiver still says what became of it.
-    pub withdrawn: bool,
-    /// Another copy exists or existed, so only the minion can say that the job never started.
-    pub repeat: bool,
+    pub wish: Wish,
+    pub precedent: Precedent,
+}
+
+/// What the origin wants of a job. It only ever rises. The receiver says what became of the job in any case.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub enum Wish {
+    #[serde(rename = "1")]
+    Start,
+    /// It must not start any more.
+    #[serde(rename = "2")]
+    Withdraw,
+    /// Nor go on running.
+    #[serde(rename = "3")]
+    Stop,
+}
+
+/// Who has been sent this job for these minions before.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub enum Precedent {
+    #[serde(rename = "1")]
+    None,
+    /// Only the receiver, so what it remembers of the job is the whole story.
+    #[serde(rename = "2")]
+    Yours,
+    /// Perhaps others, so only the minion can say that the job never started.
+    #[serde(rename = "3")]
+    Others,
 }
 
 /// News of one job on one minion, on its way to the origin.
@@ -119,7 +144,7 @@ pub struct RelayStatus {
 }
 
 /// From child to parent.
-#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Up {
     /// The sender's clock: its first message, repeated now and then against drift.
     #[serde(rename = "1")]
@@ -143,6 +168,9 @@ pub enum Up {
     /// Between masters.
     #[serde(rename = "8")]
     Keys(Vec<KeyRecord>),
+    /// Jobs issued at or below the sender, up to this place in its history. Answered by [`Down::Archived`].
+    #[serde(rename = "9")]
+    History { through: u64, entries: Vec<HistoryEntry> },
 }
 
 /// From parent to child.
@@ -170,6 +198,12 @@ pub enum Down {
     /// A master has no record of this member's key, or sees its certificate expired: it should apply again.
     #[serde(rename = "8")]
     Reapply(Member),
+    /// To a relay, which answers with its clock, and so shows that the link is alive.
+    #[serde(rename = "9")]
+    Hail,
+    /// To a relay: its history up to this place is on disk here.
+    #[serde(rename = "10")]
+    Archived(u64),
 }
 
 /// Why a link was closed: the QUIC application error code.

@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use brine_pki::{Credentials, Identity, Trust};
 use brine_proto::Address;
@@ -11,6 +12,9 @@ use tokio::time::timeout;
 
 use crate::settings::{self, HANDSHAKE_TIMEOUT, Side};
 use crate::{Link, LinkError, Pin, Timing, tls};
+
+/// QUIC repeats its first packet at ever longer intervals, so a new dial finds a relay that is back sooner.
+const DIAL_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Of a name's addresses, as many as are tried.
 const MAX_ADDRESSES: usize = 4;
@@ -41,7 +45,7 @@ impl Dialer {
         config
             .transport_config(settings::transport(timing, Side::Child))
             .token_store(Arc::new(NoneTokenStore));
-        let connection = match timeout(HANDSHAKE_TIMEOUT, self.connect(address, config)).await {
+        let connection = match timeout(DIAL_TIMEOUT, self.connect(address, config)).await {
             Ok(Err(LinkError::Silent)) | Err(_) => return Err(LinkError::NoAnswer(address.port)),
             Ok(connection) => connection?,
         };

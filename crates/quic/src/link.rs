@@ -14,7 +14,7 @@ use bytes::Bytes;
 use quinn::{Connection, RecvStream, SendStream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
 use crate::reader::{SMALL_FRAME_BYTES, read_frame};
@@ -45,7 +45,7 @@ impl Message for Up {
     const IS_UPWARD: bool = true;
 
     fn is_report(&self) -> bool {
-        matches!(self, Up::Outcome { .. } | Up::Batch(_))
+        matches!(self, Up::Outcome { .. } | Up::Batch(_) | Up::History { .. })
     }
 }
 
@@ -225,6 +225,9 @@ impl Pump {
                     return Err(LinkError::Violation("it sent a control message among its reports".into()));
                 }
                 inbox.send(wrap(Incoming { message, hold })).await.map_err(|_| LinkError::ClosedByUs)?;
+                if let Some(gate) = limits.takes_reports.as_ref().filter(|gate| !*gate.borrow()) {
+                    Box::pin(wait_until_open(gate.clone(), &connection)).await?;
+                }
             }
             Ok(())
         };
@@ -263,6 +266,13 @@ impl Pump {
             ended = read => ended,
             never = write => never,
         }
+    }
+}
+
+async fn wait_until_open(mut gate: watch::Receiver<bool>, connection: &Connection) -> Result<(), LinkError> {
+    tokio::select! {
+        _ = gate.wait_for(|is_open| *is_open) => Ok(()),
+        closed = connection.closed() => Err(closed.into()),
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use brine_proto::frame::{HEADER_BYTES, Header};
 use quinn::RecvStream;
 use serde::de::DeserializeOwned;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, timeout_at};
 
 use crate::LinkError;
@@ -27,6 +27,8 @@ pub struct Limits {
     /// is slowed, not cut off.
     pub control_interval: Option<Duration>,
     pub budget: Option<Budget>,
+    /// While this is false, the next report is left with the peer.
+    pub takes_reports: Option<watch::Receiver<bool>>,
 }
 
 /// Memory for large frames that are being read or waiting to be handled, shared by many links.

@@ -16,10 +16,11 @@ mod rollout;
 use std::time::Duration;
 
 use brine_proto::Moment;
-use brine_proto::wire::Terms;
+use brine_proto::wire::{Precedent, Terms, Wish};
 
+pub use brine_proto::custody::Source;
 pub use minion::{Minion, MinionOutput};
-pub use relay::{Below, Child, Load, Output, Parent, Relay, Source, Violation, Write};
+pub use relay::{Below, Child, Load, Output, Parent, Relay, Violation, Write};
 pub use rollout::{Rollout, RolloutOutput, RolloutPlan};
 
 /// Names one connection for as long as the process lives. A reconnection gets a new one.
@@ -35,5 +36,5 @@ const TRANSIT_ALLOWANCE: Duration = Duration::from_secs(10);
 /// The terms for a job that is released now.
 pub fn first_terms(now: Moment, ttl: Duration) -> Terms {
     let deadline = now + if ttl.is_zero() { TRANSIT_ALLOWANCE } else { ttl };
-    Terms { deadline, may_queue: !ttl.is_zero(), withdrawn: false, repeat: false }
+    Terms { deadline, may_queue: !ttl.is_zero(), wish: Wish::Start, precedent: Precedent::None }
 }

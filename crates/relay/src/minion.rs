@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use brine_proto::record::{JournalEntry, Stage};
-use brine_proto::wire::{MAX_UNSETTLED_JOBS, Parcel, Terms, Up};
+use brine_proto::wire::{MAX_UNSETTLED_JOBS, Parcel, Terms, Up, Wish};
 use brine_proto::{JobId, Moment, NodeId, Outcome, Return};
 
 /// A job that ends sooner is reported once, not twice.
@@ -39,7 +39,7 @@ enum Phase {
     Settled,
 }
 
-#[derive(Debug, Eq, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub enum MinionOutput {
     /// Drop this if there is no link: everything is sent again on the next.
     Send(Up),
@@ -50,6 +50,8 @@ pub enum MinionOutput {
     Forget(JobId),
     /// Run the job, and then call [`Minion::finished`].
     Start(JobId),
+    /// Signal the running job to end.
+    Stop(JobId),
 }
 
 impl Minion {
@@ -78,7 +80,10 @@ impl Minion {
     #[must_use]
     pub fn ordered(&mut self, now: Moment, parcel: &Parcel, terms: Terms, read_only: bool) -> bool {
         let jid = parcel.jid;
-        if self.jobs.contains_key(&jid) {
+        if let Some(entry) = self.jobs.get(&jid) {
+            if terms.wish == Wish::Stop && matches!(entry.phase, Phase::Running) {
+                self.out.push_back(MinionOutput::Stop(jid));
+            }
             self.report(jid);
             return true;
         }
@@ -87,7 +92,7 @@ impl Minion {
         }
         // Saying "never" is a promise too, so it is journalled like a start.
         let instead = match () {
-            () if terms.withdrawn => Some(Outcome::Cancelled),
+            () if terms.wish != Wish::Start => Some(Outcome::Cancelled),
             () if now >= terms.deadline => Some(Outcome::Expired),
             () => None,
         };

@@ -5,8 +5,8 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use brine_proto::local::{Batch, BatchSize, Progress};
-use brine_proto::wire::{Member, Terms};
+use brine_proto::local::{Batch, Progress};
+use brine_proto::wire::{Member, Terms, Wish};
 use brine_proto::{Moment, NodeId, Outcome};
 
 use crate::{DEFAULT_TTL, first_terms};
@@ -14,6 +14,9 @@ use crate::{DEFAULT_TTL, first_terms};
 /// How long to wait once a minion is lost or its job withdrawn. Its last word may still be on the way,
 /// since presence and reports travel on different streams.
 const LAST_WORD: Duration = Duration::from_secs(1);
+
+/// A minion that is lost while it runs keeps its place at least this long: enough to find another relay.
+const FAILOVER: Duration = Duration::from_secs(20);
 
 pub struct RolloutPlan {
     /// In id order, each with whether it is connected.
@@ -31,12 +34,13 @@ pub enum RolloutOutput {
 
 pub struct Rollout {
     minions: Vec<Slot>,
-    /// Those whose turn has not come, connected ones first.
+    /// Those whose turn has not come: site by site, and connected ones first.
     waiting: VecDeque<usize>,
-    ttl: Option<Duration>,
+    ttl: Duration,
     timeout: Duration,
-    batch: Option<Batch>,
-    free_places: usize,
+    /// Whether an operator is watching who set no TTL, and so wants no late starts.
+    withdraws: bool,
+    window: Option<Window>,
     /// When the minions of each release have been silent too long. Each first answer puts it off.
     silences: Vec<Moment>,
     timers: BTreeSet<(Moment, Timer)>,
@@ -48,13 +52,24 @@ pub struct Rollout {
     out: VecDeque<RolloutOutput>,
 }
 
+struct Window {
+    places: usize,
+    taken: usize,
+    wait: Duration,
+    /// The place in the site order of the minions that hold places.
+    stage: usize,
+    failures_left: Option<usize>,
+}
+
 struct Slot {
     member: Member,
     connected: bool,
+    stage: usize,
     state: State,
     release: usize,
     deadline: Moment,
     holds_place: bool,
+    has_failed: bool,
     told: bool,
 }
 
@@ -63,7 +78,8 @@ enum State {
     Waiting,
     Silent,
     Running,
-    OutOfReach,
+    Queued,
+    Lost,
     Final,
 }
 
@@ -78,64 +94,106 @@ enum Timer {
 
 impl Rollout {
     pub fn new(RolloutPlan { minions, ttl, timeout, batch }: RolloutPlan) -> Self {
-        let count = minions.len();
-        let free_places = match batch.as_ref().map(|batch| batch.size) {
-            None => count,
-            Some(BatchSize::Count(size)) => size.max(1),
-            Some(BatchSize::Percent(percent)) => ((count as f64 * percent / 100.0) as usize).max(1),
-        };
-        let mut waiting: Vec<_> = (0..count).collect();
-        waiting.sort_by_key(|&index| !minions[index].1);
-        let slot = |(member, connected)| Slot {
+        let site_order = batch.as_ref().map_or(&[][..], |batch| &batch.site_order);
+        let slot = |(member, connected): (Member, bool)| Slot {
+            stage: site_order.iter().take_while(|site| member.site.names().all(|name| name != *site)).count(),
             member,
             connected,
             state: State::Waiting,
             release: 0,
             deadline: Moment::default(),
             holds_place: false,
+            has_failed: false,
             told: false,
         };
+        let minions: Vec<_> = minions.into_iter().map(slot).collect();
+        let mut waiting: Vec<_> = (0..minions.len()).collect();
+        waiting.sort_by_key(|&index| (minions[index].stage, !minions[index].connected));
+        let window = batch.map(|batch| Window {
+            places: batch.size.of(minions.len()),
+            taken: 0,
+            wait: batch.wait,
+            stage: 0,
+            failures_left: batch.max_failures.map(|most| most.of(minions.len())),
+        });
         Self {
-            minions: minions.into_iter().map(slot).collect(),
+            untold: minions.len(),
+            minions,
             waiting: waiting.into(),
-            ttl,
+            ttl: ttl.unwrap_or(DEFAULT_TTL),
             timeout,
-            batch,
-            free_places,
+            withdraws: ttl.is_none(),
+            window,
             silences: Vec::new(),
             timers: BTreeSet::new(),
             awaited: 0,
-            untold: count,
             progress: Vec::new(),
             withdrawals: Vec::new(),
             out: VecDeque::new(),
         }
     }
 
+    /// A batch as the origin finds it after a restart. `released` has each minion whose turn had come, with
+    /// its outcome so far and, unless that is final, its deadline.
+    pub fn resume(now: Moment, plan: RolloutPlan, released: Vec<(NodeId, Outcome, Moment)>) -> Self {
+        let mut rollout = Self::new(plan);
+        rollout.detach();
+        let released: Vec<_> =
+            released.into_iter().filter_map(|it| Some((rollout.index_of(&it.0)?, it))).collect();
+        for (index, (_, outcome, deadline)) in &released {
+            rollout.minions[*index].state = State::Running;
+            rollout.awaited += 1;
+            if !outcome.is_final() {
+                rollout.take_place(*index, *deadline);
+            }
+        }
+        rollout.waiting.retain(|&index| rollout.minions[index].state == State::Waiting);
+        released.into_iter().for_each(|(_, (id, outcome, _))| rollout.observe(now, &id, outcome));
+        rollout
+    }
+
+    /// Nobody is watching any more, so each minion gets its whole TTL.
+    pub fn detach(&mut self) {
+        self.withdraws = false;
+    }
+
+    /// Cancels the job wherever its turn has not come.
+    pub fn halt(&mut self) {
+        let skipped = std::mem::take(&mut self.waiting);
+        if skipped.is_empty() {
+            return;
+        }
+        skipped.iter().for_each(|&index| self.tell(index, Progress::Skipped));
+        // Issued as withdrawn, so that they are recorded as cancelled like any other.
+        let terms = Terms { wish: Wish::Withdraw, ..first_terms(Moment::default(), self.ttl) };
+        let members = skipped.iter().map(|&index| self.minions[index].member.clone());
+        self.out.push_back(RolloutOutput::Issue(terms, members.collect()));
+    }
+
     pub fn observe(&mut self, now: Moment, id: &NodeId, outcome: Outcome) {
-        let Ok(index) = self.minions.binary_search_by(|slot| slot.member.id.cmp(id)) else { return };
+        let Some(index) = self.index_of(id) else { return };
         let slot = &mut self.minions[index];
-        if slot.state == State::Silent {
-            self.silences[slot.release] = now + self.timeout;
+        match slot.state {
+            State::Silent => self.silences[slot.release] = now + self.timeout,
+            State::Running => slot.deadline = slot.deadline.max(now + FAILOVER),
+            State::Queued | State::Lost => {}
+            // It was skipped, or this is the echo of a restart.
+            State::Waiting | State::Final => return,
         }
         match outcome {
             Outcome::Running => {
                 slot.state = State::Running;
-                if !slot.told {
-                    self.progress.push((index as u32, Progress::Running));
-                }
-            }
-            Outcome::Queued if self.ttl.is_some() => {
-                slot.state = State::OutOfReach;
-                self.tell(index, Progress::Ended(Outcome::Queued));
+                self.progress.extend((!slot.told).then_some((index as u32, Progress::Running)));
             }
             Outcome::Queued | Outcome::Unknown => {
-                slot.state = State::OutOfReach;
-                if outcome == Outcome::Queued {
-                    self.withdrawals.push(id.clone());
-                }
-                self.timers.insert((now + LAST_WORD.min(self.timeout), Timer::GiveUp(index)));
+                slot.state = if outcome == Outcome::Queued { State::Queued } else { State::Lost };
                 self.timers.insert((slot.deadline, Timer::Deadline(index)));
+                self.timers.insert((now + LAST_WORD.min(self.timeout), Timer::GiveUp(index)));
+                match slot.state {
+                    State::Queued if self.withdraws => self.withdrawals.push(id.clone()),
+                    State::Queued => self.tell(index, Progress::Ended(Outcome::Queued)),
+                    _ => {}
+                }
             }
             Outcome::Returned(_) | Outcome::Interrupted | Outcome::Expired | Outcome::Cancelled => {
                 slot.state = State::Final;
@@ -144,7 +202,7 @@ impl Rollout {
                 self.tell(index, Progress::Ended(outcome));
                 self.free_place(now, index, ran);
                 if failed {
-                    self.halt_if_failhard();
+                    self.count_failure(index);
                 }
             }
         }
@@ -161,8 +219,8 @@ impl Rollout {
         }
         self.release(now);
         // Places may be held for a long TTL, and the operator need not watch that.
-        let only_absent_wait = self.waiting.front().is_some_and(|&next| !self.minions[next].connected);
-        if self.ttl.is_some() && self.awaited == 0 && self.untold > 0 && only_absent_wait {
+        let is_idle = !self.withdraws && self.awaited == 0 && self.untold > 0;
+        if is_idle && self.waiting.iter().all(|&index| !self.minions[index].connected) {
             for index in self.waiting.clone() {
                 self.tell(index, Progress::Ended(Outcome::Queued));
             }
@@ -187,29 +245,41 @@ impl Rollout {
         self.untold == 0
     }
 
+    /// Every minion has had its turn, or never will.
+    pub fn is_released(&self) -> bool {
+        self.waiting.is_empty() && self.out.is_empty()
+    }
+
     /// The minions whose turn has not come.
     pub fn waiting(&self) -> impl Iterator<Item = &NodeId> {
         self.waiting.iter().map(|&index| &self.minions[index].member.id)
     }
 
+    fn index_of(&self, id: &NodeId) -> Option<usize> {
+        self.minions.binary_search_by(|slot| slot.member.id.cmp(id)).ok()
+    }
+
     fn release(&mut self, now: Moment) {
-        let count = self.free_places.min(self.waiting.len());
+        let Some(stage) = self.waiting.front().map(|&next| self.minions[next].stage) else { return };
+        let room = match &self.window {
+            None => usize::MAX,
+            Some(window) if window.stage != stage && window.taken > 0 => 0,
+            Some(window) => window.places.saturating_sub(window.taken),
+        };
+        let count =
+            self.waiting.iter().take(room).take_while(|&&next| self.minions[next].stage == stage).count();
         let indexes: Vec<_> = self.waiting.drain(..count).collect();
         let (Some(&lowest), Some(&highest)) = (indexes.iter().min(), indexes.iter().max()) else { return };
-        self.free_places -= count;
-        let terms = first_terms(now, self.ttl.unwrap_or(DEFAULT_TTL));
-        let release = self.silences.len();
+        let (terms, release) = (first_terms(now, self.ttl), self.silences.len());
         self.silences.push(now + self.timeout);
         self.timers.insert((now + self.timeout, Timer::Silence(release, lowest, highest)));
         for &index in &indexes {
             let slot = &mut self.minions[index];
-            (slot.state, slot.release, slot.deadline) = (State::Silent, release, terms.deadline);
-            slot.holds_place = self.batch.is_some();
+            (slot.state, slot.release) = (State::Silent, release);
             self.awaited += usize::from(!slot.told);
-            if self.batch.is_some() {
-                self.timers.insert((terms.deadline, Timer::Deadline(index)));
-                self.progress.extend((!slot.told).then_some((index as u32, Progress::Released)));
-            }
+            self.progress
+                .extend((self.window.is_some() && !slot.told).then_some((index as u32, Progress::Released)));
+            self.take_place(index, terms.deadline);
         }
         let members = indexes.iter().map(|&index| self.minions[index].member.clone());
         self.out.push_back(RolloutOutput::Issue(terms, members.collect()));
@@ -227,13 +297,22 @@ impl Rollout {
                     }
                 }
             }
-            Timer::GiveUp(index) if self.minions[index].state == State::OutOfReach => self.give_up(index),
-            // Until now it might have started, so it kept its place.
-            Timer::Deadline(index) if self.minions[index].state != State::Running => {
-                self.free_place(now, index, false);
+            Timer::GiveUp(index) if matches!(self.minions[index].state, State::Queued | State::Lost) => {
+                self.give_up(index);
+            }
+            // Until now it might have started or been running, so it kept its place.
+            Timer::Deadline(index) if self.minions[index].deadline <= now => {
+                match self.minions[index].state {
+                    State::Silent | State::Lost => {
+                        self.free_place(now, index, false);
+                        self.count_failure(index);
+                    }
+                    State::Queued => self.free_place(now, index, false),
+                    State::Waiting | State::Running | State::Final => {}
+                }
             }
             Timer::GiveUp(_) | Timer::Deadline(_) => {}
-            Timer::PlaceFree(_) => self.free_places += 1,
+            Timer::PlaceFree(_) => self.window.iter_mut().for_each(|window| window.taken -= 1),
         }
     }
 
@@ -241,30 +320,39 @@ impl Rollout {
         if self.minions[index].told {
             return;
         }
-        if self.ttl.is_none() {
-            self.withdrawals.push(self.minions[index].member.id.clone());
-        }
         self.tell(index, Progress::Ended(Outcome::Unknown));
-        self.halt_if_failhard();
+        if self.withdraws {
+            self.withdrawals.push(self.minions[index].member.id.clone());
+            self.count_failure(index);
+        }
+    }
+
+    fn take_place(&mut self, index: usize, deadline: Moment) {
+        let slot = &mut self.minions[index];
+        slot.deadline = deadline;
+        if let Some(window) = &mut self.window {
+            (slot.holds_place, window.stage) = (true, slot.stage);
+            window.taken += 1;
+            self.timers.insert((deadline, Timer::Deadline(index)));
+        }
     }
 
     fn free_place(&mut self, now: Moment, index: usize, ran: bool) {
         if std::mem::take(&mut self.minions[index].holds_place) {
-            let wait = self.batch.as_ref().filter(|_| ran).map_or(Duration::ZERO, |batch| batch.wait);
+            let wait = self.window.as_ref().filter(|_| ran).map_or(Duration::ZERO, |window| window.wait);
             self.timers.insert((now + wait, Timer::PlaceFree(index)));
         }
     }
 
-    fn halt_if_failhard(&mut self) {
-        if self.waiting.is_empty() || !self.batch.as_ref().is_some_and(|batch| batch.failhard) {
-            return;
+    fn count_failure(&mut self, index: usize) {
+        if !std::mem::replace(&mut self.minions[index].has_failed, true)
+            && let Some(left) = self.window.as_mut().and_then(|window| window.failures_left.as_mut())
+        {
+            *left = left.saturating_sub(1);
+            if *left == 0 {
+                self.halt();
+            }
         }
-        let skipped = std::mem::take(&mut self.waiting);
-        skipped.iter().for_each(|&index| self.tell(index, Progress::Skipped));
-        // Issued as withdrawn, so that they are recorded as cancelled like any other.
-        let terms = Terms { deadline: Moment::default(), may_queue: false, withdrawn: true, repeat: false };
-        let members = skipped.iter().map(|&index| self.minions[index].member.clone());
-        self.out.push_back(RolloutOutput::Issue(terms, members.collect()));
     }
 
     fn tell(&mut self, index: usize, last: Progress) {

@@ -1,44 +1,54 @@
 //! The job cache's layout. A key is one byte for the kind of record, then what the comment on the kind says.
+//!
+//! A *job's name* is its jid, its origin's site unless it was issued here, and a NUL. So no syndic can write
+//! over a job of ours or of another site.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use brine_proto::record::{IssuedJob, KnownMember};
+use brine_proto::custody::{Anchor, Note};
+use brine_proto::record::{HistoryEntry, HistoryPart, IssuedJob, KnownMember};
 use brine_proto::wire::{Batch, Member};
-use brine_proto::{JobId, NodeId, Outcome};
+use brine_proto::{JobId, NodeId, Outcome, SitePath};
 
 use crate::Change;
 use crate::table::{Table, Transaction};
 
 /// Jobs removed in one go, so that pruning never holds up new jobs for long.
 const MAX_PRUNED_JOBS: usize = 4096;
+/// History is read until this much has been gathered.
+const HISTORY_READ_BYTES: usize = 1 << 20;
+/// Each opening of the cache has this many bits of sequence numbers to itself.
+const SEQUENCE_BITS: u32 = 40;
 
 #[derive(Clone, Copy)]
 #[repr(u8)]
 enum Kind {
-    /// jid: a job issued here.
+    /// A job's name: the job, issued here or below.
     Job = b'j',
-    /// jid: the minions that it matched.
+    /// A job's name: the minions that it matched.
     Targets = b't',
-    /// jid, sequence: some of its final outcomes.
+    /// A job's name, sequence: some of its final outcomes.
     Outcomes = b'o',
-    /// jid, sequence: minions that it was withdrawn from.
-    Withdrawn = b'w',
-    /// jid: present while some minion has no final outcome.
-    Open = b'p',
-    /// jid, sequence: a job from above.
-    Dispatch = b'd',
+    /// jid, sequence: notes on a job that is held here.
+    Notes = b'n',
+    /// jid: present while a batch has minions whose turn has not come.
+    Rollout = b'r',
     /// serial: a batch that its origin has yet to acknowledge.
     Batch = b'b',
     /// serial: that batch's serial and origin, which are read at start.
     BatchOrigin = b'a',
+    /// sequence: a piece of job history for our parents.
+    History = b'h',
+    /// A parent's id, NUL: the last piece of history that it has.
+    Archived = b'c',
     /// id, NUL.
     Member = b'm',
     /// Nothing: the last jid issued.
     LastJid = b'l',
-    /// Nothing: how often the cache has been opened, which starts each sequence.
+    /// Nothing: how often the cache has been opened.
     Openings = b's',
 }
 
@@ -47,26 +57,44 @@ impl Kind {
         [self as u8]
     }
 
-    fn key(self, name: &[u8]) -> Vec<u8> {
-        [&self.all(), name].concat()
+    fn of_number(self, number: u64) -> Vec<u8> {
+        [&self.all()[..], &number.to_be_bytes()].concat()
     }
 
-    fn of_job(self, jid: JobId) -> Vec<u8> {
-        self.key(&jid.to_bytes())
+    fn of_node(self, id: &NodeId) -> Vec<u8> {
+        [&self.all(), id.as_str().as_bytes(), b"\0"].concat()
+    }
+
+    fn of_jid(self, jid: JobId) -> Vec<u8> {
+        [&self.all()[..], &jid.to_bytes()].concat()
+    }
+
+    fn of_job(self, jid: JobId, site: Option<&SitePath>) -> Vec<u8> {
+        [&self.of_jid(jid), site.map_or("", SitePath::as_str).as_bytes(), b"\0"].concat()
     }
 }
 
-/// A job issued here that some minions had not finished when the node stopped.
-#[derive(Debug)]
-pub struct OpenJob {
+/// A job in the cache.
+#[derive(Clone, Debug, PartialEq, serde::Deserialize, serde::Serialize)]
+pub struct CachedJob {
     pub issued: IssuedJob,
-    pub pending: Vec<Member>,
-    pub withdrawn: Vec<Member>,
+    /// The site of the syndic that issued it, unless we did.
+    pub issued_below: Option<SitePath>,
 }
+
+/// A batch that had not reached all its minions when the node stopped.
+#[derive(Debug)]
+pub struct OpenRollout {
+    pub issued: IssuedJob,
+    pub targets: Vec<Member>,
+    pub outcomes: BTreeMap<NodeId, Outcome>,
+}
+
+/// A job's notes, in the order written.
+pub type NoteLog = Vec<(Anchor, Vec<Note>)>;
 
 pub struct Cache {
-    table: Table,
-    opening: u64,
+    pub(crate) table: Table,
     last_sequence: Cell<u64>,
 }
 
@@ -76,37 +104,52 @@ impl Cache {
         let opening = table.get::<u64>(&Kind::Openings.all())?.unwrap_or(0) + 1;
         let mut transaction = table.transaction();
         transaction.replace(&Kind::Openings.all(), &opening)?;
-        // Parents send these again when the links come up.
-        transaction.remove_all(&Kind::Dispatch.all())?;
         transaction.commit()?;
-        Ok(Self { table, opening, last_sequence: 0.into() })
+        Ok(Self { table, last_sequence: Cell::new(opening << SEQUENCE_BITS) })
     }
 
-    /// The jobs issued here, oldest first.
-    pub fn jobs(&self) -> impl Iterator<Item = Result<IssuedJob>> {
+    /// Oldest first.
+    pub fn jobs(&self) -> impl Iterator<Item = Result<CachedJob>> {
         self.table.scan(&Kind::Job.all())
     }
 
-    pub fn job(&self, jid: JobId) -> Result<Option<IssuedJob>> {
-        self.table.get(&Kind::Job.of_job(jid))
+    pub fn job(&self, jid: JobId) -> Result<Option<CachedJob>> {
+        self.table.get(&Kind::Job.of_jid(jid))
     }
 
     /// The minions that the job matched, in id order.
-    pub fn targets(&self, jid: JobId) -> Result<Vec<Member>> {
-        Ok(self.table.get(&Kind::Targets.of_job(jid))?.unwrap_or_default())
+    pub fn targets(&self, job: &CachedJob) -> Result<Vec<Member>> {
+        Ok(self.table.get(&job.key(Kind::Targets))?.unwrap_or_default())
     }
 
     /// The job's final outcomes.
-    pub fn outcomes(&self, jid: JobId) -> Result<BTreeMap<NodeId, Outcome>> {
+    pub fn outcomes(&self, job: &CachedJob) -> Result<BTreeMap<NodeId, Outcome>> {
         let mut outcomes = BTreeMap::new();
-        for some in self.table.scan::<Vec<(NodeId, Outcome)>>(&Kind::Outcomes.of_job(jid)) {
+        for some in self.table.scan::<Vec<(NodeId, Outcome)>>(&job.key(Kind::Outcomes)) {
             outcomes.extend(some?);
         }
         Ok(outcomes)
     }
 
     pub fn batch(&self, serial: u64) -> Result<Option<Batch>> {
-        self.table.get(&Kind::Batch.key(&serial.to_be_bytes()))
+        self.table.get(&Kind::Batch.of_number(serial))
+    }
+
+    /// The next pieces of history that `parent` lacks, and the place of the last of them.
+    pub fn history_for(&self, parent: &NodeId) -> Result<Option<(u64, Vec<HistoryEntry>)>> {
+        let archived = self.table.get::<u64>(&Kind::Archived.of_node(parent))?.unwrap_or(0);
+        let (mut through, mut entries, mut bytes) = (None, Vec::new(), 0);
+        let first = Kind::History.of_number(archived.saturating_add(1));
+        for piece in self.table.scan_from::<(u64, HistoryEntry)>(&Kind::History.all(), &first) {
+            let (place, entry) = piece?;
+            bytes += brine_proto::codec::pack(&entry).len();
+            entries.push(entry);
+            through = Some(place);
+            if bytes >= HISTORY_READ_BYTES {
+                break;
+            }
+        }
+        Ok(through.map(|through| (through, entries)))
     }
 
     pub(crate) fn undelivered(&self) -> Result<Vec<(u64, NodeId)>> {
@@ -121,78 +164,100 @@ impl Cache {
         self.table.get(&Kind::LastJid.all())
     }
 
-    pub(crate) fn open_jobs(&self) -> Result<Vec<OpenJob>> {
-        let mut open = Vec::new();
-        for jid in self.table.scan::<JobId>(&Kind::Open.all()) {
-            let jid = jid?;
-            let Some(issued) = self.job(jid)? else { continue };
-            let finished = self.outcomes(jid)?;
-            let mut withdrawn = HashSet::new();
-            for ids in self.table.scan::<Vec<NodeId>>(&Kind::Withdrawn.of_job(jid)) {
-                withdrawn.extend(ids?);
-            }
-            let unfinished = self.targets(jid)?.into_iter().filter(|it| !finished.contains_key(&it.id));
-            let (withdrawn, pending) = unfinished.partition(|member| withdrawn.contains(&member.id));
-            open.push(OpenJob { issued, pending, withdrawn });
+    pub(crate) fn notes(&self) -> Result<BTreeMap<JobId, NoteLog>> {
+        let mut logs = BTreeMap::<_, NoteLog>::new();
+        for record in self.table.scan(&Kind::Notes.all()) {
+            let (jid, anchor, notes) = record?;
+            logs.entry(jid).or_default().push((anchor, notes));
         }
-        Ok(open)
+        Ok(logs)
     }
 
-    pub(crate) fn transaction(&self) -> Transaction<'_> {
-        self.table.transaction()
+    pub(crate) fn rollouts(&self) -> Result<Vec<OpenRollout>> {
+        let mut rollouts = Vec::new();
+        for jid in self.table.scan(&Kind::Rollout.all()) {
+            if let Some(job) = self.job(jid?)? {
+                let (targets, outcomes) = (self.targets(&job)?, self.outcomes(&job)?);
+                rollouts.push(OpenRollout { issued: job.issued, targets, outcomes });
+            }
+        }
+        Ok(rollouts)
     }
 
     pub(crate) fn stage(&self, transaction: &mut Transaction, change: &Change) -> Result<()> {
-        let member_key = |id: &NodeId| Kind::Member.key(&[id.as_str().as_bytes(), b"\0"].concat());
         match change {
             Change::Issued(issued, targets) => {
                 let jid = issued.job.jid;
-                transaction.insert(&Kind::Job.of_job(jid), issued);
-                transaction.insert(&Kind::Targets.of_job(jid), targets);
-                transaction.insert(&Kind::Open.of_job(jid), &jid);
+                stage_job(transaction, issued, None, targets)?;
                 transaction.replace(&Kind::LastJid.all(), &jid)?;
-            }
-            Change::Outcomes(jid, outcomes) => {
-                transaction.insert(&self.next_key(Kind::Outcomes, *jid), outcomes)
-            }
-            Change::Withdrawn(jid, ids) => transaction.insert(&self.next_key(Kind::Withdrawn, *jid), ids),
-            Change::Dispatch(parcel, terms, targets) => {
-                transaction.insert(&self.next_key(Kind::Dispatch, parcel.jid), &(parcel, terms, targets));
-            }
-            Change::Discharged(jid) => {
-                for kind in [Kind::Open, Kind::Withdrawn, Kind::Dispatch] {
-                    transaction.remove_all(&kind.of_job(*jid))?;
+                if issued.batch.is_some() {
+                    transaction.insert(&Kind::Rollout.of_jid(jid), &jid);
                 }
             }
+            Change::Released(jid) => transaction.remove_all(&Kind::Rollout.of_jid(*jid))?,
+            Change::Outcomes(jid, outcomes) => {
+                transaction.insert(&self.next_key(Kind::Outcomes.of_job(*jid, None)), outcomes);
+            }
+            Change::Notes(jid, anchor, notes) => {
+                transaction.insert(&self.next_key(Kind::Notes.of_jid(*jid)), &(jid, anchor, notes));
+            }
+            Change::Discharged(jid) => transaction.remove_all(&Kind::Notes.of_jid(*jid))?,
             Change::Batch(batch) => {
-                let serial = batch.serial.to_be_bytes();
-                transaction.insert(&Kind::Batch.key(&serial), batch);
-                transaction.insert(&Kind::BatchOrigin.key(&serial), &(batch.serial, &batch.origin));
+                transaction.insert(&Kind::Batch.of_number(batch.serial), batch);
+                transaction
+                    .insert(&Kind::BatchOrigin.of_number(batch.serial), &(batch.serial, &batch.origin));
             }
             Change::BatchDelivered(serial) => {
                 for kind in [Kind::Batch, Kind::BatchOrigin] {
-                    transaction.remove_all(&kind.key(&serial.to_be_bytes()))?;
+                    transaction.remove_all(&kind.of_number(*serial))?;
                 }
             }
-            Change::Member(known) => transaction.replace(&member_key(&known.member.id), known)?,
-            Change::MemberGone(id) => transaction.remove_all(&member_key(id))?,
-            Change::PruneJobs { oldest_kept } => self.prune(transaction, *oldest_kept)?,
+            Change::FromBelow(entry) => self.stage_from_below(transaction, entry)?,
+            Change::ForParents(entry) => {
+                let key = self.next_key(Kind::History.all().into());
+                transaction.insert(&key, &(self.last_sequence.get(), entry));
+            }
+            Change::Archived { parent, through } => {
+                transaction.replace(&Kind::Archived.of_node(parent), through)?
+            }
+            Change::Member(known) => transaction.replace(&Kind::Member.of_node(&known.member.id), known)?,
+            Change::MemberGone(id) => transaction.remove_all(&Kind::Member.of_node(id))?,
+            Change::PruneJobs { oldest_kept } => {
+                self.prune_jobs(transaction, *oldest_kept)?;
+                self.prune_history(transaction, *oldest_kept)?;
+            }
             Change::Key(_) | Change::Revocation(_) => {}
         }
         Ok(())
     }
 
-    fn prune(&self, transaction: &mut Transaction, oldest_kept: JobId) -> Result<()> {
+    fn stage_from_below(&self, transaction: &mut Transaction, entry: &HistoryEntry) -> Result<()> {
+        let (jid, site) = (entry.jid, Some(&entry.site));
+        match &entry.part {
+            HistoryPart::Issued(issued, targets) => stage_job(transaction, issued, site, targets)?,
+            // Without their job, which has been pruned, nothing would ever remove them.
+            HistoryPart::Outcomes(_) if !transaction.contains(&Kind::Job.of_job(jid, site))? => {}
+            HistoryPart::Outcomes(outcomes) => {
+                transaction.insert(&self.next_key(Kind::Outcomes.of_job(jid, site)), outcomes);
+            }
+        }
+        Ok(())
+    }
+
+    fn prune_jobs(&self, transaction: &mut Transaction, oldest_kept: JobId) -> Result<()> {
         let mut pruned = 0;
-        for issued in self.jobs() {
-            let jid = issued?.job.jid;
+        for job in self.jobs() {
+            let job = job?;
+            let jid = job.issued.job.jid;
             if jid >= oldest_kept || pruned == MAX_PRUNED_JOBS {
                 break;
             }
             // A job that may still start or return is kept, whatever its age.
-            if self.table.get::<JobId>(&Kind::Open.of_job(jid))?.is_none() {
-                for kind in [Kind::Job, Kind::Targets, Kind::Outcomes, Kind::Withdrawn] {
-                    transaction.remove_all(&kind.of_job(jid))?;
+            if !transaction.contains(&Kind::Notes.of_jid(jid))?
+                && !transaction.contains(&Kind::Rollout.of_jid(jid))?
+            {
+                for kind in [Kind::Job, Kind::Targets, Kind::Outcomes] {
+                    transaction.remove_all(&job.key(kind))?;
                 }
                 pruned += 1;
             }
@@ -200,10 +265,40 @@ impl Cache {
         Ok(())
     }
 
-    fn next_key(&self, kind: Kind, jid: JobId) -> Vec<u8> {
-        self.last_sequence.set(self.last_sequence.get() + 1);
-        kind.key(
-            &[jid.to_bytes(), self.opening.to_be_bytes(), self.last_sequence.get().to_be_bytes()].concat(),
-        )
+    /// Old history waits for a parent that is away only if no other has it.
+    fn prune_history(&self, transaction: &mut Transaction, oldest_kept: JobId) -> Result<()> {
+        let places: Vec<u64> = self.table.scan(&Kind::Archived.all()).collect::<Result<_>>()?;
+        let archived = places.into_iter().max().unwrap_or(0);
+        for piece in self.table.scan::<(u64, HistoryEntry)>(&Kind::History.all()).take(MAX_PRUNED_JOBS) {
+            let (place, entry) = piece?;
+            if place > archived || entry.jid >= oldest_kept {
+                break;
+            }
+            transaction.remove_all(&Kind::History.of_number(place))?;
+        }
+        Ok(())
     }
+
+    fn next_key(&self, mut prefix: Vec<u8>) -> Vec<u8> {
+        self.last_sequence.set(self.last_sequence.get() + 1);
+        prefix.extend(self.last_sequence.get().to_be_bytes());
+        prefix
+    }
+}
+
+impl CachedJob {
+    fn key(&self, kind: Kind) -> Vec<u8> {
+        kind.of_job(self.issued.job.jid, self.issued_below.as_ref())
+    }
+}
+
+fn stage_job(
+    transaction: &mut Transaction,
+    issued: &IssuedJob,
+    site: Option<&SitePath>,
+    targets: &[Member],
+) -> Result<()> {
+    let job = CachedJob { issued: issued.clone(), issued_below: site.cloned() };
+    transaction.replace(&job.key(Kind::Job), &job)?;
+    transaction.replace(&job.key(Kind::Targets), &targets)
 }

@@ -1,8 +1,12 @@
 //! Records in sled, with the care that sled needs to be durable.
 
-use std::collections::BTreeMap;
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, TryLockError};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,12 +15,16 @@ use brine_proto::{file, record};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::damage::Damaged;
+
 /// sled puts large pages in separate files that it never syncs, so records are stored in pieces.
 const CHUNK_BYTES: usize = 4096;
 const CHUNK_INDEX_BYTES: usize = size_of::<u32>();
 /// sled uses several times this.
 const CACHE_BYTES: u64 = 8 << 20;
 const FORMAT_KEY: &[u8] = b"\0format";
+/// The number of commits, and the bytes of all records: two big-endian `u64`s.
+const TOTALS_KEY: &[u8] = b"\0totals";
 /// sled's threads keep its lock for a moment after it is closed.
 const MAX_LOCK_WAIT: Duration = Duration::from_secs(2);
 
@@ -25,12 +33,19 @@ pub(crate) struct Table {
     /// sled's `flush` does not reach the device, so we sync its file ourselves.
     file: File,
     path: PathBuf,
+    commits: Cell<u64>,
+    /// Holds the number of commits too. sled drops what it cannot read without a word, and then has fewer.
+    witness: File,
+    pub used_bytes: Arc<AtomicU64>,
 }
 
 /// Changes that reach the disk together or not at all.
 pub(crate) struct Transaction<'a> {
     table: &'a Table,
     changes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    /// The keys on disk that are removed or replaced, and their size.
+    removed: BTreeSet<Vec<u8>>,
+    freed_bytes: u64,
 }
 
 impl Table {
@@ -40,7 +55,22 @@ impl Table {
             file::create_folder(path)?;
             wait_until_unlocked(&path.join("db"))?;
             let db = sled::Config::new().path(path).cache_capacity(CACHE_BYTES).open()?;
-            let table = Self { db, file: File::open(path.join("db"))?, path: path.to_owned() };
+            let totals = db.get(TOTALS_KEY)?.unwrap_or_default();
+            let total = |index: usize| totals.as_chunks().0.get(index).copied().map_or(0, u64::from_be_bytes);
+            let witness = File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .open(path.join("commits"))?;
+            let mut witnessed = [0; 8];
+            if witness.read_exact_at(&mut witnessed, 0).is_ok() && total(0) < u64::from_be_bytes(witnessed) {
+                let lost = u64::from_be_bytes(witnessed) - total(0);
+                return Err(Damaged(format!("its last {lost} commits are missing")).into());
+            }
+            let (file, commits, used_bytes) =
+                (File::open(path.join("db"))?, total(0).into(), Arc::new(total(1).into()));
+            let table = Self { db, file, path: path.to_owned(), commits, witness, used_bytes };
             if let Some(format) = table.db.get(FORMAT_KEY)? {
                 let version = format.first().copied().unwrap_or(0);
                 ensure!(version <= record::VERSION, record::Unreadable::Newer(version));
@@ -55,7 +85,7 @@ impl Table {
     }
 
     pub fn transaction(&self) -> Transaction<'_> {
-        Transaction { table: self, changes: BTreeMap::new() }
+        Transaction { table: self, changes: BTreeMap::new(), removed: BTreeSet::new(), freed_bytes: 0 }
     }
 
     pub fn sync(&self) -> Result<()> {
@@ -69,7 +99,20 @@ impl Table {
 
     /// The records whose keys start with `prefix`, in key order.
     pub fn scan<T: DeserializeOwned>(&self, prefix: &[u8]) -> impl Iterator<Item = Result<T>> + use<'_, T> {
-        let mut chunks = self.db.scan_prefix(prefix).peekable();
+        self.scan_from(prefix, prefix)
+    }
+
+    /// The same, from the key `first` on.
+    pub fn scan_from<T: DeserializeOwned>(
+        &self,
+        prefix: &[u8],
+        first: &[u8],
+    ) -> impl Iterator<Item = Result<T>> + use<'_, T> {
+        let prefix = prefix.to_vec();
+        let is_within = move |chunk: &sled::Result<(sled::IVec, _)>| {
+            chunk.as_ref().map_or(true, |(key, _)| key.starts_with(&prefix))
+        };
+        let mut chunks = self.db.range(first..).take_while(is_within).peekable();
         std::iter::from_fn(move || {
             let first = chunks.next()?;
             let read = || -> Result<T> {
@@ -114,10 +157,25 @@ impl Transaction<'_> {
         let unwritten =
             self.changes.range_mut(prefix.to_vec()..).take_while(|(key, _)| key.starts_with(prefix));
         unwritten.for_each(|(_, change)| *change = None);
-        for key in self.table.db.scan_prefix(prefix).keys() {
-            self.changes.insert(key?.to_vec(), None);
+        for chunk in self.table.db.scan_prefix(prefix) {
+            let (key, value) = chunk?;
+            if self.removed.insert(key.to_vec()) {
+                self.freed_bytes += (key.len() + value.len()) as u64;
+            }
+            self.changes.insert(key.to_vec(), None);
         }
         Ok(())
+    }
+
+    /// Whether a record's key will start with `prefix` after the changes so far.
+    pub fn contains(&self, prefix: &[u8]) -> Result<bool> {
+        let mut unwritten =
+            self.changes.range(prefix.to_vec()..).take_while(|(key, _)| key.starts_with(prefix));
+        if unwritten.any(|(_, change)| change.is_some()) {
+            return Ok(true);
+        }
+        let first = self.table.db.scan_prefix(prefix).keys().next().transpose()?;
+        Ok(first.is_some_and(|key| !self.removed.contains(&*key)))
     }
 
     /// Applies and syncs the changes, if there are any.
@@ -125,16 +183,26 @@ impl Transaction<'_> {
         if self.changes.is_empty() {
             return Ok(());
         }
-        let mut batch = sled::Batch::default();
+        let (table, mut batch) = (self.table, sled::Batch::default());
+        let mut used_bytes = table.used_bytes.load(Ordering::Relaxed).saturating_sub(self.freed_bytes);
         for (key, change) in self.changes {
             match change {
-                Some(chunk) => batch.insert(key, chunk),
+                Some(chunk) => {
+                    used_bytes += (key.len() + chunk.len()) as u64;
+                    batch.insert(key, chunk);
+                }
                 None => batch.remove(key),
             }
         }
+        let commits = table.commits.get() + 1;
+        batch.insert(TOTALS_KEY, [commits, used_bytes].map(u64::to_be_bytes).concat());
         let write = || -> Result<()> {
-            self.table.db.apply_batch(batch)?;
-            self.table.sync()
+            table.db.apply_batch(batch)?;
+            table.sync()?;
+            table.commits.set(commits);
+            table.used_bytes.store(used_bytes, Ordering::Relaxed);
+            // It needs no sync: it only must never be ahead.
+            Ok(table.witness.write_all_at(&commits.to_be_bytes(), 0)?)
         };
         write().with_context(|| format!("cannot write the job cache in {}", self.table.path.display()))
     }

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
+use brine_proto::custody::{Anchor, Note};
 use brine_proto::keys::{KeyName, KeyRecord, Revocation};
-use brine_proto::record::{IssuedJob, KnownMember};
-use brine_proto::wire::{Batch, Member, Parcel, Terms};
+use brine_proto::record::{HistoryEntry, IssuedJob, KnownMember};
+use brine_proto::wire::{Batch, Member};
 use brine_proto::{JobId, NodeId, Outcome};
 
 use crate::log::Log;
-use crate::{Cache, OpenJob};
+use crate::{Cache, NoteLog, OpenRollout, damage};
 
 /// Commits that may share one sync.
 const MAX_GROUP: usize = 256;
@@ -20,15 +22,25 @@ const MAX_GROUP: usize = 256;
 #[derive(Debug)]
 pub enum Change {
     Issued(Box<IssuedJob>, Vec<Member>),
+    /// Every minion of a batch has had its turn.
+    Released(JobId),
     Outcomes(JobId, Vec<(NodeId, Outcome)>),
-    Withdrawn(JobId, Vec<NodeId>),
-    Dispatch(Parcel, Terms, Vec<Member>),
+    Notes(JobId, Anchor, Vec<Note>),
     Discharged(JobId),
     Batch(Batch),
     BatchDelivered(u64),
+    /// A piece of a job that was issued below.
+    FromBelow(HistoryEntry),
+    ForParents(HistoryEntry),
+    Archived {
+        parent: NodeId,
+        through: u64,
+    },
     Member(KnownMember),
     MemberGone(NodeId),
-    PruneJobs { oldest_kept: JobId },
+    PruneJobs {
+        oldest_kept: JobId,
+    },
     Key(KeyRecord),
     Revocation(Revocation),
 }
@@ -38,7 +50,8 @@ pub struct Contents {
     pub keys: Vec<KeyRecord>,
     pub revocations: Vec<Revocation>,
     pub members: Vec<KnownMember>,
-    pub open_jobs: Vec<OpenJob>,
+    pub notes: BTreeMap<JobId, NoteLog>,
+    pub rollouts: Vec<OpenRollout>,
     pub undelivered: Vec<(u64, NodeId)>,
     pub last_jid: Option<JobId>,
 }
@@ -47,6 +60,7 @@ pub struct Contents {
 pub struct Store {
     tasks: Option<mpsc::Sender<Task>>,
     thread: Option<JoinHandle<()>>,
+    used_bytes: Arc<AtomicU64>,
 }
 
 type Done = Box<dyn FnOnce(Result<(), String>) + Send>;
@@ -66,7 +80,20 @@ struct Disk {
 
 impl Store {
     pub fn open(cache_dir: &Path, pki_dir: &Path) -> Result<(Self, Contents)> {
-        let cache = Cache::open(&cache_dir.join("jobs"))?;
+        let path = cache_dir.join("jobs");
+        let (cache, mut contents) = damage::open_or_set_aside(&path, || {
+            let cache = Cache::open(&path)?;
+            let contents = Contents {
+                keys: Vec::new(),
+                revocations: Vec::new(),
+                members: cache.members()?,
+                notes: cache.notes()?,
+                rollouts: cache.rollouts()?,
+                undelivered: cache.undelivered()?,
+                last_jid: cache.last_jid()?,
+            };
+            Ok((cache, contents))
+        })?;
         let (keys_log, keys) = Log::open(&pki_dir.join("keys.log"), |records| {
             let mut records = latest(records, |record: &KeyRecord| &record.name);
             records.retain(KeyRecord::is_worth_keeping);
@@ -74,18 +101,17 @@ impl Store {
         })?;
         let (revocations_log, revocations) =
             Log::open(&pki_dir.join("revoked.log"), |all| latest(all, |it: &Revocation| &it.name))?;
-        let contents = Contents {
-            keys,
-            revocations,
-            members: cache.members()?,
-            open_jobs: cache.open_jobs()?,
-            undelivered: cache.undelivered()?,
-            last_jid: cache.last_jid()?,
-        };
+        (contents.keys, contents.revocations) = (keys, revocations);
+        let used_bytes = cache.table.used_bytes.clone();
         let disk = Disk { cache, keys: keys_log, revocations: revocations_log, failure: None };
         let (tasks, queue) = mpsc::channel();
         let thread = thread::Builder::new().name("store".into()).spawn(move || disk.serve(&queue))?;
-        Ok((Self { tasks: Some(tasks), thread: Some(thread) }, contents))
+        Ok((Self { tasks: Some(tasks), thread: Some(thread), used_bytes }, contents))
+    }
+
+    /// The size of the job cache's records. sled's files take up to three times that.
+    pub fn used_bytes(&self) -> u64 {
+        self.used_bytes.load(Ordering::Relaxed)
     }
 
     /// Calls `done` on the store's thread once the changes are synced, or cannot be.
@@ -144,7 +170,7 @@ impl Disk {
 
     fn write(&mut self, changes: &[&Change]) -> Result<()> {
         let (mut keys, mut revocations) = (Vec::new(), Vec::new());
-        let mut transaction = self.cache.transaction();
+        let mut transaction = self.cache.table.transaction();
         for change in changes {
             match change {
                 Change::Key(record) => keys.push(record),

@@ -63,6 +63,8 @@ pub struct Config {
     pub link_timeout: Duration,
     /// How long a stopping node waits for running jobs.
     pub drain_timeout: Duration,
+    /// The job cache's quota.
+    pub max_cache_bytes: u64,
     pub max_open_files: Option<u64>,
     pub user: Option<String>,
     /// One of Salt's level names, in lower case.
@@ -119,6 +121,7 @@ impl Config {
             drain_timeout: settings
                 .period("drain_timeout", Duration::ZERO)
                 .unwrap_or(Duration::from_secs(30)),
+            max_cache_bytes: settings.integer("max_cache_bytes", 1 << 20..=u64::MAX).unwrap_or(10 << 30),
             max_open_files: settings.integer("max_open_files", 0..=u64::MAX).filter(|&limit| limit > 0),
             user: settings.text("user"),
             log_level: settings.log_level("log_level").unwrap_or_else(|| "warning".to_owned()),

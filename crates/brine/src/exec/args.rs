@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use brine_proto::local::BatchSize;
+use brine_proto::local::Share;
 use brine_proto::{TargetKind, TargetSpec, Work};
 
 use crate::options::{self, CallArgs, ConfigArgs, SaltFlag};
@@ -90,20 +90,26 @@ pub struct PaceArgs {
     #[arg(long = "async")]
     pub detach: bool,
     /// Run on at most this many minions at a time
-    #[arg(short, long, alias = "batch-size", value_name = "N|P%", value_parser = batch_size)]
-    pub batch: Option<BatchSize>,
+    #[arg(short, long, alias = "batch-size", value_name = "N|P%", value_parser = share)]
+    pub batch: Option<Share>,
     /// Keep a finished minion's place in the batch empty this long
     #[arg(long, value_name = "SECONDS", value_parser = options::seconds, default_value = "0")]
     pub batch_wait: Duration,
     /// Start no more minions of a batch after a failure
     #[arg(long)]
     pub failhard: bool,
+    /// Start no more minions of a batch once this many have failed
+    #[arg(long, value_name = "N|P%", value_parser = failure_limit)]
+    pub max_failures: Option<Share>,
+    /// Go site by site, in this order; minions of other sites come last
+    #[arg(long, value_name = "SITE,…", value_delimiter = ',')]
+    pub site_order: Vec<String>,
     /// Switch to a batch if at least this many minions match
     #[arg(long, value_name = "N")]
     pub batch_safe_limit: Option<usize>,
     /// The size of that batch
-    #[arg(long, value_name = "N|P%", value_parser = batch_size, default_value = "8")]
-    pub batch_safe_size: BatchSize,
+    #[arg(long, value_name = "N|P%", value_parser = share, default_value = "8")]
+    pub batch_safe_size: Share,
 }
 
 #[derive(clap::Args, Clone, Copy, Debug, Default)]
@@ -228,14 +234,19 @@ fn split_arguments(words: &[String], separator: &str, functions: usize) -> Resul
     )))
 }
 
-fn batch_size(text: &str) -> Result<BatchSize, &'static str> {
+/// Allowing no failure halts at the first, as one does.
+fn failure_limit(text: &str) -> Result<Share, &'static str> {
+    if matches!(text.trim(), "0" | "0%") { Ok(Share::Count(1)) } else { share(text) }
+}
+
+fn share(text: &str) -> Result<Share, &'static str> {
     let size = match text.trim().strip_suffix('%') {
         Some(percent) => percent
             .parse::<f64>()
             .ok()
             .filter(|percent| *percent > 0.0)
-            .map(|percent| BatchSize::Percent(percent.min(100.0))),
-        None => text.trim().parse().ok().filter(|count| *count > 0).map(BatchSize::Count),
+            .map(|percent| Share::Percent(percent.min(100.0))),
+        None => text.trim().parse().ok().filter(|count| *count > 0).map(Share::Count),
     };
     size.ok_or("expected a number of minions or a percentage, above zero: 10 or 25%")
 }
@@ -263,7 +274,7 @@ mod tests {
         assert_eq!((target.kind, &*target.expression), (TargetKind::Grain, "os:Deb*"));
         assert_eq!(target.sites, ["eu", "us", "ap"]);
         assert_eq!(args.pace.timeout, Some(Duration::from_secs(3)));
-        assert_eq!(args.pace.batch, Some(BatchSize::Percent(25.0)));
+        assert_eq!(args.pace.batch, Some(Share::Percent(25.0)));
         let Work::Single(call) = args.work().unwrap() else { panic!("one function was named") };
         assert_eq!((call.args, call.kwargs), (vec![Value::from(1), "-x".into()], map! { "n" => 2 }));
     }
@@ -319,10 +330,10 @@ mod tests {
 
     #[test]
     fn a_batch_has_room_for_someone() {
-        assert_eq!(batch_size("3"), Ok(BatchSize::Count(3)));
-        assert_eq!(batch_size("250%"), Ok(BatchSize::Percent(100.0)));
+        assert_eq!(share("3"), Ok(Share::Count(3)));
+        assert_eq!(share("250%"), Ok(Share::Percent(100.0)));
         for text in ["0", "0%", "-1", "1.5", "nan%", "%", ""] {
-            assert!(batch_size(text).is_err(), "{text}");
+            assert!(share(text).is_err(), "{text}");
         }
     }
 }

@@ -7,7 +7,7 @@ mod report;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use brine_proto::local::{Batch, BatchSize, Exec, Request, Response};
+use brine_proto::local::{Batch, Exec, Request, Response, Share};
 use brine_proto::{NodeId, TargetSpec};
 use brine_topology::Config;
 use brine_value::{Map, Value};
@@ -36,11 +36,7 @@ impl Verb for Args {
         let mut printer = Printer::new(&self.output, &config)?;
         let Some(work) = work else { return preview(&config, target, printer) };
 
-        let batch = self.batch_size(&config, &target, &mut printer)?.map(|size| Batch {
-            size,
-            wait: self.pace.batch_wait,
-            failhard: self.pace.failhard,
-        });
+        let batch = self.batch(&config, &target, &mut printer)?;
         let merges_docs =
             !printer.has_format() && matches!(work.calls(), [call] if call.function == "sys.doc");
         let request = Request::Exec(Exec {
@@ -85,12 +81,27 @@ impl Verb for Args {
 }
 
 impl Args {
+    fn batch(&self, config: &Config, target: &TargetSpec, printer: &mut Printer) -> Result<Option<Batch>> {
+        let pace = &self.pace;
+        let whole_sites = (!pace.site_order.is_empty()).then_some(Share::Percent(100.0));
+        let size = self.batch_size(config, target, printer)?.or(whole_sites);
+        if size.is_none() && pace.max_failures.is_some() && pace.batch_safe_limit.is_none() {
+            return Err(crate::usage("--max-failures can halt only a rollout; add -b or --site-order"));
+        }
+        Ok(size.map(|size| Batch {
+            size,
+            wait: pace.batch_wait,
+            max_failures: if pace.failhard { Some(Share::Count(1)) } else { pace.max_failures },
+            site_order: pace.site_order.iter().map(|site| site.trim().to_owned()).collect(),
+        }))
+    }
+
     fn batch_size(
         &self,
         config: &Config,
         target: &TargetSpec,
         printer: &mut Printer,
-    ) -> Result<Option<BatchSize>> {
+    ) -> Result<Option<Share>> {
         if self.pace.batch.is_none()
             && let Some(limit @ 2..) = self.pace.batch_safe_limit
             && matching(config, target.clone())?.len() >= limit

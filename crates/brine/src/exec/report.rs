@@ -86,11 +86,7 @@ impl Report {
                     self.announce(std::mem::take(&mut released));
                     self.end(index, &outcome);
                 }
-                Progress::Skipped => {
-                    let why =
-                        "--failhard stopped the batch before this minion's turn, so the job never started.";
-                    self.show_absence(index, Stage::Skipped, &Outcome::Cancelled, why);
-                }
+                Progress::Skipped => self.show_absence(index, Stage::Skipped, &Outcome::Cancelled),
             }
         }
         self.announce(released);
@@ -132,7 +128,10 @@ impl Report {
     }
 
     fn how_to_look_up(&self) -> String {
-        format!("To look up its returns later, run:\n{} jobs.lookup_jid {}", self.runner, self.jid)
+        let Self { runner, jid, .. } = self;
+        format!(
+            "To wait for its returns, run:\n{runner} jobs.wait {jid}\nTo see those so far:\n{runner} jobs.lookup_jid {jid}"
+        )
     }
 
     fn announce(&mut self, released: Vec<Value>) {
@@ -142,42 +141,24 @@ impl Report {
     }
 
     fn end(&mut self, index: usize, outcome: &Outcome) {
-        let (stage, why) = match outcome {
+        let stage = match outcome {
             Outcome::Returned(result) => {
                 self.minions[index].stage =
                     if outcome.is_success() { Stage::Succeeded } else { Stage::Failed };
                 return self.show(index, result.value());
             }
-            Outcome::Running => (Stage::NoResponse, "The job is still running there."),
-            Outcome::Queued => (
-                Stage::NotConnected,
-                "The minion is not connected; the job will start if it comes back within the job's TTL.",
-            ),
-            Outcome::Expired => (
-                Stage::NotConnected,
-                "The job did not reach the minion within its TTL, and will never start.",
-            ),
-            Outcome::Cancelled => (
-                Stage::NotConnected,
-                "The minion is not connected; the job was withdrawn, and will never start.",
-            ),
-            Outcome::Interrupted => {
-                (Stage::NoResponse, "The job started, and the minion died before it finished.")
-            }
-            Outcome::Unknown => (
-                Stage::NoResponse,
-                "There is no news of the minion; the job may have run, or may still start.",
-            ),
+            Outcome::Queued | Outcome::Expired | Outcome::Cancelled => Stage::NotConnected,
+            Outcome::Running | Outcome::Interrupted | Outcome::Unknown => Stage::NoResponse,
         };
-        self.show_absence(index, stage, outcome, why);
+        self.show_absence(index, stage, outcome);
     }
 
-    fn show_absence(&mut self, index: usize, stage: Stage, outcome: &Outcome, why: &str) {
+    fn show_absence(&mut self, index: usize, stage: Stage, outcome: &Outcome) {
         self.minions[index].stage = stage;
         if self.args.hide_timeout {
             return;
         }
-        let mut text = format!("Minion did not return. [{}]\n{why}", outcome.name());
+        let mut text = outcome.absence();
         if !outcome.is_final() {
             text = format!("{text}\n{}", self.how_to_look_up());
         }

@@ -39,6 +39,7 @@ const FROM_RELAY: Limits = Limits {
     report_frame_bytes: (1 << 30) + (128 << 20),
     control_interval: None,
     budget: None,
+    takes_reports: None,
 };
 /// Large frames from one relay that are being read or handled. A few compressed bytes can stand for many.
 const RELAY_FRAMES_BYTES: usize = 256 << 20;
@@ -163,15 +164,17 @@ impl Hub {
                 return link.close(close, &reason);
             }
         };
+        let takes_reports = Some(self.disk.takes_reports.subscribe());
         let limits = match &peer {
             Some(peer) if peer.kind.minion().is_none() => {
-                Limits { budget: Some(Budget::new(RELAY_FRAMES_BYTES)), ..FROM_RELAY }
+                Limits { budget: Some(Budget::new(RELAY_FRAMES_BYTES)), takes_reports, ..FROM_RELAY }
             }
             Some(peer) => Limits {
                 control_frame_bytes: MAX_GRAINS_BYTES + FRAME_SLACK_BYTES,
                 report_frame_bytes: peer.max_return_bytes + FRAME_SLACK_BYTES,
                 control_interval: Some(MINION_CONTROL_INTERVAL),
                 budget: Some(self.minion_frames.clone()),
+                takes_reports,
             },
             None => {
                 Limits { control_frame_bytes: MAX_APPLICATION_BYTES, report_frame_bytes: 0, ..FROM_RELAY }
@@ -238,6 +241,7 @@ impl Hub {
                 let _timer = profile::time("relay: batch from a relay");
                 self.relay.batch_received(now, link, batch)?;
             }
+            Up::History { through, entries } => self.history_received(link, through, entries)?,
             Up::Presence(presence) if !is_minion => self.presence_received(link, presence)?,
             Up::Status(statuses) if !is_minion => self.status_received(link, statuses)?,
             Up::Keys(records) if !is_minion && peer.identity.role == Role::Master => {

@@ -1,14 +1,13 @@
 //! Jobs issued here: from a target to a stored job, and from its reports to the operator.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
 
 use brine_proto::local::{Exec, Response};
-use brine_proto::record::IssuedJob;
-use brine_proto::wire::{MAX_JOB_BYTES, Member, Parcel, Terms};
+use brine_proto::record::{HistoryPart, IssuedJob};
+use brine_proto::wire::{MAX_JOB_BYTES, Member, Parcel, Wish};
 use brine_proto::{Job, JobId, Moment, NodeId, Outcome, SitePath, TargetSpec};
-use brine_relay::{DEFAULT_TTL, Rollout, RolloutOutput, RolloutPlan, Source, first_terms};
-use brine_store::{Change, OpenJob};
+use brine_relay::{DEFAULT_TTL, Rollout, RolloutOutput, RolloutPlan, Source};
+use brine_store::{Change, NoteLog, OpenRollout};
 use brine_target::Target;
 
 use super::Hub;
@@ -20,6 +19,10 @@ pub(super) struct Execution {
     rollout: Rollout,
     /// Absent once the operator has heard all, or has gone.
     client: Option<Client>,
+    /// Until the job is on disk, the operator hears nothing of it.
+    is_stored: bool,
+    /// The store has it as a batch with turns to come.
+    is_resumable: bool,
 }
 
 impl Execution {
@@ -39,18 +42,40 @@ impl Hub {
     }
 
     pub(super) fn exec(&mut self, exec: Exec, client: Client) {
+        let site_order = exec.batch.iter().flat_map(|batch| &batch.site_order).map(String::as_str);
+        match self.check_sites(&site_order.collect::<Vec<_>>()).and_then(|()| self.resolve(&exec.target)) {
+            Ok(members) => self.issue(members, exec, client),
+            Err(error) => client.refuse(error),
+        }
+    }
+
+    /// As `exec`, on exactly these minions, which are in id order. The target is only recorded.
+    pub fn exec_on(&mut self, ids: &[NodeId], exec: Exec, client: Client) {
+        self.issue(ids.iter().filter_map(|id| self.roster.get(id)).cloned().collect(), exec, client);
+    }
+
+    /// Halts a batch, withdraws the job and has it signalled. Runs `then` once a restart would not undo that.
+    pub fn cancel(&mut self, jid: JobId, then: impl FnOnce(Result<(), String>) + Send + 'static) {
+        let now = clock::now();
+        self.executions.get_mut(&jid).into_iter().for_each(|execution| execution.rollout.halt());
+        self.poll_executions(now);
+        let ids: Vec<_> = self.relay.open_outcomes(now, jid).map(|(id, ..)| id.clone()).collect();
+        self.relay.withdraw(now, jid, &ids, Wish::Stop);
+        self.flush();
+        self.commit(Vec::new(), move |_, synced| then(synced));
+    }
+
+    fn issue(&mut self, members: Vec<Member>, exec: Exec, client: Client) {
         let _timer = profile::time("origin: new job");
-        if self.stop_at.is_some() {
-            return client.fail("the node is stopping; the job was not issued");
-        }
-        if self.relay.is_full() {
-            return client.fail("too many jobs are waiting for minions; the job was not issued");
-        }
-        let minions = match self.resolve(&exec.target) {
-            Ok(members) if members.is_empty() => return client.send(Response::NoMatch),
-            Ok(members) => self.choose(members, exec.subset),
-            Err(error) => return client.refuse(error),
+        let refusal = match self.disk.refusal() {
+            _ if members.is_empty() => return client.send(Response::NoMatch),
+            _ if self.stop_at.is_some() => Some("the node is stopping"),
+            None if self.relay.is_full() => Some("too many jobs are waiting for minions"),
+            refusal => refusal.map(String::as_str),
         };
+        if let Some(reason) = refusal {
+            return client.fail(format!("the job was not issued: {reason}"));
+        }
         let jid =
             JobId::next(self.last_jid, clock::since_epoch().as_millis() as u64, self.config().origin_tag());
         let user = exec.sudo_user.map_or(client.user.clone(), |name| format!("sudo_{name}"));
@@ -61,38 +86,59 @@ impl Hub {
                 .refuse(format!("the job's arguments are above the limit of {MAX_JOB_BYTES} bytes"));
         }
         self.last_jid = Some(jid);
+        let minions = self.choose(members, exec.subset);
+        let (announcement, is_resumable) = (started(jid, &minions), exec.batch.is_some());
         let ttl = exec.ttl.unwrap_or(DEFAULT_TTL);
-        let issued = Box::new(IssuedJob { job, target: exec.target, ttl, batched: exec.batch.is_some() });
-        let targets = minions.iter().map(|(member, _)| member.clone()).collect();
-        let plan = RolloutPlan { minions, ttl: exec.ttl, timeout: exec.timeout, batch: exec.batch };
-        self.commit(vec![Change::Issued(issued, targets)], move |hub, synced| {
-            if let Err(error) = synced {
-                return client.fail(format!("the job was not issued: {error}"));
+        let issued = Box::new(IssuedJob { job, target: exec.target, ttl, batch: exec.batch.clone() });
+        let targets: Vec<_> = minions.iter().map(|(member, _)| member.clone()).collect();
+        self.log_for_parents(jid, || HistoryPart::Issued(issued.clone(), targets.clone()));
+        self.unhurried.push(Change::Issued(issued, targets));
+        let mut rollout =
+            Rollout::new(RolloutPlan { minions, ttl: exec.ttl, timeout: exec.timeout, batch: exec.batch });
+        if exec.detach {
+            rollout.detach();
+        }
+        let watcher = (!exec.detach).then(|| client.clone());
+        self.executions
+            .insert(jid, Execution { parcel, rollout, client: watcher, is_stored: false, is_resumable });
+        // The job and its first release share one commit, which the relay waits for before it sends anything.
+        self.poll_executions(clock::now());
+        self.flush();
+        self.commit(Vec::new(), move |hub, synced| match synced {
+            Ok(()) => {
+                client.send(announcement);
+                hub.executions.entry(jid).and_modify(|execution| execution.is_stored = true);
             }
-            client.send(started(jid, &plan.minions));
-            let client = Some(client).filter(|_| !exec.detach);
-            hub.executions.insert(jid, Execution { parcel, rollout: Rollout::new(plan), client });
+            Err(error) => {
+                hub.executions.remove(&jid);
+                client.fail(format!(
+                    "the job was not sent, since it could not be stored: {error} \
+                     If it reached the disk after all, it will show in jobs.list_jobs"
+                ));
+            }
         });
     }
 
-    /// Takes up the jobs that were open when the node stopped. Any of them may have reached its minion, so
-    /// only the minion can say what became of it. A batch is not resumed: it starts nowhere else.
-    pub(super) fn restore_jobs(&mut self, jobs: Vec<OpenJob>) {
-        let now = clock::now();
-        for OpenJob { issued, pending, withdrawn } in jobs {
-            let (jid, parcel) = (issued.job.jid, Parcel::new(&issued.job));
-            let age = clock::since_epoch().checked_sub(Duration::from_millis(jid.unix_millis()));
-            // A clock that has gone back cannot say how much of the TTL is left.
-            let deadline = now + age.map_or(Duration::ZERO, |age| issued.ttl.saturating_sub(age));
-            let terms =
-                Terms { deadline, repeat: true, withdrawn: issued.batched, ..first_terms(now, issued.ttl) };
-            self.relay.issue(now, &parcel, terms, pending);
-            self.relay.issue(now, &parcel, Terms { withdrawn: true, ..terms }, withdrawn);
-            if !self.relay.holds(jid) {
-                self.unhurried.push(Change::Discharged(jid));
-            }
-        }
+    /// Takes up the jobs and batches that were open when the node stopped.
+    pub(super) fn restore_jobs(&mut self, notes: BTreeMap<JobId, NoteLog>, rollouts: Vec<OpenRollout>) {
+        let now = clock::anchor();
+        notes.into_iter().for_each(|(jid, log)| self.relay.restore(now, jid, log));
         self.roster.members().for_each(|member| self.relay.member_moved(member));
+        for OpenRollout { issued: IssuedJob { job, ttl, batch, .. }, targets, outcomes } in rollouts {
+            let open = self
+                .relay
+                .open_outcomes(now.moment, job.jid)
+                .map(|(id, it, deadline)| (id.clone(), it, deadline));
+            let released =
+                outcomes.into_iter().map(|(id, outcome)| (id, outcome, now.moment)).chain(open).collect();
+            let minions = targets.into_iter().map(|member| (member, true)).collect();
+            let plan = RolloutPlan { minions, ttl: Some(ttl), timeout: self.config().timeout, batch };
+            let (parcel, rollout) = (Parcel::new(&job), Rollout::resume(now.moment, plan, released));
+            self.executions.insert(
+                job.jid,
+                Execution { parcel, rollout, client: None, is_stored: true, is_resumable: true },
+            );
+        }
     }
 
     /// Returns whether a rollout was listening.
@@ -101,30 +147,49 @@ impl Hub {
     }
 
     pub(super) fn poll_executions(&mut self, now: Moment) {
-        for (&jid, Execution { parcel, rollout, .. }) in &mut self.executions {
+        for (&jid, Execution { parcel, rollout, is_resumable, .. }) in &mut self.executions {
             rollout.poll(now);
             while let Some(output) = rollout.next_output() {
                 match output {
-                    RolloutOutput::Issue(terms, members) => self.relay.issue(now, parcel, terms, members),
-                    RolloutOutput::Withdraw(ids) => self.relay.withdraw(now, jid, &ids),
+                    RolloutOutput::Issue(terms, mut members) => {
+                        // The topology may have moved some since the batch began.
+                        for member in members.iter_mut().filter(|_| *is_resumable) {
+                            let current = self.roster.get(&member.id).filter(|it| it.key == member.key);
+                            current.into_iter().for_each(|current| member.site = current.site.clone());
+                        }
+                        self.relay.issue(now, parcel, terms, members);
+                    }
+                    RolloutOutput::Withdraw(ids) => self.relay.withdraw(now, jid, &ids, Wish::Withdraw),
                 }
             }
         }
     }
 
     pub(super) fn update_clients(&mut self) {
-        let mut told = Vec::new();
-        self.executions.retain(|jid, Execution { rollout, client, .. }| {
+        let (mut told, mut released) = (Vec::new(), Vec::new());
+        self.executions.retain(|jid, Execution { rollout, client, is_stored, is_resumable, .. }| {
+            if !*is_stored {
+                return true;
+            }
+            if rollout.is_released() && std::mem::take(is_resumable) {
+                released.push(Change::Released(*jid));
+            }
             let progress = rollout.take_progress();
             if let Some(slow) = client.take_if(|client| client.has_hung_up() || client.is_too_slow()) {
+                rollout.detach();
                 slow.fail(format!("the output is not being read; see `brine run jobs.lookup_jid {jid}`"));
             }
             if let Some(client) = client.as_ref().filter(|_| !progress.is_empty()) {
                 client.send(Response::Progress(progress));
             }
             told.extend(client.take_if(|_| rollout.is_told()));
-            client.is_some() || rollout.waiting().next().is_some()
+            client.is_some() || !rollout.is_released()
         });
+        if !released.is_empty() {
+            // The notes of the last release must not reach the disk later than this.
+            self.flush();
+            self.unhurried.extend(released);
+        }
         for client in told {
             self.flush();
             self.commit(Vec::new(), move |_, synced| match synced {
@@ -136,7 +201,7 @@ impl Hub {
 
     pub(super) fn abandon_executions(&mut self) {
         for (jid, execution) in std::mem::take(&mut self.executions) {
-            let message = format!("the node is stopping; when it is back, see `brine run jobs.status {jid}`");
+            let message = format!("the node is stopping; when it is back, see `brine run jobs.wait {jid}`");
             execution.client.inspect(|client| client.fail(message));
         }
     }
@@ -145,33 +210,25 @@ impl Hub {
         self.executions.values().any(|execution| execution.client.is_some())
     }
 
-    pub(super) fn is_unfinished(&self, jid: JobId) -> bool {
-        self.relay.holds(jid)
-            || self.executions.get(&jid).is_some_and(|it| it.rollout.waiting().next().is_some())
-    }
-
-    /// The outcomes of a job that are not final yet.
-    pub fn open_outcomes(&self, jid: JobId) -> BTreeMap<NodeId, Outcome> {
+    /// The outcomes of a job that are not final yet, each with the job's deadline there.
+    pub fn open_outcomes(&self, jid: JobId) -> impl Iterator<Item = (&NodeId, Outcome, Moment)> {
         let before_their_turn = self.executions.get(&jid).into_iter().flat_map(|it| it.rollout.waiting());
-        let open = self
-            .relay
-            .open_outcomes(clock::now(), jid)
-            .chain(before_their_turn.map(|id| (id, Outcome::Queued)));
-        open.map(|(id, outcome)| (id.clone(), outcome)).collect()
+        let queued = before_their_turn.map(|id| (id, Outcome::Queued, Moment(u64::MAX)));
+        self.relay.open_outcomes(clock::now(), jid).chain(queued)
     }
 
     fn resolve(&self, spec: &TargetSpec) -> Result<Vec<Member>, String> {
         let target = Target::parse(spec, &self.config().nodegroups).map_err(|error| error.to_string())?;
-        if let names @ [_, ..] = &target.sites()[..] {
-            let sites = self.known_sites();
-            let is_known =
-                |name: &&str| sites.iter().flat_map(|site| site.names()).any(|known| known == *name);
-            if let Some(name) = names.iter().find(|name| !is_known(name)) {
-                let known: Vec<_> = sites.iter().map(|site| site.name()).collect();
-                return Err(format!("there is no site `{name}` here; the sites are: {}", known.join(", ")));
-            }
-        }
+        self.check_sites(&target.sites())?;
         self.roster.select(&target).map_err(|error| error.to_string())
+    }
+
+    fn check_sites(&self, names: &[&str]) -> Result<(), String> {
+        let sites = if names.is_empty() { Vec::new() } else { self.known_sites() };
+        let is_known = |name: &str| sites.iter().flat_map(|site| site.names()).any(|known| known == name);
+        let Some(name) = names.iter().find(|name| !is_known(name)) else { return Ok(()) };
+        let known: Vec<_> = sites.iter().map(|site| site.name()).collect();
+        Err(format!("there is no site `{name}` here; the sites are: {}", known.join(", ")))
     }
 
     /// The minions to run on, in id order, each with whether it is connected.

@@ -87,7 +87,7 @@ impl RelayNode {
             let (hub, inputs) = Hub::new(&self.surroundings, credentials, office, (store, contents))?;
             self.hub.send_modify(|slot| *slot = Ok(hub.handle.clone()));
             hub.run(inputs, &mut self.surroundings).await;
-            self.say_waiting("it is stopping, or its certificate has changed");
+            self.say_waiting("it is stopping, or starting afresh");
             self.surroundings.own_minion.iter().for_each(|agent| agent.unlinked());
         }
         Ok(())

@@ -5,7 +5,9 @@
 mod applications;
 mod autosign;
 mod children;
+mod disk;
 mod exec;
+mod history;
 mod key_office;
 mod keys;
 mod lifecycle;
@@ -25,13 +27,14 @@ use brine_proto::local::Request;
 use brine_proto::wire::{Close, Down, Up};
 use brine_proto::{JobId, Moment, NodeId};
 use brine_quic::{Budget, Incoming, Link, LinkError, Listener};
-use brine_relay::{LinkId, Output, Relay, Write};
+use brine_relay::{LinkId, Output, Relay};
 use brine_store::{Cache, Change, Contents, Store};
 use brine_topology::Config;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use self::applications::Applicants;
 use self::children::{ChildLink, Gate};
+use self::disk::Disk;
 use self::exec::Execution;
 use self::key_office::KeyOffice;
 pub use self::lifecycle::RelayNode;
@@ -46,12 +49,9 @@ use crate::{clock, profile};
 const INBOX_MESSAGES: usize = 1024;
 /// Large frames from minions that are being read or handled.
 const MINION_FRAMES_BYTES: usize = 1 << 30;
-/// Reports that wait for the disk. Above it, the hub reads from no link until the disk catches up.
-const MAX_UNSYNCED_BYTES: usize = 256 << 20;
 
 /// The pace of everything that need not be exact.
 const TICK: Duration = Duration::from_millis(500);
-const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
 /// A relay stops sooner than a minion: the jobs go on without it, and their returns wait.
 const MAX_DRAIN: Duration = Duration::from_secs(10);
 
@@ -84,17 +84,13 @@ pub struct Hub {
     traffic: mpsc::Sender<Traffic>,
     /// Changes that nothing waits for. They go to disk with the next commit or tick.
     unhurried: Vec<Change>,
-    intake_bytes: usize,
-    syncing_bytes: usize,
-    /// Commits whose sequel, such as an answer to the command line, has not run yet.
-    syncing_commits: usize,
-    store_failure: Option<String>,
+    disk: Disk,
+    has_new_history: bool,
 
     status_due: Moment,
     renew_at: Moment,
-    prune_at: Moment,
     stop_at: Option<Moment>,
-    /// This relay's certificate has changed or is void, so it must start afresh.
+    /// This relay's certificate has changed or is void, or its store has failed, so it must start afresh.
     must_restart: bool,
 }
 
@@ -192,19 +188,16 @@ impl Hub {
             handle: HubHandle(errand_sender),
             traffic: traffic_sender,
             unhurried: Vec::new(),
-            intake_bytes: 0,
-            syncing_bytes: 0,
-            syncing_commits: 0,
-            store_failure: None,
+            disk: Disk::default(),
+            has_new_history: false,
             status_due: now,
             renew_at: enrolment::renewal_due(&credentials.identity),
-            prune_at: now,
             stop_at: None,
             must_restart: false,
             credentials,
         };
         hub.restore_roster(contents.members);
-        hub.restore_jobs(contents.open_jobs);
+        hub.restore_jobs(contents.notes, contents.rollouts);
         hub.apply_config()?;
         hub.link_own_minion();
         Ok((hub, Inputs { errands, traffic }))
@@ -221,7 +214,7 @@ impl Hub {
         let mut messages = Vec::new();
         while !self.must_restart && !self.has_drained() {
             self.settle();
-            let has_room = self.syncing_bytes < MAX_UNSYNCED_BYTES;
+            let has_room = self.disk.is_keeping_up();
             let deadline = self.next_deadline();
             tokio::select! {
                 Some(errand) = inputs.errands.recv() => errand(&mut self),
@@ -266,7 +259,7 @@ impl Hub {
     fn receive(&mut self, traffic: Traffic) {
         match traffic {
             Traffic::FromChild(link, Incoming { message, hold }) => {
-                self.intake_bytes += hold.bytes;
+                self.disk.count_intake(hold.bytes);
                 if let Err(violation) = self.child_said(link, message) {
                     self.expel(link, Close::Violation, &violation.0);
                 }
@@ -293,6 +286,7 @@ impl Hub {
             }
         }
         self.update_clients();
+        self.send_new_history();
         self.announce_changes();
         self.send_status_if_due(now);
     }
@@ -328,65 +322,6 @@ impl Hub {
         has_news
     }
 
-    /// Sends all that has gathered to the store.
-    fn flush(&mut self) {
-        self.relay.commit_now();
-        self.perform(clock::now());
-        if !self.unhurried.is_empty() {
-            self.commit(Vec::new(), |_, _| {});
-        }
-    }
-
-    fn commit_writes(&mut self, serial: u64, writes: Vec<Write>) {
-        let changes = writes.into_iter().filter_map(|write| {
-            Some(match write {
-                Write::Outcomes(jid, outcomes) => Change::Outcomes(jid, outcomes),
-                Write::Withdrawn(jid, ids) => Change::Withdrawn(jid, ids),
-                Write::Dispatch(parcel, terms, targets) => Change::Dispatch(parcel, terms, targets),
-                // A batch is between two of its turns.
-                Write::Discharged(jid) if self.is_unfinished(jid) => return None,
-                Write::Discharged(jid) => Change::Discharged(jid),
-                Write::Batch(batch) => Change::Batch(batch),
-                Write::BatchDelivered(serial) => Change::BatchDelivered(serial),
-            })
-        });
-        let changes = changes.collect();
-        let bytes = std::mem::take(&mut self.intake_bytes);
-        self.syncing_bytes += bytes;
-        self.commit(changes, move |hub, synced| {
-            hub.syncing_bytes -= bytes;
-            if synced.is_ok() {
-                hub.relay.committed(clock::now(), serial);
-            }
-        });
-    }
-
-    /// Runs `then` once these changes, and all before them, are on disk or cannot be.
-    fn commit(
-        &mut self,
-        changes: Vec<Change>,
-        then: impl FnOnce(&mut Hub, Result<(), String>) + Send + 'static,
-    ) {
-        let (hub, timer) = (self.handle.clone(), profile::time("store: commit"));
-        let mut all = std::mem::take(&mut self.unhurried);
-        all.extend(changes);
-        self.syncing_commits += 1;
-        self.store.commit(all, move |synced| {
-            drop(timer);
-            hub.tell(move |hub| {
-                hub.syncing_commits -= 1;
-                let synced =
-                    synced.map_err(|error| format!("{error}; free some disk space and restart the node"));
-                if let Err(error) = &synced
-                    && hub.store_failure.replace(error.clone()).is_none()
-                {
-                    log::error!("no new job or key decision is taken, and no return acknowledged: {error}");
-                }
-                then(hub, synced);
-            });
-        });
-    }
-
     fn tick(&mut self) {
         let now = clock::now();
         self.gate.forget_rested(now);
@@ -395,22 +330,7 @@ impl Hub {
         if self.renew_at <= now {
             self.renew();
         }
-        if self.prune_at <= now {
-            self.prune(now);
-        }
-        if !self.unhurried.is_empty() {
-            self.flush();
-        }
-    }
-
-    fn prune(&mut self, now: Moment) {
-        let keep = Some(self.config().keep_jobs).filter(|keep| !keep.is_zero());
-        self.prune_at = now + keep.map_or(PRUNE_INTERVAL, |keep| keep.min(PRUNE_INTERVAL));
-        let first_id_after =
-            |keep| JobId::next(None, clock::since_epoch().saturating_sub(keep).as_millis() as u64, 0);
-        let oldest_kept = keep.filter(|_| self.last_jid.is_some()).map(first_id_after);
-        self.relay.prune(now, oldest_kept);
-        self.unhurried.extend(oldest_kept.map(|oldest_kept| Change::PruneJobs { oldest_kept }));
+        self.tend_disk(now);
     }
 
     fn next_deadline(&self) -> Option<Moment> {
@@ -425,13 +345,15 @@ impl Hub {
         self.dial_neighbours();
         self.welcome_again();
         self.place_keys();
+        self.prune_soon();
         self.relay.set_neighbours(self.neighbours().into_iter().map(|(id, _)| id).collect());
         Ok(())
     }
 
     fn has_drained(&self) -> bool {
-        let is_busy =
-            || self.syncing_commits > 0 || self.has_waiting_clients() || self.relay.is_expecting_returns();
+        let is_busy = || {
+            self.disk.syncing_commits > 0 || self.has_waiting_clients() || self.relay.is_expecting_returns()
+        };
         self.stop_at.is_some_and(|stop_at| stop_at <= clock::now() || !is_busy())
     }
 

@@ -11,6 +11,7 @@ use brine_relay::{LinkId, Parent, Source, Violation};
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
+use super::history::Archiving;
 use super::{Hub, HubHandle, Traffic};
 use crate::backoff::{Backoff, STEADY_LINK};
 use crate::enrolment::{self, CLOCK_INTERVAL, Enroller, FROM_PARENT};
@@ -23,6 +24,7 @@ pub(super) struct ParentLink {
     /// Until it welcomes us, it takes nothing but our clock.
     pub is_welcomed: bool,
     pub address: Address,
+    pub archiving: Archiving,
     clock_due: Moment,
 }
 
@@ -82,12 +84,15 @@ impl Hub {
                     .parent_up(link, Parent { id, source: parent.source, is_master: role == Role::Master });
                 self.share_keys(link);
                 self.announce_all(link);
+                self.send_history(link);
                 self.status_changed();
             }
             Down::Dispatch { parcel, terms, targets } => {
                 let _timer = profile::time("relay: job from above");
                 self.relay.dispatched(now, link, parcel, terms, targets)?;
             }
+            Down::Hail => parent.sender.send(&Up::Clock(now)),
+            Down::Archived(through) => self.history_archived(link, through),
             Down::Delivered(serial) => self.relay.delivered(now, link, serial),
             Down::Revoked(revocations) if is_above => self.revoke(revocations),
             Down::Verdict { name, verdict } if is_above => self.verdict_received(name, verdict),
@@ -129,7 +134,7 @@ impl Hub {
 
     pub(super) fn parent_ended(&mut self, link: LinkId) {
         self.parents.remove(&link);
-        self.relay.parent_down(link);
+        self.relay.parent_down(clock::now(), link);
         self.status_changed();
     }
 
@@ -148,8 +153,15 @@ impl Hub {
         let source = if own.obeys(&relay) { Source::Parent } else { Source::Sibling };
         log::info!("linked to {} at {address}", relay.id);
         let ((sender, pump), id, now) = (link.split(), self.new_link(), clock::now());
-        let parent =
-            ParentLink { sender, identity: relay, source, is_welcomed: false, address, clock_due: now };
+        let parent = ParentLink {
+            sender,
+            identity: relay,
+            source,
+            is_welcomed: false,
+            address,
+            archiving: Archiving::Idle,
+            clock_due: now,
+        };
         self.parents.insert(id, parent);
         self.send_clock_if_due(now);
         Ok((id, pump))

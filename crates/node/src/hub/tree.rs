@@ -137,7 +137,7 @@ impl Hub {
             text,
             "\nqueues: {orders_waiting} orders to send, {batches_undelivered} batches of returns to deliver, \
              {} bytes to sync\nrunning jobs: {open_jobs}, for {open_deliveries} minions in all",
-            self.syncing_bytes
+            self.disk.syncing_bytes
         );
         for parcel in self.relay.open_jobs().take(MAX_LOGGED) {
             let work = parcel.open().map_or_else(|_| "(unreadable)".into(), |job| job.work.to_string());

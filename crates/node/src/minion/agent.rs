@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use brine_modules::{Host, JobControl};
 use brine_proto::local::RunningJob;
-use brine_proto::wire::{Down, MAX_GRAINS_BYTES, MAX_UNSETTLED_JOBS, Parcel, Terms, Up};
+use brine_proto::wire::{Down, MAX_GRAINS_BYTES, MAX_UNSETTLED_JOBS, Parcel, Terms, Up, Wish};
 use brine_proto::{Job, JobId, Moment, Outcome, Return};
 use brine_relay::{Minion, MinionOutput};
 use brine_store::Journal;
@@ -15,6 +15,7 @@ use brine_value::{Map, msgpack};
 use tokio::sync::mpsc;
 
 use super::module_settings;
+use super::orphans::Groups;
 use super::running::Running;
 use crate::{clock, profile};
 
@@ -23,18 +24,20 @@ const MAX_RUNNING_JOBS: usize = 1024;
 /// Returns held for an origin that has not confirmed them. Above it, new jobs fail with a clear return.
 const MAX_HELD_BYTES: usize = 1 << 30;
 
-/// After the drain's timeout, jobs get SIGTERM, then SIGKILL, and then are left, with this between the steps.
+/// A job that must stop gets SIGTERM, then SIGKILL, and then is left, with this between the steps.
 const STOP_STEP: Duration = Duration::from_secs(2);
-const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
+/// How often the journal is pruned, and the grains are detected again.
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Agent {
     minion: Minion,
     journal: Journal,
+    groups: Groups,
     host: Arc<Host>,
     handle: AgentHandle,
     events: mpsc::UnboundedReceiver<Event>,
     link: Option<Uplink>,
-    prune_at: Moment,
+    upkeep_at: Moment,
     stopping: Option<Stopping>,
 }
 
@@ -49,6 +52,7 @@ struct Uplink {
     sender: mpsc::UnboundedSender<Up>,
     /// Known once the relay has welcomed us, and only then does it take reports.
     max_return_bytes: Option<usize>,
+    grains_sent: Option<Arc<Map>>,
 }
 
 struct Stopping {
@@ -70,7 +74,7 @@ enum Event {
 impl AgentHandle {
     /// The agent reports on `sender` from now on. It starts with its clock and grains.
     pub fn linked(&self, relay: String, sender: mpsc::UnboundedSender<Up>) {
-        self.send(Event::Linked(Uplink { relay, sender, max_return_bytes: None }));
+        self.send(Event::Linked(Uplink { relay, sender, max_return_bytes: None, grains_sent: None }));
     }
 
     pub fn unlinked(&self) {
@@ -117,7 +121,8 @@ impl brine_modules::Node for AgentHandle {
 
 impl Agent {
     pub fn new(config: &Config, detected: Option<Map>) -> Result<Self> {
-        let journal = Journal::new(&config.cache_dir);
+        let (journal, groups) = (Journal::new(&config.cache_dir), Groups::new(&config.cache_dir));
+        groups.kill_all()?;
         let minion = Minion::new(clock::now(), journal.entries()?);
         let (sender, events) = mpsc::unbounded_channel();
         let handle = AgentHandle { events: sender, running: Arc::default() };
@@ -126,8 +131,8 @@ impl Agent {
             Some(detected) => Host::with_detected(settings, node, detected),
             None => Host::new(settings, node),
         });
-        let prune_at = clock::now() + PRUNE_INTERVAL;
-        Ok(Self { minion, journal, host, handle, events, link: None, prune_at, stopping: None })
+        let upkeep_at = clock::now() + UPKEEP_INTERVAL;
+        Ok(Self { minion, journal, groups, host, handle, events, link: None, upkeep_at, stopping: None })
     }
 
     pub fn handle(&self) -> AgentHandle {
@@ -138,7 +143,7 @@ impl Agent {
         loop {
             let stop_step = self.stopping.as_ref().map(|stopping| stopping.next_step_at);
             let deadline =
-                [self.minion.next_deadline(), stop_step, Some(self.prune_at)].into_iter().flatten().min();
+                [self.minion.next_deadline(), stop_step, Some(self.upkeep_at)].into_iter().flatten().min();
             tokio::select! {
                 biased;
                 Some(event) = self.events.recv() => self.handle_event(event).await,
@@ -146,9 +151,10 @@ impl Agent {
             }
             let now = clock::now();
             self.minion.poll(now);
-            if self.prune_at <= now {
-                self.prune_at = now + PRUNE_INTERVAL;
+            if self.upkeep_at <= now {
+                self.upkeep_at = now + UPKEEP_INTERVAL;
                 self.minion.prune(now);
+                self.refresh_grains();
             }
             self.perform(None).await;
             if self.has_drained(now) {
@@ -175,7 +181,9 @@ impl Agent {
                 }
             }
             // A stopping minion is sent the order again when it is back.
-            Event::Down(Down::Order { parcel, terms }) if self.stopping.is_none() => {
+            Event::Down(Down::Order { parcel, terms })
+                if self.stopping.is_none() || terms.wish != Wish::Start =>
+            {
                 self.order(&parcel, terms).await
             }
             Event::Down(Down::Settled(jids)) => self.minion.settled(now, &jids),
@@ -187,10 +195,7 @@ impl Agent {
             Event::GrainsChanged => self.send_grains(),
             Event::Refresh(config) => {
                 config.inspect(|config| self.host.reconfigure(module_settings(config)));
-                match self.host.refresh_grains() {
-                    Ok(()) => self.send_grains(),
-                    Err(error) => log::error!("keeping the old grains: {error}"),
-                }
+                self.refresh_grains();
             }
             Event::LogState => self.log_state(),
             Event::Stop(grace) => {
@@ -228,6 +233,14 @@ impl Agent {
                 }
                 MinionOutput::Update(entry) => drop(self.on_disk(move |journal| journal.write(&entry)).await),
                 MinionOutput::Forget(jid) => drop(self.on_disk(move |journal| journal.remove(jid)).await),
+                MinionOutput::Stop(jid) => {
+                    let running = self.handle.running.clone();
+                    running.signal(jid, libc::SIGTERM);
+                    tokio::spawn(async move {
+                        tokio::time::sleep(STOP_STEP).await;
+                        running.signal(jid, libc::SIGKILL);
+                    });
+                }
                 MinionOutput::Start(jid) => {
                     let job = ordered.take().expect("a job starts only while its order is handled");
                     match job.and_then(|job| self.start(job)) {
@@ -253,7 +266,8 @@ impl Agent {
         if self.handle.running.len() >= MAX_RUNNING_JOBS {
             return Err(format!("the job was not started: {MAX_RUNNING_JOBS} jobs are running already"));
         }
-        let (jid, job, control) = (job.jid, Arc::new(job), Arc::<JobControl>::default());
+        let (jid, job, groups) = (job.jid, Arc::new(job), self.groups.clone());
+        let control = Arc::new(JobControl::watched(move |child| groups.note(jid, child)));
         self.handle.running.insert(job.clone(), control.clone());
         let (host, handle) = (self.host.clone(), self.handle.clone());
         let started = std::thread::Builder::new().name("job".into()).spawn(move || {
@@ -277,7 +291,7 @@ impl Agent {
     }
 
     fn report(&self, mut message: Up) {
-        let Some(Uplink { relay, sender, max_return_bytes: Some(limit) }) = &self.link else { return };
+        let Some(Uplink { relay, sender, max_return_bytes: Some(limit), .. }) = &self.link else { return };
         if let Up::Outcome { outcome: Outcome::Returned(result), .. } = &mut message
             && result.data.len() > *limit
         {
@@ -289,9 +303,18 @@ impl Agent {
         let _ = sender.send(message);
     }
 
-    fn send_grains(&self) {
-        let Some(link) = &self.link else { return };
-        let mut grains = Map::clone(&self.host.grains());
+    /// Addresses, for one, change without a word to us.
+    fn refresh_grains(&mut self) {
+        let _ =
+            self.host.refresh_grains().inspect_err(|error| log::error!("keeping the old grains: {error}"));
+        if self.link.as_ref().is_some_and(|link| link.grains_sent != Some(self.host.grains())) {
+            self.send_grains();
+        }
+    }
+
+    fn send_grains(&mut self) {
+        let Some(link) = &mut self.link else { return };
+        let mut grains = Map::clone(link.grains_sent.insert(self.host.grains()));
         let mut packed = msgpack::pack(&grains);
         while packed.len() > MAX_GRAINS_BYTES {
             let largest =

@@ -285,7 +285,7 @@ impl Attachment {
                 }
             }
             Down::Reapply(_) | Down::Order { .. } | Down::Settled(_) => {}
-            Down::Dispatch { .. } | Down::Delivered(_) => {
+            Down::Dispatch { .. } | Down::Delivered(_) | Down::Hail | Down::Archived(_) => {
                 bail!("{} took this minion for a relay", session.relay.id)
             }
         }

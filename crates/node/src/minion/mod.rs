@@ -2,6 +2,7 @@
 
 mod agent;
 mod attachment;
+mod orphans;
 mod running;
 mod whereabouts;
 

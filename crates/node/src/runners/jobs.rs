@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context as _, Result};
 use brine_proto::record::IssuedJob;
+use brine_proto::wire::Member;
 use brine_proto::{JobId, NodeId, Outcome, TargetKind, TargetSpec};
+use brine_store::{Cache, CachedJob};
 use brine_target::Glob;
 use brine_value::{Map, Value, map};
 use jiff::civil::DateTime;
 
 use super::arguments::{Arguments, Misuse};
 use super::{Context, Runner};
+use crate::hub::Hub;
 
 /// These need a returner or the event bus.
 const UNSUPPORTED: &[&str] = &["ext_source", "display_progress", "outputter", "search_metadata"];
@@ -40,7 +43,7 @@ pub const RUNNERS: &[Runner] = &[
             "end_time",
             "display_progress",
         ],
-        doc: "The jobs issued at this relay. `search_function` and `search_target` take globs; `start_time` and \
+        doc: "The jobs issued at this relay or below it. `search_function` and `search_target` take globs; `start_time` and \
               `end_time` are in UTC.\n\nCLI Example: `salt-run jobs.list_jobs search_function='cmd.*'`",
         body: |context, arguments| Box::pin(list_jobs(context, arguments)),
     },
@@ -68,24 +71,37 @@ pub const RUNNERS: &[Runner] = &[
 ];
 
 /// A job, with an outcome for every minion that it matched.
-struct Account {
-    issued: IssuedJob,
-    outcomes: BTreeMap<NodeId, Outcome>,
+pub struct Account {
+    pub job: CachedJob,
+    pub outcomes: BTreeMap<NodeId, Outcome>,
+}
+
+impl Account {
+    pub fn jid(&self) -> JobId {
+        self.job.issued.job.jid
+    }
+
+    pub fn status(&self) -> Value {
+        self.outcomes.iter().map(|(id, outcome)| (id.as_str(), outcome.name())).collect::<Map>().into()
+    }
 }
 
 async fn account(context: &Context, jid: JobId) -> Result<Option<Account>> {
-    let read = move |cache: &brine_store::Cache, open: BTreeMap<NodeId, Outcome>| {
-        let Some(issued) = cache.job(jid)? else { return Ok(None) };
-        let mut outcomes: BTreeMap<_, _> =
-            cache.targets(jid)?.into_iter().map(|it| (it.id, Outcome::Unknown)).collect();
-        outcomes.extend(open);
-        outcomes.extend(cache.outcomes(jid)?);
-        Ok(Some(Account { issued, outcomes }))
+    let look =
+        move |hub: &Hub| hub.open_outcomes(jid).map(|(id, outcome, _)| (id.clone(), outcome)).collect();
+    let read = move |cache: &Cache, mut known: BTreeMap<NodeId, Outcome>| {
+        let Some(job) = cache.job(jid)? else { return Ok(None) };
+        known.extend(cache.outcomes(&job)?);
+        let with_outcome = |it: Member| {
+            let outcome = known.remove(&it.id).unwrap_or(Outcome::Unknown);
+            (it.id, outcome)
+        };
+        Ok(Some(Account { outcomes: cache.targets(&job)?.into_iter().map(with_outcome).collect(), job }))
     };
-    context.hub.read(move |hub| hub.open_outcomes(jid), read).await
+    context.hub.read(look, read).await
 }
 
-async fn known_account(context: &Context, arguments: &Arguments) -> Result<Account> {
+pub async fn known_account(context: &Context, arguments: &Arguments) -> Result<Account> {
     arguments.unsupported(UNSUPPORTED)?;
     let jid = arguments.jid()?;
     let unknown =
@@ -94,8 +110,7 @@ async fn known_account(context: &Context, arguments: &Arguments) -> Result<Accou
 }
 
 async fn status(context: Context, arguments: Arguments) -> Result<Value> {
-    let Account { outcomes, .. } = known_account(&context, &arguments).await?;
-    Ok(outcomes.iter().map(|(id, outcome)| (id.as_str(), outcome.name())).collect::<Map>().into())
+    Ok(known_account(&context, &arguments).await?.status())
 }
 
 /// As in Salt, a job that is not in the cache has no returns.
@@ -113,14 +128,14 @@ async fn lookup_jid(context: Context, arguments: Arguments) -> Result<Value> {
 
 async fn list_job(context: Context, arguments: Arguments) -> Result<Value> {
     let account = known_account(&context, &arguments).await?;
-    let mut details = map! { "jid" => account.issued.job.jid.to_string() };
+    let mut details = map! { "jid" => account.jid().to_string() };
     details.extend(details_and_returns(&account));
     Ok(details.into())
 }
 
 async fn print_job(context: Context, arguments: Arguments) -> Result<Value> {
     let account = known_account(&context, &arguments).await?;
-    Ok(map! { account.issued.job.jid.to_string() => details_and_returns(&account) }.into())
+    Ok(map! { account.jid().to_string() => details_and_returns(&account) }.into())
 }
 
 async fn list_jobs(context: Context, arguments: Arguments) -> Result<Value> {
@@ -139,8 +154,11 @@ async fn list_jobs(context: Context, arguments: Arguments) -> Result<Value> {
             && matches(&functions, job.function_value())
             && matches(&targets, target_value(target))
     };
-    let read = move |cache: &brine_store::Cache, ()| {
-        let wanted = cache.jobs().filter(|issued| issued.as_ref().map_or(true, &is_wanted));
+    let read = move |cache: &Cache, ()| {
+        let wanted = cache
+            .jobs()
+            .map(|job| job.map(|job| job.issued))
+            .filter(|issued| issued.as_ref().map_or(true, &is_wanted));
         wanted.map(|issued| issued.map(|it| (it.job.jid.to_string(), details(&it)))).collect::<Result<Map>>()
     };
     Ok(context.hub.read(|_| (), read).await?.into())
@@ -150,7 +168,7 @@ async fn active(context: Context, arguments: Arguments) -> Result<Value> {
     arguments.unsupported(UNSUPPORTED)?;
     let mut jobs = BTreeMap::<JobId, (Map, Vec<Value>)>::new();
     for (id, running) in
-        context.gather(TargetSpec::new(TargetKind::Glob, "*"), "saltutil.running", None).await?
+        context.gather(TargetSpec::new(TargetKind::Glob, "*"), "saltutil.running", &arguments).await?
     {
         for job in running.iter().filter_map(Value::as_list).flatten().filter_map(Value::as_map) {
             let field = |name| job.get_str(name).cloned().unwrap_or_default();
@@ -167,7 +185,7 @@ async fn active(context: Context, arguments: Arguments) -> Result<Value> {
         let account = account(&context, jid).await?;
         let outcomes = account.iter().flat_map(|account| &account.outcomes);
         let returned = outcomes.filter(|(_, outcome)| matches!(outcome, Outcome::Returned(_)));
-        let mut job = account.as_ref().map_or(as_told, |account| details(&account.issued));
+        let mut job = account.as_ref().map_or(as_told, |account| details(&account.job.issued));
         job.set("Running", running);
         job.set("Returned", returned.map(|(id, _)| id.as_str()).collect::<Value>());
         active.set(jid.to_string(), job);
@@ -187,13 +205,13 @@ fn described(jid: JobId, fields: [Value; 5]) -> Map {
     details
 }
 
-fn details_and_returns(Account { issued, outcomes }: &Account) -> Map {
+fn details_and_returns(Account { job, outcomes }: &Account) -> Map {
     let returns = outcomes.iter().filter_map(|(id, outcome)| {
         let Outcome::Returned(result) = outcome else { return None };
         let entry = map! { "return" => result.value(), "retcode" => result.retcode, "success" => result.retcode == 0 };
         Some((id.as_str(), entry))
     });
-    let mut details = details(issued);
+    let mut details = details(&job.issued);
     details.shift_insert(5, "Minions".into(), outcomes.keys().map(NodeId::as_str).collect());
     details.set("Result", returns.collect::<Map>());
     details

@@ -56,9 +56,8 @@ async fn ping(context: &Context, arguments: &Arguments) -> Result<(Vec<NodeId>, 
         _ => arguments.text("tgt"),
     };
     let target = TargetSpec::new(kind, expression.unwrap_or_else(|| "*".into()));
-    let timeout = arguments.seconds("timeout")?.filter(|timeout| !timeout.is_zero());
     let (mut up, mut down) = (Vec::new(), Vec::new());
-    for (id, answer) in context.gather(target, "test.ping", timeout).await? {
+    for (id, answer) in context.gather(target, "test.ping", arguments).await? {
         if answer.is_some() { &mut up } else { &mut down }.push(id);
     }
     Ok((up, down))
@@ -82,7 +81,7 @@ async fn versions(context: Context, arguments: Arguments) -> Result<Value> {
     let numbers = |version: &str| version.split('.').map(|part| part.parse::<u32>().ok()).collect::<Vec<_>>();
     let everyone = TargetSpec::new(TargetKind::Glob, "*");
     let mut groups = Map::new();
-    for (id, version) in context.gather(everyone, "test.version", arguments.seconds("timeout")?).await? {
+    for (id, version) in context.gather(everyone, "test.version", &arguments).await? {
         let group = match version
             .as_ref()
             .and_then(Value::as_str)
@@ -102,7 +101,7 @@ async fn versions(context: Context, arguments: Arguments) -> Result<Value> {
 }
 
 async fn request(context: &Context, request: Request) -> Result<Response> {
-    let (client, mut responses) = Client::new(context.user.clone());
+    let (client, mut responses) = Client::new(context.client.user.clone());
     context.hub.tell(move |hub| hub.answer(request, client));
     match responses.next().await {
         Some(Response::Error { message, .. }) => anyhow::bail!(message),

@@ -3,17 +3,20 @@
 mod arguments;
 mod jobs;
 mod manage;
+mod recovery;
 
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::Result;
-use brine_proto::Call;
 use brine_proto::local::{Exec, Progress, Request, Response};
-use brine_proto::{NodeId, Outcome, TargetSpec, Work};
+use brine_proto::{Call, JobId, NodeId, Outcome, TargetSpec, Work};
 use brine_value::{Map, Value};
 
 use self::arguments::{Arguments, Misuse};
-use crate::hub::HubHandle;
+use crate::hub::{Hub, HubHandle};
 use crate::socket::Client;
 
 /// A runner's name, arguments, docs and body.
@@ -29,7 +32,9 @@ type Answer = Pin<Box<dyn Future<Output = Result<Value>> + Send>>;
 
 struct Context {
     hub: HubHandle,
-    user: String,
+    client: Client,
+    /// Set by a runner that gives a value and yet has failed.
+    has_failed: Arc<AtomicBool>,
 }
 
 const DOC: Runner = Runner {
@@ -42,7 +47,7 @@ const DOC: Runner = Runner {
 };
 
 fn all() -> impl Iterator<Item = &'static Runner> {
-    [&[DOC], jobs::RUNNERS, manage::RUNNERS].into_iter().flatten()
+    [&[DOC], jobs::RUNNERS, recovery::RUNNERS, manage::RUNNERS].into_iter().flatten()
 }
 
 pub async fn run(hub: HubHandle, call: Call, client: Client) {
@@ -50,54 +55,81 @@ pub async fn run(hub: HubHandle, call: Call, client: Client) {
         return client
             .fail(format!("'{}' is not available. `brine run -d` lists the runners.", call.function));
     };
-    let context = Context { hub, user: client.user.clone() };
+    let has_failed = Arc::<AtomicBool>::default();
+    let context = Context { hub, client: client.clone(), has_failed: has_failed.clone() };
     match async { (runner.body)(context, Arguments::bind(runner, call)?).await }.await {
-        Ok(value) => client.send(Response::Value { value, retcode: 0 }),
+        Ok(value) => {
+            client.send(Response::Value { value, retcode: has_failed.load(Ordering::Relaxed).into() })
+        }
         Err(error) if error.is::<Misuse>() => client.refuse(format!("{}: {error}", runner.name)),
         Err(error) => client.fail(format!("{}: {error:#}", runner.name)),
     }
 }
 
 impl Context {
+    fn set_failed(&self) {
+        self.has_failed.store(true, Ordering::Relaxed);
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.client.has_hung_up()
+    }
+
+    /// The `timeout` argument, or else the config's.
+    async fn timeout(&self, arguments: &Arguments) -> Result<Duration> {
+        let given = arguments.seconds("timeout")?.filter(|timeout| !timeout.is_zero());
+        self.hub.ask(move |hub| given.unwrap_or(hub.config().timeout)).await
+    }
+
     /// Runs a function without arguments on the target, and gives each minion's return, or `None`. In id order.
     async fn gather(
         &self,
         target: TargetSpec,
         function: &str,
-        timeout: Option<std::time::Duration>,
+        arguments: &Arguments,
     ) -> Result<Vec<(NodeId, Option<Value>)>> {
         let work = Work::Single(Call { function: function.into(), args: Vec::new(), kwargs: Map::new() });
-        let (client, mut responses) = Client::new(self.user.clone());
-        self.hub.tell(move |hub| {
-            let timeout = timeout.unwrap_or(hub.config().timeout);
-            let exec = Exec {
-                target,
-                work,
-                ttl: None,
-                timeout,
-                detach: false,
-                subset: None,
-                batch: None,
-                sudo_user: None,
-            };
-            hub.answer(Request::Exec(exec), client);
-        });
-        let mut returns = Vec::new();
+        let timeout = self.timeout(arguments).await?;
+        let exec = Exec {
+            target,
+            work,
+            ttl: None,
+            timeout,
+            detach: false,
+            subset: None,
+            batch: None,
+            sudo_user: None,
+        };
+        let (_, outcomes) = self.exec(|hub, client| hub.answer(Request::Exec(exec), client)).await?;
+        let value =
+            |outcome| if let Outcome::Returned(result) = outcome { Some(result.value()) } else { None };
+        Ok(outcomes.into_iter().map(|(id, outcome)| (id, value(outcome))).collect())
+    }
+
+    /// Follows the job that `issue` starts, as `exec` would. There is no id if nothing matched.
+    async fn exec(
+        &self,
+        issue: impl FnOnce(&mut Hub, Client) + Send + 'static,
+    ) -> Result<(Option<JobId>, Vec<(NodeId, Outcome)>)> {
+        let (client, mut responses) = Client::new(self.client.user.clone());
+        self.hub.tell(move |hub| issue(hub, client));
+        let (mut issued, mut outcomes) = (None, Vec::new());
         while let Some(response) = responses.next().await {
             match response {
-                Response::Started { minions, .. } => {
-                    returns = minions.into_iter().map(|(id, _)| (id, None)).collect()
+                Response::Started { jid, minions, .. } => {
+                    issued = Some(jid);
+                    outcomes = minions.into_iter().map(|(id, _)| (id, Outcome::Cancelled)).collect();
                 }
                 Response::Progress(news) => {
                     for (index, progress) in news {
-                        if let Progress::Ended(Outcome::Returned(result)) = progress {
-                            returns[index as usize].1 = Some(result.value());
+                        if let Progress::Ended(outcome) = progress {
+                            outcomes[index as usize].1 = outcome;
                         }
                     }
                 }
                 Response::Error { message, usage: true } => return Err(Misuse(message).into()),
                 Response::Error { message, .. } => anyhow::bail!(message),
-                _ => return Ok(returns),
+                _ => return Ok((issued, outcomes)),
             }
         }
         anyhow::bail!("the node is stopping")

@@ -1,55 +1,35 @@
 //! Jobs on their way down: held for minions that are out of reach, and passed toward those that are not.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use brine_proto::wire::{Down, MAX_LIST_ITEMS, Member, Parcel, Terms};
+use brine_proto::custody::{Change, Note, Passed, Source};
+use brine_proto::wire::{Down, MAX_LIST_ITEMS, Member, Parcel, Precedent, Terms, Wish};
 use brine_proto::{JobId, Moment, NodeId, Outcome};
 
-use super::{Output, Relay, Source, Violation, Write};
+use super::{Output, Relay, Violation};
 use crate::LinkId;
-
-/// How long past its deadline a syndic tracks a job that is not known to run. The origin asks again anyway.
-const LINGER: Duration = Duration::from_secs(600);
 
 /// One job, for the minions that have no final outcome yet.
 pub(super) struct Custody {
     pub parcel: Parcel,
-    pub source: Source,
     pub deliveries: BTreeMap<NodeId, Delivery>,
-}
-
-impl Custody {
-    pub fn is_under_way(&self) -> bool {
-        self.deliveries.values().any(|it| matches!(it.state, State::Travelling | State::Running))
-    }
-
-    pub fn len(&self) -> usize {
-        self.deliveries.len()
-    }
 }
 
 pub(super) struct Delivery {
     pub member: Member,
     /// With the deadline on our clock.
-    terms: Terms,
+    pub terms: Terms,
+    /// The deadline was carried across a reboot by the wall clock, and a parent may yet restate it.
+    pub is_provisional: bool,
+    pub source: Source,
     /// The relay that gave it to us, to which its reports should return.
     pub from: Option<NodeId>,
     pub passed: Passed,
+    /// What a restart would believe. It must never claim more than is true.
+    pub passed_on_disk: Passed,
     /// The link that has it now.
     pub via: Option<LinkId>,
     pub state: State,
-}
-
-/// Who can vouch that the job never started.
-#[derive(Clone, Debug, Eq, PartialEq)]
-pub(super) enum Passed {
-    /// We can.
-    Never,
-    /// This relay has the only copy, so it can.
-    Once(NodeId),
-    /// Only the minion can.
-    Beyond,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -63,12 +43,22 @@ pub(super) enum State {
     Lost,
 }
 
-/// Deliveries for child relays, gathered so that each link gets one copy of a job.
-pub(super) type Passes = BTreeMap<(JobId, LinkId, Terms), Vec<Member>>;
+/// Deliveries for child relays, gathered so that each link gets one copy of a job. Each waits for a commit.
+pub(super) type Passes = BTreeMap<(u64, JobId, LinkId, Terms), Vec<Member>>;
+
+impl Delivery {
+    pub fn new(member: Member, terms: Terms, source: Source, from: Option<NodeId>) -> Self {
+        // If we were given it before and hold no record, we may have passed it on and forgotten.
+        let passed = if terms.precedent == Precedent::None { Passed::Never } else { Passed::Beyond };
+        let (passed_on_disk, state) = (Passed::Beyond, State::Travelling);
+        Self { member, terms, is_provisional: false, source, from, passed, passed_on_disk, via: None, state }
+    }
+}
 
 impl Relay {
-    /// Sends a job of our own, which is already on disk, toward `targets`.
+    /// Sends a job of our own toward `targets`, once the next commit is on disk.
     pub fn issue(&mut self, now: Moment, parcel: &Parcel, terms: Terms, targets: Vec<Member>) {
+        self.ledger.raise_barrier(now);
         self.take(now, parcel, terms, targets, Source::Own, None);
     }
 
@@ -78,81 +68,44 @@ impl Relay {
         now: Moment,
         link: LinkId,
         parcel: Parcel,
-        terms: Terms,
+        mut terms: Terms,
         targets: Vec<Member>,
     ) -> Result<(), Violation> {
         let Some(parent) = self.outbox.parent(link).cloned() else { return Ok(()) };
-        let is_foreign = parent.source == Source::Sibling && parcel.origin != parent.id;
         let clashes = self.jobs.get(&parcel.jid).is_some_and(|job| job.parcel.origin != parcel.origin);
-        if parcel.origin == self.id || is_foreign || clashes {
+        if parcel.origin == self.id || clashes {
             return Err(Violation(format!("job {} is not from {}", parcel.jid, parcel.origin)));
         }
-        if self.is_full() && !self.jobs.contains_key(&parcel.jid) {
-            return Err(Violation(format!("more than {} jobs are open", super::MAX_OPEN_JOBS)));
-        }
-        // Passing it on need not wait for the disk: if we forget it, the copy we get next is marked a repeat.
-        self.ledger.write(now, Write::Dispatch(parcel.clone(), terms, targets.clone()));
-        self.take(now, &parcel, terms, targets, parent.source, Some(parent.id));
+        // Minions that are here still get it. For the others it expires at once, which the origin is told.
+        terms.may_queue &= !self.is_full();
+        // Reports of a job that a sibling only passed across go straight up, or they could circle.
+        let from = (parent.source == Source::Parent || parcel.origin == parent.id).then_some(parent.id);
+        self.take(now, &parcel, terms, targets, parent.source, from);
         Ok(())
     }
 
-    /// Stops a job from starting on these minions, as far as that is still possible.
-    pub fn withdraw(&mut self, now: Moment, jid: JobId, ids: &[NodeId]) {
-        if self.jobs.get(&jid).is_some_and(|job| job.source == Source::Own) {
-            self.ledger.write(now, Write::Withdrawn(jid, ids.to_vec()));
-        }
-        ids.iter().for_each(|id| self.withdraw_one(now, jid, id));
+    /// Keeps a job from starting on these minions as far as that is still possible, and if the wish is
+    /// `Stop`, has it signalled where it runs.
+    pub fn withdraw(&mut self, now: Moment, jid: JobId, ids: &[NodeId], wish: Wish) {
+        ids.iter().for_each(|id| self.raise_wish(now, jid, id, wish));
     }
 
-    /// The outcomes of a job that are not final yet.
-    pub fn open_outcomes(&self, now: Moment, jid: JobId) -> impl Iterator<Item = (&NodeId, Outcome)> {
+    /// The outcomes of a job that are not final yet, each with the job's deadline there.
+    pub fn open_outcomes(&self, now: Moment, jid: JobId) -> impl Iterator<Item = (&NodeId, Outcome, Moment)> {
         let deliveries = self.jobs.get(&jid).into_iter().flat_map(|job| &job.deliveries);
         deliveries.map(move |(id, Delivery { state, terms, passed, .. })| {
-            let may_start = !terms.withdrawn && now < terms.deadline;
+            let may_start = terms.wish == Wish::Start && now < terms.deadline;
             let outcome = match state {
                 State::Running => Outcome::Running,
                 State::Travelling | State::Held if may_start || *passed == Passed::Never => Outcome::Queued,
                 State::Travelling | State::Held | State::Lost => Outcome::Unknown,
             };
-            (id, outcome)
+            (id, outcome, terms.deadline)
         })
     }
 
     pub fn open_jobs(&self) -> impl Iterator<Item = &Parcel> {
         self.jobs.values().map(|job| &job.parcel)
-    }
-
-    /// The member has a new certificate for another site, and its jobs follow it there.
-    pub fn member_moved(&mut self, member: &Member) {
-        let deliveries = self.jobs.values_mut().filter_map(|job| job.deliveries.get_mut(&member.id));
-        for delivery in deliveries.filter(|delivery| delivery.member.key == member.key) {
-            delivery.member.site = member.site.clone();
-        }
-    }
-
-    /// Lets go of deliveries that nobody waits for: those long past their deadline and not known to run.
-    /// Our own jobs are kept regardless until they fall below `oldest_kept`, and may leave the job cache.
-    pub fn prune(&mut self, now: Moment, oldest_kept: Option<JobId>) {
-        let (ledger, mut doubtful) = (&mut self.ledger, Vec::new());
-        self.jobs.retain(|&jid, job| {
-            let is_own = job.source == Source::Own;
-            if is_own && oldest_kept.is_none_or(|oldest| jid >= oldest) {
-                return true;
-            }
-            job.deliveries.retain(|id, it| {
-                let (is_recent, is_running) = (now < it.terms.deadline + LINGER, it.state == State::Running);
-                if is_running && !is_recent && !is_own {
-                    doubtful.push((jid, id.clone()));
-                }
-                is_recent || is_running
-            });
-            if job.deliveries.is_empty() {
-                ledger.write(now, Write::Discharged(jid));
-            }
-            !job.deliveries.is_empty()
-        });
-        // The outcome may have gone up by another relay. Unless we hear that it still runs, it goes next time.
-        doubtful.iter().for_each(|(jid, id)| self.detach_and_advance(now, *jid, id));
     }
 
     fn take(
@@ -165,57 +118,87 @@ impl Relay {
         from: Option<NodeId>,
     ) {
         let jid = parcel.jid;
-        for member in targets {
-            let new_job = || Custody { parcel: parcel.clone(), source, deliveries: BTreeMap::new() };
-            let deliveries = &mut self.jobs.entry(jid).or_insert_with(new_job).deliveries;
-            let id = member.id.clone();
-            let Some(known) = deliveries.get_mut(&id) else {
-                // A withdrawal of a job that we do not hold may be following one that has already ended.
-                let is_first = !terms.repeat && (source == Source::Own || !terms.withdrawn);
-                let passed = if is_first { Passed::Never } else { Passed::Beyond };
-                let (from, state) = (from.clone(), State::Travelling);
-                deliveries.insert(id.clone(), Delivery { member, terms, from, passed, via: None, state });
-                self.advance(now, jid, &id);
-                continue;
-            };
-            known.from.clone_from(&from);
-            let loses_proof = terms.repeat && matches!(known.passed, Passed::Once(_));
-            if terms.repeat {
-                known.passed = Passed::Beyond;
-            }
-            if known.state == State::Running {
-                // Whoever asks again has lost track of it.
-                self.report(now, jid, &id, Outcome::Running, true);
-            } else if terms.withdrawn && !known.terms.withdrawn {
-                self.withdraw_one(now, jid, &id);
-            } else if loses_proof && self.route(&member, source).is_some() {
-                // The relay below may be about to say that it never started, which no longer counts.
-                self.detach_and_advance(now, jid, &id);
-            }
+        let (known, new): (Vec<_>, Vec<_>) =
+            targets.into_iter().partition(|it| self.delivery(jid, &it.id).is_some());
+        known.iter().for_each(|member| self.take_again(now, jid, &member.id, terms, source, from.clone()));
+        if new.is_empty() {
+            return;
+        }
+        let note =
+            Note::Taken { parcel: parcel.clone(), terms, source, from: from.clone(), targets: new.clone() };
+        self.ledger.note(now, jid, note);
+        let job = self
+            .jobs
+            .entry(jid)
+            .or_insert_with(|| Custody { parcel: parcel.clone(), deliveries: BTreeMap::new() });
+        let entry =
+            |member: &Member| (member.id.clone(), Delivery::new(member.clone(), terms, source, from.clone()));
+        job.deliveries.extend(new.iter().map(entry));
+        new.iter().for_each(|member| self.advance(now, jid, &member.id));
+    }
+
+    /// Whoever sends a job again has a new wish for it, or has lost track of it.
+    fn take_again(
+        &mut self,
+        now: Moment,
+        jid: JobId,
+        id: &NodeId,
+        terms: Terms,
+        source: Source,
+        from: Option<NodeId>,
+    ) {
+        let Some(known) = self.delivery(jid, id) else { return };
+        if from.is_some() {
+            (known.source, known.from) = (source, from);
+        }
+        let was_provisional = std::mem::take(&mut known.is_provisional);
+        if was_provisional {
+            known.terms.deadline = terms.deadline;
+        }
+        let mut loses_proof = false;
+        if terms.precedent == Precedent::Others {
+            loses_proof = matches!(std::mem::replace(&mut known.passed, Passed::Beyond), Passed::Once(_));
+        }
+        let (state, is_held_here) = (known.state, known.via.is_none());
+        if terms.wish > known.terms.wish {
+            self.raise_wish(now, jid, id, terms.wish);
+        } else if is_held_here || (loses_proof && state != State::Running) {
+            // A relay below may be about to say that it never started, which no longer counts.
+            self.detach_and_advance(now, jid, id);
+        } else if state == State::Held {
+            self.report(now, jid, id, Outcome::Queued, false);
+        }
+        if state == State::Running {
+            self.report(now, jid, id, Outcome::Running, true);
         }
     }
 
-    fn withdraw_one(&mut self, now: Moment, jid: JobId, id: &NodeId) {
-        let Some(delivery) = self.delivery(jid, id) else { return };
-        if std::mem::replace(&mut delivery.terms.withdrawn, true) || delivery.state == State::Running {
+    fn raise_wish(&mut self, now: Moment, jid: JobId, id: &NodeId, wish: Wish) {
+        let Some(delivery) = self.delivery(jid, id).filter(|delivery| delivery.terms.wish < wish) else {
             return;
-        }
-        match delivery.via {
-            Some(link) => self.pass(jid, id, link),
+        };
+        delivery.terms.wish = wish;
+        let (via, is_too_late) = (delivery.via, delivery.state == State::Running && wish != Wish::Stop);
+        self.ledger.note_change(now, jid, Change::Wish(wish), id);
+        match via {
+            _ if is_too_late => {}
+            Some(link) => self.pass(now, jid, id, link),
             None => self.advance(now, jid, id),
         }
     }
 
     /// Decides what to do with a delivery that no link has.
     pub(super) fn advance(&mut self, now: Moment, jid: JobId, id: &NodeId) {
-        let Some(job) = self.jobs.get(&jid) else { return };
-        let Some(delivery) = job.deliveries.get(id) else { return };
+        let Some(delivery) = self.jobs.get(&jid).and_then(|job| job.deliveries.get(id)) else { return };
         let (terms, is_only_copy) = (delivery.terms, delivery.passed == Passed::Never);
-        let route = self.route(&delivery.member, job.source);
-        let outcome = match route {
-            _ if is_only_copy && terms.withdrawn => Outcome::Cancelled,
+        let outcome = match self.way_for(delivery) {
+            _ if is_only_copy && terms.wish != Wish::Start => Outcome::Cancelled,
+            _ if delivery.is_provisional => return,
             _ if is_only_copy && now >= terms.deadline => Outcome::Expired,
-            Some(link) => return self.pass(jid, id, link),
+            Some(link) => {
+                self.delivery(jid, id).into_iter().for_each(|delivery| delivery.state = State::Travelling);
+                return self.pass(now, jid, id, link);
+            }
             None if !is_only_copy => Outcome::Unknown,
             None if !terms.may_queue => Outcome::Expired,
             None => {
@@ -223,33 +206,42 @@ impl Relay {
                 Outcome::Queued
             }
         };
+        if !outcome.is_final() {
+            self.hail_toward(jid, id);
+        }
         self.report(now, jid, id, outcome, false);
     }
 
-    fn pass(&mut self, jid: JobId, id: &NodeId, link: LinkId) {
+    pub(super) fn pass(&mut self, now: Moment, jid: JobId, id: &NodeId, link: LinkId) {
         let Some(child) = self.children.get(&link).map(|downlink| &downlink.child) else { return };
         let Some(delivery) = self.jobs.get_mut(&jid).and_then(|job| job.deliveries.get_mut(id)) else {
             return;
         };
-        let is_follow_up = delivery.via.replace(link) == Some(link) && delivery.terms.withdrawn;
-        if !is_follow_up {
-            delivery.state = State::Travelling;
-        }
-        if child.kind.minion().is_some() {
-            return self.fanout.enqueue(link, jid);
-        }
-        delivery.passed = match &delivery.passed {
-            Passed::Never => Passed::Once(child.id.clone()),
-            // Withdrawing the only copy makes no second one.
-            Passed::Once(holder) if is_follow_up => Passed::Once(holder.clone()),
-            Passed::Once(_) | Passed::Beyond => Passed::Beyond,
+        let to_minion = child.kind.minion().is_some();
+        let (precedent, passed) = match &delivery.passed {
+            Passed::Never if !to_minion => (Precedent::None, Passed::Once(child.id.clone())),
+            Passed::Once(holder) if *holder == child.id && !to_minion => {
+                (Precedent::Yours, delivery.passed.clone())
+            }
+            Passed::Never | Passed::Once(_) | Passed::Beyond => (Precedent::Others, Passed::Beyond),
         };
-        let terms = Terms { repeat: delivery.passed == Passed::Beyond, ..delivery.terms };
-        self.passes.entry((jid, link, terms)).or_default().push(delivery.member.clone());
+        if delivery.passed_on_disk != Passed::Beyond && delivery.passed_on_disk != passed {
+            delivery.passed_on_disk = passed.clone();
+            self.ledger.note_change(now, jid, Change::Passed(passed.clone()), id);
+            self.ledger.raise_barrier(now);
+        }
+        (delivery.via, delivery.passed) = (Some(link), passed);
+        if to_minion {
+            return self.fanout.enqueue(self.ledger.barrier(), link, jid);
+        }
+        let pass = (self.ledger.barrier(), jid, link, Terms { precedent, ..delivery.terms });
+        self.passes.entry(pass).or_default().push(delivery.member.clone());
     }
 
     pub(super) fn send_dispatches(&mut self) {
-        for ((jid, link, terms), targets) in std::mem::take(&mut self.passes) {
+        while let Some(ready) = self.passes.first_entry().filter(|pass| pass.key().0 <= self.ledger.synced())
+        {
+            let ((_, jid, link, terms), targets) = ready.remove_entry();
             let (Some(job), Some(downlink)) = (self.jobs.get(&jid), self.children.get(&link)) else {
                 continue;
             };
@@ -262,54 +254,11 @@ impl Relay {
         }
     }
 
-    /// The order for the minion on `link`, which from here on may have the job.
-    pub(super) fn order_for(&mut self, link: LinkId, jid: JobId) -> Option<(Parcel, Terms)> {
-        let child = &self.children.get(&link)?.child;
-        let job = self.jobs.get_mut(&jid)?;
-        let delivery = job.deliveries.get_mut(&child.id).filter(|delivery| delivery.via == Some(link))?;
-        delivery.passed = Passed::Beyond;
-        Some((
-            job.parcel.clone(),
-            Terms { deadline: child.clock.restate(delivery.terms.deadline), ..delivery.terms },
-        ))
-    }
-
-    /// A minion that reappears is sent each of its open jobs again, in the order issued.
-    pub(super) fn route_found(&mut self, now: Moment, link: LinkId, member: &Member) {
-        for jid in self.jobs_open_for(member) {
-            if self.jobs.get(&jid).is_some_and(|job| self.route(member, job.source) == Some(link)) {
-                self.detach_and_advance(now, jid, &member.id);
-            }
-        }
-    }
-
-    pub(super) fn route_lost(&mut self, now: Moment, link: LinkId, member: &Member) {
-        for jid in self.jobs_open_for(member) {
-            let job = &self.jobs[&jid];
-            let delivery = &job.deliveries[&member.id];
-            if delivery.via != Some(link) {
-                continue;
-            }
-            if self.route(member, job.source).is_some() {
-                self.detach_and_advance(now, jid, &member.id);
-            } else if delivery.state != State::Held {
-                // The relay on that link still has the job, and a withdrawal must still go there.
-                self.report(now, jid, &member.id, Outcome::Unknown, false);
-            }
-        }
-    }
-
-    pub(super) fn link_lost(&mut self, now: Moment, link: LinkId, minion: Option<&Member>) {
-        let mut stranded = Vec::new();
-        for (&jid, job) in &self.jobs {
-            let was_on_link = |delivery: &&Delivery| delivery.via == Some(link);
-            let name = |delivery: &Delivery| (jid, delivery.member.id.clone());
-            match minion {
-                Some(member) => stranded.extend(job.deliveries.get(&member.id).filter(was_on_link).map(name)),
-                None => stranded.extend(job.deliveries.values().filter(was_on_link).map(name)),
-            }
-        }
-        stranded.iter().for_each(|(jid, id)| self.detach_and_advance(now, *jid, id));
+    /// The order for the minion on `link`, unless the job has ended or gone elsewhere meanwhile.
+    pub(super) fn order_for(&self, link: LinkId, jid: JobId) -> Option<(Parcel, Terms)> {
+        let (child, job) = (self.child(link)?, self.jobs.get(&jid)?);
+        let terms = job.deliveries.get(&child.id).filter(|delivery| delivery.via == Some(link))?.terms;
+        Some((job.parcel.clone(), Terms { deadline: child.clock.restate(terms.deadline), ..terms }))
     }
 
     pub(super) fn expire_due(&mut self, now: Moment) {
@@ -323,16 +272,17 @@ impl Relay {
         }
     }
 
-    pub(super) fn jobs_open_for(&self, member: &Member) -> Vec<JobId> {
-        let is_open = |job: &Custody| job.deliveries.get(&member.id).is_some_and(|it| it.member == *member);
-        self.jobs.iter().filter(|(_, job)| is_open(job)).map(|(jid, _)| *jid).collect()
-    }
-
     pub(super) fn delivery(&mut self, jid: JobId, id: &NodeId) -> Option<&mut Delivery> {
         self.jobs.get_mut(&jid)?.deliveries.get_mut(id)
     }
 
-    fn detach_and_advance(&mut self, now: Moment, jid: JobId, id: &NodeId) {
+    /// The deliveries that pass a test, in the order issued.
+    pub(super) fn deliveries_where(&self, test: impl Fn(&Delivery) -> bool) -> Vec<(JobId, NodeId)> {
+        let all = self.jobs.iter().flat_map(|(jid, job)| job.deliveries.values().map(move |it| (*jid, it)));
+        all.filter(|(_, it)| test(it)).map(|(jid, it)| (jid, it.member.id.clone())).collect()
+    }
+
+    pub(super) fn detach_and_advance(&mut self, now: Moment, jid: JobId, id: &NodeId) {
         if let Some(delivery) = self.delivery(jid, id) {
             delivery.via = None;
         }

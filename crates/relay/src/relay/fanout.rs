@@ -31,7 +31,8 @@ const SETTLE_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(super) struct Fanout {
-    waiting: VecDeque<(LinkId, JobId)>,
+    /// Each with the commit that it must not go before.
+    waiting: VecDeque<(u64, LinkId, JobId)>,
     /// Slots taken by each unanswered order.
     unanswered: HashMap<(LinkId, JobId), usize>,
     /// When each order's slots lapse, oldest first. Answered orders are skipped when they reach the front.
@@ -54,8 +55,8 @@ impl Fanout {
         self.round_trip_sum -= round_trip;
     }
 
-    pub fn enqueue(&mut self, link: LinkId, jid: JobId) {
-        self.waiting.push_back((link, jid));
+    pub fn enqueue(&mut self, after_commit: u64, link: LinkId, jid: JobId) {
+        self.waiting.push_back((after_commit, link, jid));
     }
 
     pub fn answered(&mut self, link: LinkId, jid: JobId) {
@@ -92,7 +93,8 @@ impl Relay {
         self.fanout.free_lapsed(now);
         let window = self.fanout.window();
         while self.fanout.slots_taken < window
-            && let Some((link, jid)) = self.fanout.waiting.pop_front()
+            && let Some((_, link, jid)) =
+                self.fanout.waiting.pop_front_if(|(commit, ..)| *commit <= self.ledger.synced())
         {
             let Some((parcel, terms)) = self.order_for(link, jid) else { continue };
             let slots = 1 + parcel.body.len() / BYTES_PER_SLOT;

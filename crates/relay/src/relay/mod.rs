@@ -2,33 +2,43 @@
 
 mod custody;
 mod fanout;
+mod ledger;
 mod outbox;
+mod recovery;
 mod reports;
+mod rerouting;
 mod routes;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use brine_proto::wire::{Batch, Down, Member, Parcel, Terms, Up};
+use brine_proto::custody::{Note, Source};
+use brine_proto::wire::{Batch, Down, Member, Up, Wish};
 use brine_proto::{JobId, Moment, NodeId, Outcome, PeerClock, SitePath};
 
-use self::custody::{Custody, Passes};
+use self::custody::{Custody, Passes, State};
 use self::fanout::Fanout;
+use self::ledger::Ledger;
 use self::outbox::Outbox;
-use self::reports::Ledger;
 use self::routes::Routes;
 use crate::LinkId;
 
 /// Jobs that some minion has yet to finish. At this bound an origin refuses new ones.
 pub const MAX_OPEN_JOBS: usize = 100_000;
+/// The same, counted once for each such minion.
+pub const MAX_OPEN_DELIVERIES: usize = 4_000_000;
 
 pub struct Relay {
     id: NodeId,
     children: BTreeMap<LinkId, Downlink>,
+    /// The children that are syndics, and whether each owes us an answer to a hail.
+    syndics: BTreeMap<LinkId, bool>,
     routes: Routes,
     jobs: BTreeMap<JobId, Custody>,
     /// When jobs that are held here, never passed on, run out.
     expiries: BTreeSet<(Moment, JobId)>,
+    trust_wall_clock_at: Option<Moment>,
+    is_disk_full: bool,
     passes: Passes,
     fanout: Fanout,
     ledger: Ledger,
@@ -78,7 +88,7 @@ impl Below {
         matches!(self, Self::Syndic(own) | Self::Sibling(own) if own.contains(site))
     }
 
-    /// Jobs cross to a sibling only from their origin and go no further than its minions, so none can loop.
+    /// A job from a sibling goes no further than our own minions, so none can loop.
     fn carries(&self, source: Source) -> bool {
         match self {
             Self::Minion(_) => true,
@@ -97,14 +107,6 @@ pub struct Parent {
     pub is_master: bool,
 }
 
-/// Where a job came from.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Source {
-    Own,
-    Parent,
-    Sibling,
-}
-
 struct Downlink {
     child: Child,
     /// Jobs to report as settled with the next order, which saves the minion a packet.
@@ -113,7 +115,7 @@ struct Downlink {
     strays: usize,
 }
 
-#[derive(Debug, Eq, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub enum Output {
     Down(LinkId, Down),
     Up(LinkId, Up),
@@ -131,10 +133,8 @@ pub enum Output {
 pub enum Write {
     /// Final outcomes of a job issued here.
     Outcomes(JobId, Vec<(NodeId, Outcome)>),
-    /// A job issued here was withdrawn from these minions.
-    Withdrawn(JobId, Vec<NodeId>),
-    /// A job from above, with its deadline on our clock.
-    Dispatch(Parcel, Terms, Vec<Member>),
+    /// To be given to [`Relay::restore`] after a restart, unless the job has been discharged since.
+    Notes(JobId, Vec<Note>),
     /// Nothing more of that job is held here.
     Discharged(JobId),
     Batch(Batch),
@@ -160,9 +160,12 @@ impl Relay {
         Self {
             id,
             children: BTreeMap::new(),
+            syndics: BTreeMap::new(),
             routes: Routes::default(),
             jobs: BTreeMap::new(),
             expiries: BTreeSet::new(),
+            trust_wall_clock_at: None,
+            is_disk_full: false,
             passes: Passes::default(),
             fanout: Fanout::default(),
             ledger: Ledger::default(),
@@ -177,6 +180,11 @@ impl Relay {
         if minion.is_some() {
             self.fanout.add_link(child.round_trip);
         }
+        if matches!(child.kind, Below::Syndic(_)) {
+            // It answers after it has announced its minions, so we will know which are absent.
+            self.syndics.insert(link, true);
+            self.out.push_back(Output::Down(link, Down::Hail));
+        }
         self.children.insert(link, Downlink { child, settled: Vec::new(), strays: 0 });
         if let Some(member) = minion {
             self.member_arrived(now, link, member);
@@ -188,6 +196,7 @@ impl Relay {
         if child.kind.minion().is_some() {
             self.fanout.remove_link(child.round_trip);
         }
+        self.syndics.remove(&link);
         let members = self.routes.remove_link(link);
         self.link_lost(now, link, child.kind.minion());
         self.out.extend(members.into_iter().map(Output::RouteChanged));
@@ -200,6 +209,9 @@ impl Relay {
     pub fn child_clock(&mut self, link: LinkId, clock: PeerClock) {
         if let Some(downlink) = self.children.get_mut(&link) {
             downlink.child.clock = clock;
+        }
+        if self.syndics.get_mut(&link).is_some_and(std::mem::take) {
+            self.deposit(clock.ours, link);
         }
     }
 
@@ -214,8 +226,11 @@ impl Relay {
         self.outbox.parent_up(link, parent, &mut self.out);
     }
 
-    pub fn parent_down(&mut self, link: LinkId) {
+    pub fn parent_down(&mut self, now: Moment, link: LinkId) {
         self.outbox.parent_down(link, &mut self.out);
+        if self.outbox.is_cut_off() {
+            self.retry_waiting(now);
+        }
     }
 
     /// The caller has checked that `link` covers the member, and that its key is in good standing.
@@ -247,7 +262,7 @@ impl Relay {
             }
         }
         for jid in self.jobs_open_for(member) {
-            self.withdraw(now, jid, std::slice::from_ref(&member.id));
+            self.withdraw(now, jid, std::slice::from_ref(&member.id), Wish::Withdraw);
         }
     }
 
@@ -259,6 +274,7 @@ impl Relay {
 
     /// Does what is due, and sends what has been gathered. Call it after each run of inputs.
     pub fn poll(&mut self, now: Moment) {
+        self.trust_wall_clock_if_due(now);
         self.expire_due(now);
         self.send_dispatches();
         self.send_orders(now);
@@ -272,7 +288,10 @@ impl Relay {
     /// When `poll` is next needed, if no input comes first.
     pub fn next_deadline(&self) -> Option<Moment> {
         let expiry = self.expiries.first().map(|(deadline, _)| *deadline);
-        [expiry, self.fanout.next_deadline(), self.ledger.due()].into_iter().flatten().min()
+        [expiry, self.trust_wall_clock_at, self.fanout.next_deadline(), self.ledger.due()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Whether some minion has yet to finish this job.
@@ -282,21 +301,38 @@ impl Relay {
 
     /// Whether a job that is under way, or a return that has not been delivered, is worth delaying a stop for.
     pub fn is_expecting_returns(&self) -> bool {
-        self.outbox.is_awaiting_word() || self.jobs.values().any(Custody::is_under_way)
+        let mut deliveries = self.jobs.values().flat_map(|job| job.deliveries.values());
+        self.outbox.is_awaiting_word()
+            || deliveries.any(|it| matches!(it.state, State::Travelling | State::Running))
     }
 
     pub fn attached_minions(&self) -> usize {
         self.children.values().filter(|downlink| downlink.child.kind.minion().is_some()).count()
     }
 
+    /// Whether reports are waiting on disk for a way up.
+    pub fn has_backlog(&self) -> bool {
+        self.outbox.has_backlog()
+    }
+
+    /// While the disk is full, jobs from above are not held for absent minions.
+    pub fn set_disk_full(&mut self, is_full: bool) {
+        self.is_disk_full = is_full;
+    }
+
+    /// Whether there is no room to hold another job.
     pub fn is_full(&self) -> bool {
-        self.jobs.len() >= MAX_OPEN_JOBS
+        self.is_disk_full || self.jobs.len() >= MAX_OPEN_JOBS || self.open_deliveries() >= MAX_OPEN_DELIVERIES
+    }
+
+    fn open_deliveries(&self) -> usize {
+        self.jobs.values().map(|job| job.deliveries.len()).sum()
     }
 
     pub fn load(&self) -> Load {
         Load {
             open_jobs: self.jobs.len(),
-            open_deliveries: self.jobs.values().map(Custody::len).sum(),
+            open_deliveries: self.open_deliveries(),
             orders_waiting: self.fanout.waiting(),
             batches_undelivered: self.outbox.len(),
         }

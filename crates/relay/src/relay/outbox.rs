@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use brine_proto::custody::Source;
 use brine_proto::wire::{Batch, Report, Up};
 use brine_proto::{NodeId, Outcome};
 
-use super::reports::Receipt;
-use super::{Output, Parent, Source};
+use super::ledger::Receipt;
+use super::{Output, Parent};
 use crate::LinkId;
 
 /// A batch is closed once it reaches this size. A single larger return travels whole.
@@ -42,6 +43,8 @@ struct Draft {
     reports: Vec<Report>,
     receipts: Vec<Receipt>,
     bytes: usize,
+    /// It is sent as a backlog is: read back from the disk, and so only once it is there.
+    waits_for_disk: bool,
 }
 
 #[derive(Default)]
@@ -93,6 +96,14 @@ impl Outbox {
         self.lanes.values().map(|queue| queue.backlog.len() + queue.sent.len()).sum()
     }
 
+    pub fn is_cut_off(&self) -> bool {
+        self.parents.values().all(|parent| parent.source != Source::Parent)
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.lanes.values().any(|queue| !queue.backlog.is_empty())
+    }
+
     pub fn is_awaiting_word(&self) -> bool {
         !self.drafts.is_empty() || self.lanes.values().any(|queue| !queue.sent.is_empty())
     }
@@ -129,8 +140,9 @@ impl Outbox {
         self.resume(out);
     }
 
-    pub fn gather(&mut self, lane: &Lane, report: Report) {
+    pub fn gather(&mut self, lane: &Lane, report: Report, waits_for_disk: bool) {
         let draft = self.draft(lane);
+        draft.waits_for_disk |= waits_for_disk;
         draft.bytes += size_of_report(&report);
         draft.reports.push(report);
     }
@@ -150,13 +162,13 @@ impl Outbox {
         for (lane, drafts) in std::mem::take(&mut self.drafts) {
             let link = self.link_for(&lane);
             let queue = self.lanes.entry(lane.clone()).or_default();
-            for Draft { reports, receipts, .. } in drafts {
+            for Draft { reports, receipts, waits_for_disk, .. } in drafts {
                 if reports.is_empty() && receipts.is_empty() {
                     continue;
                 }
                 self.last_serial += 1;
                 let batch = Batch { serial: self.last_serial, origin: lane.origin.clone(), reports };
-                match link.filter(|_| queue.sent_bytes() < WINDOW_BYTES) {
+                match link.filter(|_| !waits_for_disk && queue.sent_bytes() < WINDOW_BYTES) {
                     Some(link) => queue.send(link, batch.clone(), receipts, out),
                     None => drop(queue.backlog.insert(batch.serial, receipts)),
                 }

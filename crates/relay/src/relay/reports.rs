@@ -1,54 +1,17 @@
 //! Reports on their way up: checked against the link they came by, then recorded or forwarded.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
-
-use brine_proto::wire::{Batch, Down, MAX_UNSETTLED_JOBS, Report};
+use brine_proto::custody::{Change, Passed};
+use brine_proto::wire::{Batch, MAX_UNSETTLED_JOBS, Report};
 use brine_proto::{JobId, Moment, NodeId, Outcome};
 
-use super::custody::{Passed, State};
+use super::custody::State;
+use super::ledger::Receipt;
 use super::outbox::Lane;
 use super::{Output, Relay, Violation, Write};
 use crate::LinkId;
 
-/// How long reports gather before they share a message and a disk sync. A job's last one ends the wait.
-const GATHER: Duration = Duration::from_millis(10);
-
 /// On each link, an honest minion reports a job that it holds as running and as ended, and again if asked.
 const MAX_STRAYS: usize = 4 * MAX_UNSETTLED_JOBS;
-
-/// Whom to tell once the origin has some reports on disk.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Receipt {
-    Minion(LinkId, JobId),
-    Batch(LinkId, u64),
-}
-
-/// What is waiting for the disk.
-#[derive(Default)]
-pub(super) struct Ledger {
-    writes: Vec<Write>,
-    outcomes: BTreeMap<JobId, Vec<(NodeId, Outcome)>>,
-    receipts: Vec<Receipt>,
-    due: Option<Moment>,
-    last_commit: u64,
-    syncing: VecDeque<(u64, Vec<Receipt>)>,
-}
-
-impl Ledger {
-    pub fn write(&mut self, now: Moment, write: Write) {
-        self.writes.push(write);
-        self.open(now);
-    }
-
-    pub fn due(&self) -> Option<Moment> {
-        self.due
-    }
-
-    fn open(&mut self, now: Moment) {
-        self.due.get_or_insert(now + GATHER);
-    }
-}
 
 impl Relay {
     /// Takes an attached minion's word on a job.
@@ -137,36 +100,6 @@ impl Relay {
         self.outbox.loaded(serial, batch, &mut self.out);
     }
 
-    /// Commits up to `serial` are on disk.
-    pub fn committed(&mut self, now: Moment, serial: u64) {
-        while let Some((_, receipts)) = self.ledger.syncing.pop_front_if(|(commit, _)| *commit <= serial) {
-            self.send_receipts(now, receipts);
-        }
-    }
-
-    /// Commits all that has gathered, so that a read queued next will see it.
-    pub fn commit_now(&mut self) {
-        let ledger = &mut self.ledger;
-        if ledger.due.take().is_none() {
-            return;
-        }
-        let mut writes = std::mem::take(&mut ledger.writes);
-        writes.extend(
-            std::mem::take(&mut ledger.outcomes).into_iter().map(|(jid, all)| Write::Outcomes(jid, all)),
-        );
-        writes.extend(self.outbox.seal(&mut self.out).into_iter().map(Write::Batch));
-        ledger.last_commit += 1;
-        ledger.syncing.push_back((ledger.last_commit, std::mem::take(&mut ledger.receipts)));
-        self.out.push_back(Output::Commit(ledger.last_commit, writes));
-        self.outbox.resume(&mut self.out);
-    }
-
-    pub(super) fn commit_if_due(&mut self, now: Moment) {
-        if self.ledger.due.is_some_and(|due| due <= now) {
-            self.commit_now();
-        }
-    }
-
     /// Reports on a delivery that we hold.
     pub(super) fn report(
         &mut self,
@@ -186,22 +119,35 @@ impl Relay {
         lane.origin == self.id || self.outbox.has_room_for(lane)
     }
 
+    pub(super) fn finish(&mut self, now: Moment, jid: JobId, id: &NodeId) {
+        let Some(job) = self.jobs.get_mut(&jid) else { return };
+        job.deliveries.remove(id);
+        if job.deliveries.is_empty() {
+            self.jobs.remove(&jid);
+            self.ledger.discharge(now, jid);
+        } else {
+            self.ledger.note_change(now, jid, Change::Finished, id);
+        }
+    }
+
     fn route_report(&mut self, now: Moment, lane: &Lane, report: Report) {
         let is_news = self.apply(now, &lane.origin, &report);
+        // If we forgot in a crash that a job will never start, we would start it. So that is said after the sync.
+        let is_promise = !report.from_minion && report.outcome.is_final();
         if lane.origin != self.id {
             // Parents learn of a lost minion from its presence. We forward even what we hold no record of,
             // since the job may have reached the minion by another relay.
             if report.outcome != Outcome::Unknown {
                 self.ledger.open(now);
-                self.outbox.gather(lane, report);
+                self.outbox.gather(lane, report, is_promise);
             }
         } else if is_news {
             let Report { jid, member, outcome, .. } = report;
             if outcome.is_final() {
-                self.ledger.outcomes.entry(jid).or_default().push((member.id.clone(), outcome.clone()));
-                self.ledger.open(now);
+                self.ledger.record(now, jid, member.id.clone(), outcome.clone());
             }
-            self.out.push_back(Output::Progress(jid, member.id, outcome));
+            let progress = Output::Progress(jid, member.id, outcome);
+            if is_promise { self.ledger.say_once_synced(now, progress) } else { self.out.push_back(progress) }
         }
     }
 
@@ -223,17 +169,20 @@ impl Relay {
             Outcome::Queued => State::Held,
             Outcome::Unknown => State::Lost,
             Outcome::Returned(_) | Outcome::Expired | Outcome::Interrupted | Outcome::Cancelled => {
-                job.deliveries.remove(id);
-                if job.deliveries.is_empty() {
-                    self.ledger.writes.push(Write::Discharged(report.jid));
-                    self.jobs.remove(&report.jid);
-                    self.ledger.due = Some(now);
-                }
+                self.finish(now, report.jid, id);
                 return true;
             }
         };
         if report.from_minion {
             delivery.passed = Passed::Beyond;
+        }
+        if state == State::Held
+            && delivery.passed != Passed::Beyond
+            && delivery.passed_on_disk != delivery.passed
+        {
+            // It may wait long, so it is worth being able to prove after a restart that it never started.
+            delivery.passed_on_disk = delivery.passed.clone();
+            self.ledger.note_change(now, report.jid, Change::Passed(delivery.passed.clone()), id);
         }
         std::mem::replace(&mut delivery.state, state) != state
     }
@@ -241,21 +190,10 @@ impl Relay {
     /// Even a duplicate waits for the next commit, since its first copy may be in that one.
     fn expect_receipt(&mut self, now: Moment, lane: &Lane, receipt: Receipt) {
         if lane.origin == self.id {
-            self.ledger.receipts.push(receipt);
+            self.ledger.expect_receipt(receipt);
         } else {
             self.outbox.expect_receipt(lane, receipt);
         }
         self.ledger.open(now);
-    }
-
-    fn send_receipts(&mut self, now: Moment, receipts: Vec<Receipt>) {
-        for receipt in receipts {
-            match receipt {
-                Receipt::Minion(link, jid) => self.settle(now, link, jid),
-                Receipt::Batch(link, serial) => {
-                    self.out.push_back(Output::Down(link, Down::Delivered(serial)))
-                }
-            }
-        }
     }
 }

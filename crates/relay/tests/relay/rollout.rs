@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use brine_proto::Outcome;
-use brine_proto::local::{Batch, BatchSize, Progress};
+use brine_proto::local::{Batch, Progress, Share};
 use brine_relay::{Rollout, RolloutOutput, RolloutPlan};
 
 use crate::support::*;
@@ -51,7 +51,7 @@ impl Run {
 }
 
 fn one_by_one(wait_millis: u64, failhard: bool) -> Option<Batch> {
-    Some(Batch { size: BatchSize::Count(1), wait: Duration::from_millis(wait_millis), failhard })
+    Some(Batch { size: Share::Count(1), wait: Duration::from_millis(wait_millis), failhard })
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn a_lost_minions_last_word_is_awaited_briefly() {
 
 #[test]
 fn a_window_holds_at_least_one_minion_and_at_most_all() {
-    use BatchSize::{Count, Percent};
+    use Share::{Count, Percent};
     let cases = [
         (Count(0), 1),
         (Count(usize::MAX), 10),

@@ -73,7 +73,7 @@ fn interface(settings: &mut Settings) -> IpAddr {
 fn timing(settings: &mut Settings) -> (Duration, Duration) {
     let interval =
         settings.period("keepalive_interval", MIN_KEEPALIVE_INTERVAL).unwrap_or(Duration::from_secs(4));
-    let timeout = settings.period("link_timeout", Duration::ZERO).unwrap_or(Duration::from_secs(12));
+    let timeout = settings.period("link_timeout", Duration::ZERO).unwrap_or(Duration::from_secs(9));
     if timeout <= 2 * interval {
         let key =
             if settings.value("link_timeout").is_some() { "link_timeout" } else { "keepalive_interval" };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use brine_proto::local::{self, BatchSize};
+use brine_proto::local::{self, Share};
 use brine_proto::wire::{Batch, Down, Parcel, Presence, Terms, Up};
 use brine_proto::{JobId, NodeId, SitePath};
 use brine_relay::{LinkId, Output, Relay, Rollout, RolloutOutput, RolloutPlan, Source, Write};
@@ -65,7 +65,7 @@ impl World {
             .collect();
         let window = (rng.u8(..4) == 0).then(|| rng.usize(1..4));
         let batch = window.map(|size| local::Batch {
-            size: BatchSize::Count(size),
+            size: Share::Count(size),
             wait: Duration::from_millis(rng.u64(..300)),
             failhard: rng.bool(),
         });

@@ -1,0 +1,90 @@
+//! Taking jobs up again after a restart, and letting go of those that nobody waits for.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use brine_proto::custody::{Anchor, Change, Note, Passed, Source};
+use brine_proto::{JobId, Moment};
+
+use super::Relay;
+use super::custody::{Custody, Delivery, State};
+
+/// After a reboot, how long a syndic waits for a parent to restate deadlines before it trusts its wall clock.
+const ASK_PARENT: Duration = Duration::from_secs(5);
+
+/// How long past its deadline a syndic tracks a job that is not known to run. The origin asks again anyway.
+const LINGER: Duration = Duration::from_secs(600);
+
+impl Relay {
+    /// Replays a job's notes, each group with the clocks at its writing. Call it before any link is up.
+    pub fn restore(&mut self, now: Anchor, jid: JobId, log: Vec<(Anchor, Vec<Note>)>) {
+        for (then, notes) in log {
+            notes.into_iter().for_each(|note| self.replay(now, then, jid, note));
+        }
+        let ids: Vec<_> =
+            self.jobs.get(&jid).into_iter().flat_map(|job| job.deliveries.keys().cloned()).collect();
+        if ids.is_empty() {
+            self.jobs.remove(&jid);
+            self.ledger.discharge(now.moment, jid);
+        }
+        ids.iter().for_each(|id| self.advance(now.moment, jid, id));
+    }
+
+    /// Lets go of deliveries that nobody waits for: those long past their deadline and not known to run.
+    /// Our own jobs are kept regardless until they fall below `oldest_kept`, and may leave the job cache.
+    pub fn prune(&mut self, now: Moment, oldest_kept: Option<JobId>) {
+        let mut doubtful = Vec::new();
+        for (jid, id) in self.deliveries_where(|it| it.terms.deadline + LINGER <= now && !it.is_provisional) {
+            let Some(&mut Delivery { source, state, .. }) = self.delivery(jid, &id) else { continue };
+            match (source, state) {
+                (Source::Own, State::Running) => {}
+                (Source::Own, _) if oldest_kept.is_none_or(|oldest| jid >= oldest) => {}
+                (_, State::Running) => doubtful.push((jid, id)),
+                _ => self.finish(now, jid, &id),
+            }
+        }
+        // The outcome may have gone up by another relay. Unless we hear that it still runs, it goes next time.
+        doubtful.iter().for_each(|(jid, id)| self.detach_and_advance(now, *jid, id));
+    }
+
+    pub(super) fn trust_wall_clock_if_due(&mut self, now: Moment) {
+        if self.trust_wall_clock_at.take_if(|due| *due <= now).is_some() {
+            for (jid, id) in self.deliveries_where(|delivery| delivery.is_provisional) {
+                self.delivery(jid, &id).into_iter().for_each(|delivery| delivery.is_provisional = false);
+                self.advance(now, jid, &id);
+            }
+        }
+    }
+
+    fn replay(&mut self, now: Anchor, then: Anchor, jid: JobId, note: Note) {
+        match note {
+            Note::Taken { parcel, mut terms, source, from, targets } => {
+                terms.deadline = then.carry(terms.deadline, now);
+                let is_provisional = source != Source::Own && !then.is_same_boot(now);
+                if is_provisional {
+                    self.trust_wall_clock_at = Some(now.moment + ASK_PARENT);
+                }
+                let job =
+                    self.jobs.entry(jid).or_insert_with(|| Custody { parcel, deliveries: BTreeMap::new() });
+                for member in targets {
+                    let fresh = Delivery::new(member, terms, source, from.clone());
+                    let delivery =
+                        Delivery { is_provisional, passed: Passed::Beyond, state: State::Lost, ..fresh };
+                    job.deliveries.insert(delivery.member.id.clone(), delivery);
+                }
+            }
+            Note::Changed(change, ids) => {
+                let Some(job) = self.jobs.get_mut(&jid) else { return };
+                for id in ids {
+                    match (&change, job.deliveries.get_mut(&id)) {
+                        (Change::Finished, _) | (_, None) => drop(job.deliveries.remove(&id)),
+                        (Change::Wish(wish), Some(delivery)) => delivery.terms.wish = *wish,
+                        (Change::Passed(passed), Some(delivery)) => {
+                            (delivery.passed, delivery.passed_on_disk) = (passed.clone(), passed.clone());
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
