@@ -15,14 +15,14 @@ use std::time::{Duration, SystemTime};
 use brine_pki::{Applicant, Authority, Credentials, Identity, NodeKey, PkiFolder};
 use brine_proto::keys::{Application, KeyRecord};
 use brine_proto::local::KeyState;
-use brine_proto::wire::{Parcel, Terms, Up};
+use brine_proto::wire::{Parcel, Precedent, Terms, Up, Wish};
 use brine_proto::{Call, Job, JobId, Moment, Outcome, Return, Role, Work};
 use serde_json::json;
 
 use crate::fleet::Node;
 
 const AT_ANY_TIME: Terms =
-    Terms { deadline: Moment(u64::MAX), may_queue: true, withdrawn: false, repeat: false };
+    Terms { deadline: Moment(u64::MAX), may_queue: true, wish: Wish::Start, precedent: Precedent::None };
 
 /// Stops the node, once it has enrolled, and takes its key and certificate.
 fn take_over(node: &Node) -> Credentials {
