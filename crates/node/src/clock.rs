@@ -1,11 +1,13 @@
 //! The host's clocks.
 
+use std::pin::Pin;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use brine_proto::Moment;
 use brine_proto::custody::Anchor;
 use nix::time::{ClockId, clock_gettime};
+use tokio::time::Sleep;
 
 /// Unlike `Instant`, this counts the time that the host is suspended, so a job cannot outlive its TTL that way.
 pub fn now() -> Moment {
@@ -34,5 +36,19 @@ pub async fn sleep_until(deadline: Option<Moment>) {
     match deadline {
         Some(deadline) => tokio::time::sleep(deadline.since(now())).await,
         None => std::future::pending().await,
+    }
+}
+
+/// For a loop that waits for the same deadline many times: the timer is set only when that changes.
+#[derive(Default)]
+pub struct Alarm(Option<(Moment, Pin<Box<Sleep>>)>);
+
+impl Alarm {
+    pub async fn at(&mut self, deadline: Option<Moment>) {
+        let Some(deadline) = deadline else { return std::future::pending().await };
+        self.0.take_if(|(set_for, _)| *set_for != deadline);
+        let set = || (deadline, Box::pin(tokio::time::sleep(deadline.since(now()))));
+        self.0.get_or_insert_with(set).1.as_mut().await;
+        self.0 = None;
     }
 }

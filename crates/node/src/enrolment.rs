@@ -80,8 +80,10 @@ impl Enroller {
         let (sender, pump) = link.split();
         sender.send(&self.application(&relay.site, move_from)?);
         let (inbox, mut answers) = mpsc::channel(1);
-        let link =
-            tokio::time::timeout(APPLICANT_HOLD, pump.run::<Down, _>(&FROM_PARENT, &inbox, |it| it.message));
+        let link = tokio::time::timeout(
+            APPLICANT_HOLD,
+            pump.run::<Down, _>(&FROM_PARENT, &inbox, |it| Some(it.message)),
+        );
         tokio::pin!(link);
         let mut note = None;
         loop {

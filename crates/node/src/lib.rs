@@ -9,6 +9,7 @@ mod daemon;
 mod enrolment;
 mod hub;
 pub mod logging;
+mod memory;
 mod minion;
 mod profile;
 mod runners;

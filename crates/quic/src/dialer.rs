@@ -51,11 +51,12 @@ impl Dialer {
         };
         let chain = tls::peer_chain(&connection).map_err(LinkError::failed)?;
         let (relay, trust) = pin.identify(&chain).map_err(LinkError::failed)?;
-        let control =
-            timeout(HANDSHAKE_TIMEOUT, connection.open_bi()).await.map_err(|_| LinkError::Silent)??;
+        let open = async { Ok::<_, LinkError>((connection.open_bi().await?, connection.open_uni().await?)) };
+        let (control, reports) = timeout(HANDSHAKE_TIMEOUT, open).await.map_err(|_| LinkError::Silent)??;
         let link = Link {
             connection,
             control,
+            reports: Some(reports),
             between_relays: credentials.is_some_and(|it| it.identity.role.is_relay()),
             peer: Some(relay.clone()),
             peer_certificate: chain[0].to_vec().into(),

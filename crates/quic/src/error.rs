@@ -1,7 +1,7 @@
 //! Why a link could not be made or has ended, in words for an operator.
 
 use brine_proto::wire::Close;
-use quinn::{ConnectionError, ReadError, ReadExactError, TransportErrorCode, WriteError};
+use quinn::{ConnectionError, ReadError, TransportErrorCode};
 
 /// TLS's `no_application_protocol` alert.
 const NO_COMMON_PROTOCOL: u8 = 120;
@@ -76,24 +76,6 @@ impl From<ReadError> for LinkError {
     fn from(error: ReadError) -> Self {
         match error {
             ReadError::ConnectionLost(lost) => lost.into(),
-            other => Self::Violation(other.to_string()),
-        }
-    }
-}
-
-impl From<ReadExactError> for LinkError {
-    fn from(error: ReadExactError) -> Self {
-        match error {
-            ReadExactError::ReadError(error) => error.into(),
-            ReadExactError::FinishedEarly(_) => Self::Violation("it ended a stream early".into()),
-        }
-    }
-}
-
-impl From<WriteError> for LinkError {
-    fn from(error: WriteError) -> Self {
-        match error {
-            WriteError::ConnectionLost(lost) => lost.into(),
             other => Self::Violation(other.to_string()),
         }
     }

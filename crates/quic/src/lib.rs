@@ -12,6 +12,7 @@ mod places;
 mod reader;
 mod settings;
 mod tls;
+mod writer;
 
 pub use dialer::{Dialer, Introduction};
 pub use error::LinkError;

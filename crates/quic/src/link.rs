@@ -1,10 +1,7 @@
 //! One connection: a control stream both ways, and a stream of reports upward.
 
-use std::future::pending;
 use std::marker::PhantomData;
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use brine_pki::Identity;
@@ -17,7 +14,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
-use crate::reader::{SMALL_FRAME_BYTES, read_frame};
+use crate::reader::{Reader, SMALL_FRAME_BYTES};
+use crate::writer::Writer;
 use crate::{Hold, Limits, LinkError};
 
 /// Control messages that a paced peer may send at once.
@@ -57,17 +55,12 @@ impl Message for Down {
     }
 }
 
-/// Bytes that each stream has yet to take.
-#[derive(Default)]
-struct Queued {
-    control: AtomicUsize,
-    reports: AtomicUsize,
-}
-
 /// A connection whose handshake is done, and whose peer has yet to be heard.
 pub struct Link {
     pub(crate) connection: Connection,
     pub(crate) control: (SendStream, RecvStream),
+    /// The child's.
+    pub(crate) reports: Option<SendStream>,
     pub(crate) between_relays: bool,
     /// `None`: a stranger, which may only apply for a certificate.
     pub peer: Option<Identity>,
@@ -77,19 +70,16 @@ pub struct Link {
 /// Queues messages for the peer without waiting. Dropping it closes the link.
 pub struct Sender<Out> {
     connection: Connection,
-    control: mpsc::UnboundedSender<Bytes>,
-    reports: Option<mpsc::UnboundedSender<Bytes>>,
-    queued_bytes: Arc<Queued>,
+    control: Writer,
+    reports: Option<Writer>,
     between_relays: bool,
     messages: PhantomData<fn(Out)>,
 }
 
-/// The half of a link that moves its bytes, once it is run.
+/// The half of a link that reads, once it is run.
 pub struct Pump {
     connection: Connection,
-    control: (SendStream, RecvStream),
-    queues: (mpsc::UnboundedReceiver<Bytes>, Option<mpsc::UnboundedReceiver<Bytes>>),
-    queued_bytes: Arc<Queued>,
+    control: RecvStream,
 }
 
 /// A message from the peer. Keep `hold` until the message has been handled.
@@ -109,19 +99,20 @@ impl Link {
     }
 
     pub fn split<Out: Message>(self) -> (Sender<Out>, Pump) {
-        let Self { connection, control, between_relays, .. } = self;
-        let (control_sender, control_queue) = mpsc::unbounded_channel();
-        let (reports, report_queue) = Out::IS_UPWARD.then(mpsc::unbounded_channel).unzip();
-        let queued_bytes = Arc::<Queued>::default();
-        let sender = Sender {
-            connection: connection.clone(),
-            control: control_sender,
-            reports,
-            queued_bytes: queued_bytes.clone(),
-            between_relays,
-            messages: PhantomData,
-        };
-        (sender, Pump { connection, control, queues: (control_queue, report_queue), queued_bytes })
+        let Self { connection, control: (control_out, control), reports, between_relays, .. } = self;
+        // Control messages go first.
+        let reports = reports.inspect(|stream| drop(stream.set_priority(-1))).map(Writer::new);
+        let pump = Pump { connection: connection.clone(), control };
+        (
+            Sender {
+                connection,
+                control: Writer::new(control_out),
+                reports,
+                between_relays,
+                messages: PhantomData,
+            },
+            pump,
+        )
     }
 }
 
@@ -131,17 +122,11 @@ impl<Out: Message> Sender<Out> {
             true => (COMPRESS_FOR_RELAY_ABOVE_BYTES, MAX_QUEUED_FOR_RELAY_BYTES),
             false => (COMPRESS_FOR_MINION_ABOVE_BYTES, MAX_QUEUED_FOR_MINION_BYTES),
         };
-        let frame = Bytes::from(frame::encode(message, compress_above));
-        let (queue, queued_bytes) = match self.reports.as_ref().filter(|_| message.is_report()) {
-            Some(reports) => (reports, &self.queued_bytes.reports),
-            None => (&self.control, &self.queued_bytes.control),
-        };
+        let writer = self.reports.as_ref().filter(|_| message.is_report()).unwrap_or(&self.control);
         // What goes up is bounded by the sender: reports by its windows, and the rest by `is_congested`.
-        if queued_bytes.fetch_add(frame.len(), Ordering::Relaxed) > max_queued && !Out::IS_UPWARD {
-            return self.close(Close::Violation, "it is not reading what it is sent");
+        if writer.write(frame::encode(message, compress_above)) > max_queued && !Out::IS_UPWARD {
+            self.close(Close::Violation, "it is not reading what it is sent");
         }
-        // If the link has ended, its owner is about to hear.
-        let _ = queue.send(frame);
     }
 }
 
@@ -151,13 +136,20 @@ impl<Out> Sender<Out> {
         close_connection(&self.connection, close, reason);
     }
 
-    /// Sends no more reports. The link closes once the peer has received those that are queued.
-    pub fn finish_reports(&mut self) {
-        self.reports = None;
+    /// Sends no more reports, and waits until the peer has received those that are queued.
+    pub async fn finish_reports(&self) {
+        if let Some(reports) = &self.reports {
+            reports.finish().await;
+        }
     }
 
     pub fn round_trip(&self) -> Duration {
         self.connection.rtt()
+    }
+
+    /// The path's own delay, without the time that packets spent in queues.
+    pub fn least_round_trip(&self) -> Duration {
+        self.connection.min_rtt()
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -165,12 +157,12 @@ impl<Out> Sender<Out> {
     }
 
     pub fn queued_bytes(&self) -> usize {
-        self.queued_bytes.control.load(Ordering::Relaxed) + self.queued_bytes.reports.load(Ordering::Relaxed)
+        self.control.backlog_bytes() + self.reports.as_ref().map_or(0, Writer::backlog_bytes)
     }
 
     /// Whether control messages that can wait, or be asked for again, should be held back.
     pub fn is_congested(&self) -> bool {
-        self.queued_bytes.control.load(Ordering::Relaxed) > CONGESTED_ABOVE_BYTES
+        self.control.backlog_bytes() > CONGESTED_ABOVE_BYTES
     }
 }
 
@@ -181,16 +173,15 @@ impl<Out> Drop for Sender<Out> {
 }
 
 impl Pump {
-    /// Carries messages both ways until the link ends, and says why it did. What the peer sends is wrapped
-    /// and put in `inbox`; while that is full, the peer is made to wait.
+    /// Reads until the link ends, and says why it did. What `wrap` makes of each message, if anything, is put
+    /// in `inbox`; while that is full, the peer is made to wait.
     pub async fn run<In: Message, Event>(
         self,
         limits: &Limits,
         inbox: &mpsc::Sender<Event>,
-        wrap: impl Fn(Incoming<In>) -> Event,
+        wrap: impl Fn(Incoming<In>) -> Option<Event>,
     ) -> LinkError {
-        let Self { connection, control: (mut control_out, mut control_in), queues, queued_bytes } = self;
-        let (mut control_queue, report_queue) = queues;
+        let Self { connection, control } = self;
         let cut_off = |error: LinkError| {
             if let LinkError::Violation(reason) = &error {
                 close_connection(&connection, Close::Violation, reason);
@@ -199,15 +190,15 @@ impl Pump {
         };
         let read_control = async {
             let mut next_allowed = Instant::now();
-            let (max_bytes, budget) = (limits.control_frame_bytes, limits.budget.as_ref());
-            while let Some((message, hold)) = read_frame(&mut control_in, max_bytes, budget).await? {
+            let mut reader = Reader::new(control, limits.control_frame_bytes, limits.budget.as_ref());
+            while let Some((message, hold)) = reader.next().await? {
                 let weight = 1 + (hold.bytes / SMALL_FRAME_BYTES) as u32;
-                inbox.send(wrap(Incoming { message, hold })).await.map_err(|_| LinkError::ClosedByUs)?;
+                deliver(inbox, wrap(Incoming { message, hold })).await?;
                 if let Some(interval) = limits.control_interval {
                     let now = Instant::now();
                     next_allowed = next_allowed.max(now) + interval * weight;
                     if next_allowed > now + interval * CONTROL_BURST {
-                        sleep_until(next_allowed - interval * CONTROL_BURST).await;
+                        Box::pin(sleep_until(next_allowed - interval * CONTROL_BURST)).await;
                     }
                 }
             }
@@ -217,56 +208,31 @@ impl Pump {
             if !In::IS_UPWARD {
                 return Ok(());
             }
-            let mut stream = connection.accept_uni().await?;
-            while let Some((message, hold)) =
-                read_frame::<In>(&mut stream, limits.report_frame_bytes, limits.budget.as_ref()).await?
-            {
+            let stream = connection.accept_uni().await?;
+            let mut reader = Reader::new(stream, limits.report_frame_bytes, limits.budget.as_ref());
+            while let Some((message, hold)) = reader.next::<In>().await? {
                 if !message.is_report() {
                     return Err(LinkError::Violation("it sent a control message among its reports".into()));
                 }
-                inbox.send(wrap(Incoming { message, hold })).await.map_err(|_| LinkError::ClosedByUs)?;
+                deliver(inbox, wrap(Incoming { message, hold })).await?;
                 if let Some(gate) = limits.takes_reports.as_ref().filter(|gate| !*gate.borrow()) {
                     Box::pin(wait_until_open(gate.clone(), &connection)).await?;
                 }
             }
             Ok(())
         };
-        let write_reports = async {
-            let Some(mut queue) = report_queue else { return Ok(()) };
-            let mut stream = connection.open_uni().await?;
-            // Control messages go first.
-            let _ = stream.set_priority(-1);
-            write_all(&mut stream, &mut queue, &queued_bytes.reports).await?;
-            if stream.finish().is_ok() {
-                let _ = stream.stopped().await;
-            }
-            close_connection(&connection, Close::Stopping, "it is stopping");
-            Ok(())
-        };
-        let write = async {
-            let written = tokio::try_join!(
-                write_all(&mut control_out, &mut control_queue, &queued_bytes.control),
-                write_reports
-            );
-            let _ = written.map_err(cut_off);
-            pending().await
-        };
         // Both readers run to their end, so that reports which arrived before a close are not dropped.
-        let read = async {
-            let (control, reports) = tokio::join!(async { read_control.await.map_err(cut_off) }, async {
-                read_reports.await.map_err(cut_off)
-            });
-            match (control, reports) {
-                (_, Err(violation @ LinkError::Violation(_))) => violation,
-                (control, _) => control.err().unwrap_or(LinkError::ClosedByUs),
-            }
-        };
-        tokio::select! {
-            biased;
-            ended = read => ended,
-            never = write => never,
+        let (control, reports) = tokio::join!(biased; async { read_control.await.map_err(cut_off) }, async { read_reports.await.map_err(cut_off) });
+        match (control, reports) {
+            (_, Err(violation @ LinkError::Violation(_))) => violation,
+            (control, _) => control.err().unwrap_or(LinkError::ClosedByUs),
         }
     }
+}
+
+async fn deliver<Event>(inbox: &mpsc::Sender<Event>, event: Option<Event>) -> Result<(), LinkError> {
+    let Some(event) = event else { return Ok(()) };
+    inbox.send(event).await.map_err(|_| LinkError::ClosedByUs)
 }
 
 async fn wait_until_open(mut gate: watch::Receiver<bool>, connection: &Connection) -> Result<(), LinkError> {
@@ -274,19 +240,6 @@ async fn wait_until_open(mut gate: watch::Receiver<bool>, connection: &Connectio
         _ = gate.wait_for(|is_open| *is_open) => Ok(()),
         closed = connection.closed() => Err(closed.into()),
     }
-}
-
-async fn write_all(
-    stream: &mut SendStream,
-    queue: &mut mpsc::UnboundedReceiver<Bytes>,
-    queued_bytes: &AtomicUsize,
-) -> Result<(), LinkError> {
-    while let Some(frame) = queue.recv().await {
-        let length = frame.len();
-        stream.write_chunk(frame).await?;
-        queued_bytes.fetch_sub(length, Ordering::Relaxed);
-    }
-    Ok(())
 }
 
 fn close_connection(connection: &Connection, close: Close, reason: &str) {

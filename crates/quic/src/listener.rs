@@ -119,6 +119,7 @@ async fn handshake(
     }
     Ok(Link {
         control: connection.accept_bi().await?,
+        reports: None,
         connection,
         between_relays: peer.as_ref().is_some_and(|peer| peer.role.is_relay()),
         peer,

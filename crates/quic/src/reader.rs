@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use brine_proto::codec::Malformed;
 use brine_proto::frame::{HEADER_BYTES, Header};
+use bytes::Bytes;
 use quinn::RecvStream;
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
@@ -56,37 +58,70 @@ impl Budget {
     }
 }
 
-/// The next message, or `None` if the peer has finished the stream.
-pub(crate) async fn read_frame<T: DeserializeOwned>(
-    stream: &mut RecvStream,
+pub(crate) struct Reader<'a> {
+    stream: RecvStream,
+    /// Taken from the stream, and part of frames to come.
+    unread: Bytes,
     max_bytes: usize,
-    budget: Option<&Budget>,
-) -> Result<Option<(T, Hold)>, LinkError> {
-    let malformed = |error: brine_proto::codec::Malformed| LinkError::Violation(error.to_string());
-    let mut header = [0; HEADER_BYTES];
-    let Some(started) = stream.read(&mut header).await? else { return Ok(None) };
-    if started < HEADER_BYTES {
-        timeout_at(Instant::now() + FRAME_GRACE, stream.read_exact(&mut header[started..]))
-            .await
-            .map_err(slow)??;
+    budget: Option<&'a Budget>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(stream: RecvStream, max_bytes: usize, budget: Option<&'a Budget>) -> Self {
+        Self { stream, unread: Bytes::new(), max_bytes, budget }
     }
-    let header = Header::parse(header, max_bytes).map_err(malformed)?;
-    let permit = match budget {
-        Some(budget) if header.unpacked_bytes > SMALL_FRAME_BYTES => budget.take(header.unpacked_bytes).await,
-        _ => None,
-    };
-    // The buffer grows with what arrives, not with what was announced.
-    let mut body = Vec::with_capacity(header.stored_bytes.min(SMALL_FRAME_BYTES));
-    let grace_ends = Instant::now() + FRAME_GRACE;
-    while body.len() < header.stored_bytes {
-        let deadline = grace_ends + Duration::from_secs(body.len() as u64 / MIN_BYTES_PER_SECOND);
-        let chunk = timeout_at(deadline, stream.read_chunk(header.stored_bytes - body.len(), true));
-        let chunk =
-            chunk.await.map_err(slow)??.ok_or_else(|| LinkError::Violation("it cut a frame short".into()))?;
-        body.extend_from_slice(&chunk.bytes);
+
+    /// The next message, or `None` if the peer has finished the stream.
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<(T, Hold)>, LinkError> {
+        let malformed = |error: Malformed| LinkError::Violation(error.to_string());
+        if self.unread.is_empty() && !self.refill().await? {
+            return Ok(None);
+        }
+        let header = self.take(HEADER_BYTES).await?;
+        let header = Header::parse(*header.first_chunk().expect("it has that length"), self.max_bytes)
+            .map_err(malformed)?;
+        let permit = match self.budget {
+            Some(budget) if header.unpacked_bytes > SMALL_FRAME_BYTES => {
+                Box::pin(budget.take(header.unpacked_bytes)).await
+            }
+            _ => None,
+        };
+        let message = header.decode(&self.take(header.stored_bytes).await?).map_err(malformed)?;
+        Ok(Some((message, Hold { _permit: permit, bytes: header.unpacked_bytes })))
     }
-    let message = header.decode(&body).map_err(malformed)?;
-    Ok(Some((message, Hold { _permit: permit, bytes: header.unpacked_bytes })))
+
+    async fn take(&mut self, count: usize) -> Result<Bytes, LinkError> {
+        // Boxed, so that its timer adds nothing to every idle link.
+        if count <= self.unread.len() {
+            Ok(self.unread.split_to(count))
+        } else {
+            Box::pin(self.gather(count)).await
+        }
+    }
+
+    /// The buffer grows with what arrives, not with what was announced.
+    async fn gather(&mut self, count: usize) -> Result<Bytes, LinkError> {
+        let (mut gathered, grace_ends) = (Vec::new(), Instant::now() + FRAME_GRACE);
+        loop {
+            let wanted = self.unread.len().min(count - gathered.len());
+            gathered.extend_from_slice(&self.unread.split_to(wanted));
+            if gathered.len() == count {
+                return Ok(gathered.into());
+            }
+            let deadline = grace_ends + Duration::from_secs(gathered.len() as u64 / MIN_BYTES_PER_SECOND);
+            if !timeout_at(deadline, self.refill()).await.map_err(slow)?? {
+                return Err(LinkError::Violation("it cut a frame short".into()));
+            }
+        }
+    }
+
+    /// Returns false at the stream's end.
+    async fn refill(&mut self) -> Result<bool, LinkError> {
+        // Even an empty slice would keep its packet's buffer for as long as the link is idle.
+        self.unread = Bytes::new();
+        let chunk = self.stream.read_chunk(SMALL_FRAME_BYTES, true).await?;
+        Ok(chunk.map(|chunk| self.unread = chunk.bytes).is_some())
+    }
 }
 
 fn slow(_: tokio::time::error::Elapsed) -> LinkError {

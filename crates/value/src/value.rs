@@ -87,6 +87,12 @@ impl Eq for Value {}
 
 impl Hash for Value {
     fn hash<H: Hasher>(&self, state: &mut H) {
+        // Untagged, `[None, True]` and `[True, None]` would collide, and a peer could make a map quadratic.
+        // No UTF-8 text has the byte 0xfe.
+        if !matches!(self, Self::Str(_)) {
+            state.write_u8(0xfe);
+            std::mem::discriminant(self).hash(state);
+        }
         match self {
             Self::Null => {}
             Self::Bool(flag) => flag.hash(state),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use brine_pki::{Applicant, Credentials};
 use brine_proto::Moment;
 use brine_proto::keys::{KeyName, SignedApplication, Verdict};
-use brine_proto::wire::{Close, Down, Member, Up};
+use brine_proto::wire::{Down, Member, Up};
 use brine_relay::{Below, LinkId, Source, Violation};
 
 use super::Hub;
@@ -149,11 +149,7 @@ impl Hub {
         let Some(child) = self.children.get(&link) else { return };
         let may_wait = matches!(verdict, Verdict::Pending(_)) && !self.gate.is_crowded(child);
         if child.peer.is_none() && !may_wait {
-            let hub = self.handle.clone();
-            tokio::spawn(async move {
-                tokio::time::sleep(READ_VERDICT).await;
-                hub.tell(move |hub| hub.expel(link, Close::Finished, "finished"));
-            });
+            self.dismiss_after(link, READ_VERDICT);
         }
         self.send_down(link, Down::Verdict { name, verdict });
     }

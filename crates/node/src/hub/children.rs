@@ -81,6 +81,14 @@ impl ChildLink {
         if let Channel::Remote(sender, _) = &self.channel { sender.round_trip() } else { Duration::ZERO }
     }
 
+    fn least_round_trip(&self) -> Duration {
+        if let Channel::Remote(sender, _) = &self.channel {
+            sender.least_round_trip()
+        } else {
+            Duration::ZERO
+        }
+    }
+
     pub fn queued_bytes(&self) -> usize {
         if let Channel::Remote(sender, _) = &self.channel { sender.queued_bytes() } else { 0 }
     }
@@ -180,13 +188,15 @@ impl Hub {
                 Limits { control_frame_bytes: MAX_APPLICATION_BYTES, report_frame_bytes: 0, ..FROM_RELAY }
             }
         };
-        let lifetime = peer.is_none().then_some(APPLICANT_HOLD + Duration::from_secs(5));
+        let is_stranger = peer.is_none();
         let (sender, pump) = link.split();
         let (id, traffic) = (self.add_child(Channel::Remote(sender, address), peer), self.traffic.clone());
+        if is_stranger {
+            self.dismiss_after(id, APPLICANT_HOLD + Duration::from_secs(5));
+        }
         tokio::spawn(async move {
-            let run = pump.run(&limits, &traffic, |incoming| Traffic::FromChild(id, incoming));
-            let ended = tokio::time::timeout(lifetime.unwrap_or(Duration::MAX), run).await;
-            let _ = traffic.send(Traffic::ChildEnded(id, ended.unwrap_or(LinkError::ClosedByUs))).await;
+            let ended = pump.run(&limits, &traffic, |incoming| Some(Traffic::FromChild(id, incoming))).await;
+            let _ = traffic.send(Traffic::ChildEnded(id, ended)).await;
         });
     }
 
@@ -200,7 +210,7 @@ impl Hub {
         let peer = Peer { identity, certificate, kind, clock: None, max_return_bytes: usize::MAX };
         let (id, traffic) = (self.add_child(Channel::Own(agent.clone()), Some(peer)), self.traffic.clone());
         let (sender, mut messages) = mpsc::unbounded_channel();
-        agent.linked("its own relay".into(), sender);
+        agent.linked("its own relay".into(), move |message| drop(sender.send(message)));
         tokio::spawn(async move {
             while let Some(message) = messages.recv().await {
                 let _ = traffic
@@ -273,7 +283,11 @@ impl Hub {
         for some in revoked.chunks(MAX_LIST_ITEMS) {
             self.send_down(link, Down::Revoked(some.iter().copied().cloned().collect()));
         }
-        self.relay.child_up(clock::now(), link, Child { id, kind, clock, round_trip: child.round_trip() });
+        self.relay.child_up(
+            clock::now(),
+            link,
+            Child { id, kind, clock, round_trip: child.least_round_trip() },
+        );
         Ok(())
     }
 
@@ -299,6 +313,14 @@ impl Hub {
             self.gate.complain(format_args!("closed the link from {}: {reason}", child.describe()));
         }
         child.close(close, reason);
+    }
+
+    pub(super) fn dismiss_after(&self, link: LinkId, delay: Duration) {
+        let hub = self.handle.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            hub.tell(move |hub| hub.expel(link, Close::Finished, "finished"));
+        });
     }
 
     pub(super) fn child_ended(&mut self, link: LinkId, reason: &LinkError) {

@@ -215,7 +215,7 @@ async fn serve(
     }
     let dialled = address.clone();
     let (link, pump) = hub.ask(move |hub| hub.parent_linked(dialled, introduction)).await??;
-    let ended = pump.run(&FROM_PARENT, traffic, |incoming| Traffic::FromParent(link, incoming)).await;
+    let ended = pump.run(&FROM_PARENT, traffic, |incoming| Some(Traffic::FromParent(link, incoming))).await;
     let _ = traffic.send(Traffic::ParentEnded(link)).await;
     if is_above && ended.is_closed_with(Close::Revoked) {
         hub.tell(Hub::resign);

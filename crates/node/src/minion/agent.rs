@@ -17,7 +17,9 @@ use tokio::sync::mpsc;
 use super::module_settings;
 use super::orphans::Groups;
 use super::running::Running;
-use crate::{clock, profile};
+use crate::backoff::jittered;
+use crate::clock::{self, Alarm};
+use crate::{memory, profile};
 
 /// Each takes a thread. One more fails with a clear return.
 const MAX_RUNNING_JOBS: usize = 1024;
@@ -28,6 +30,8 @@ const MAX_HELD_BYTES: usize = 1 << 30;
 const STOP_STEP: Duration = Duration::from_secs(2);
 /// How often the journal is pruned, and the grains are detected again.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// How soon after a new link the first upkeep is.
+const SETTLE_IN: Duration = Duration::from_secs(1);
 
 pub struct Agent {
     minion: Minion,
@@ -38,6 +42,10 @@ pub struct Agent {
     events: mpsc::UnboundedReceiver<Event>,
     link: Option<Uplink>,
     upkeep_at: Moment,
+    /// It has started up or run a job since memory was last shed.
+    is_untidy: bool,
+    /// False for a simulated host, whose grains are given and which shares its process.
+    is_real_host: bool,
     stopping: Option<Stopping>,
 }
 
@@ -49,7 +57,7 @@ pub struct AgentHandle {
 
 struct Uplink {
     relay: String,
-    sender: mpsc::UnboundedSender<Up>,
+    send: Box<dyn Fn(Up) + Send + Sync>,
     /// Known once the relay has welcomed us, and only then does it take reports.
     max_return_bytes: Option<usize>,
     grains_sent: Option<Arc<Map>>,
@@ -72,9 +80,14 @@ enum Event {
 }
 
 impl AgentHandle {
-    /// The agent reports on `sender` from now on. It starts with its clock and grains.
-    pub fn linked(&self, relay: String, sender: mpsc::UnboundedSender<Up>) {
-        self.send(Event::Linked(Uplink { relay, sender, max_return_bytes: None, grains_sent: None }));
+    /// The agent reports by `send` from now on. It starts with its clock and grains.
+    pub fn linked(&self, relay: String, send: impl Fn(Up) + Send + Sync + 'static) {
+        self.send(Event::Linked(Uplink {
+            relay,
+            send: Box::new(send),
+            max_return_bytes: None,
+            grains_sent: None,
+        }));
     }
 
     pub fn unlinked(&self) {
@@ -127,12 +140,25 @@ impl Agent {
         let (sender, events) = mpsc::unbounded_channel();
         let handle = AgentHandle { events: sender, running: Arc::default() };
         let (settings, node) = (module_settings(config), Arc::new(handle.clone()));
+        let is_real_host = detected.is_none();
         let host = Arc::new(match detected {
             Some(detected) => Host::with_detected(settings, node, detected),
             None => Host::new(settings, node),
         });
         let upkeep_at = clock::now() + UPKEEP_INTERVAL;
-        Ok(Self { minion, journal, groups, host, handle, events, link: None, upkeep_at, stopping: None })
+        Ok(Self {
+            minion,
+            journal,
+            groups,
+            host,
+            handle,
+            events,
+            link: None,
+            upkeep_at,
+            is_untidy: false,
+            is_real_host,
+            stopping: None,
+        })
     }
 
     pub fn handle(&self) -> AgentHandle {
@@ -140,6 +166,7 @@ impl Agent {
     }
 
     pub async fn run(mut self) {
+        let mut alarm = Alarm::default();
         loop {
             let stop_step = self.stopping.as_ref().map(|stopping| stopping.next_step_at);
             let deadline =
@@ -147,14 +174,17 @@ impl Agent {
             tokio::select! {
                 biased;
                 Some(event) = self.events.recv() => self.handle_event(event).await,
-                () = clock::sleep_until(deadline) => {}
+                () = alarm.at(deadline) => {}
             }
             let now = clock::now();
             self.minion.poll(now);
             if self.upkeep_at <= now {
-                self.upkeep_at = now + UPKEEP_INTERVAL;
+                self.upkeep_at = now + jittered(UPKEEP_INTERVAL);
                 self.minion.prune(now);
-                self.refresh_grains();
+                if self.is_real_host {
+                    self.refresh_grains();
+                    std::mem::take(&mut self.is_untidy).then(memory::shed);
+                }
             }
             self.perform(None).await;
             if self.has_drained(now) {
@@ -167,7 +197,7 @@ impl Agent {
         let now = clock::now();
         match event {
             Event::Linked(link) => {
-                let _ = self.link.insert(link).sender.send(Up::Clock(now));
+                (self.link.insert(link).send)(Up::Clock(now));
                 self.send_grains();
             }
             Event::Unlinked => self.link = None,
@@ -178,6 +208,8 @@ impl Agent {
                     .is_some_and(|it| it.max_return_bytes.replace(max_return_bytes).is_none())
                 {
                     self.minion.linked();
+                    self.is_untidy = true;
+                    self.upkeep_at = self.upkeep_at.min(now + SETTLE_IN);
                 }
             }
             // A stopping minion is sent the order again when it is back.
@@ -189,6 +221,7 @@ impl Agent {
             Event::Down(Down::Settled(jids)) => self.minion.settled(now, &jids),
             Event::Down(_) => {}
             Event::Finished(jid, result) => {
+                self.is_untidy = true;
                 self.handle.running.remove(jid);
                 self.minion.finished(now, jid, result);
             }
@@ -291,7 +324,7 @@ impl Agent {
     }
 
     fn report(&self, mut message: Up) {
-        let Some(Uplink { relay, sender, max_return_bytes: Some(limit), .. }) = &self.link else { return };
+        let Some(Uplink { relay, send, max_return_bytes: Some(limit), .. }) = &self.link else { return };
         if let Up::Outcome { outcome: Outcome::Returned(result), .. } = &mut message
             && result.data.len() > *limit
         {
@@ -300,7 +333,7 @@ impl Agent {
                 result.data.len()
             ));
         }
-        let _ = sender.send(message);
+        send(message);
     }
 
     /// Addresses, for one, change without a word to us.
@@ -326,7 +359,7 @@ impl Agent {
             grains.shift_remove(&name);
             packed = msgpack::pack(&grains);
         }
-        let _ = link.sender.send(Up::Grains(packed.into()));
+        (link.send)(Up::Grains(packed.into()));
     }
 
     fn has_drained(&mut self, now: Moment) -> bool {

@@ -8,7 +8,7 @@ use brine_pki::{Credentials, Identity};
 use brine_proto::keys::Verdict;
 use brine_proto::wire::{Close, Down, Up};
 use brine_proto::{Address, Moment};
-use brine_quic::{Introduction, LinkError};
+use brine_quic::{Incoming, Introduction, LinkError};
 use brine_topology::Config;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
@@ -172,11 +172,24 @@ impl Attachment {
             return Ok(Next::Redial);
         };
         log::info!("linked to {} at {address}", relay.id);
-        let (mut sender, pump) = link.split::<Up>();
-        let (inbox, mut from_relay) = mpsc::channel(8);
-        let mut link = Box::pin(pump.run::<Down, _>(&FROM_PARENT, &inbox, |it| it.message));
-        let (to_relay, mut from_agent) = mpsc::unbounded_channel();
-        self.agent.linked(format!("{} at {address}", relay.id), to_relay);
+        let (sender, pump) = link.split::<Up>();
+        let (sender, (inbox, mut from_relay)) = (Arc::new(sender), mpsc::channel(8));
+        let (agent, to_relay) = (self.agent.clone(), sender.clone());
+        agent.linked(format!("{} at {address}", relay.id), move |message| to_relay.send(&message));
+        // Jobs go straight to the agent, and wake nothing here.
+        let sort = move |Incoming { message, .. }| match message {
+            Down::Order { .. } | Down::Settled(_) => {
+                agent.deliver(message);
+                None
+            }
+            Down::Welcome { .. } => {
+                agent.deliver(message.clone());
+                Some(message)
+            }
+            _ => Some(message),
+        };
+        let mut link = JoinSet::new();
+        link.spawn(async move { pump.run(&FROM_PARENT, &inbox, sort).await });
         let mut session = Session {
             renew_at: enrolment::renewal_due(&identity),
             clock_at: clock::now() + CLOCK_INTERVAL,
@@ -186,26 +199,16 @@ impl Attachment {
             relay,
         };
         let (stopped, mut better) = (self.stopper(), JoinSet::new());
-        // These seldom fire, so they are made once rather than for each message.
-        let mut stop = Box::pin(stopped.notified());
-        let mut reloaded = Box::pin(next_reload(self.config.clone()));
-        let mut timer = Box::pin(clock::sleep_until(Some(session.next_deadline())));
         let next = loop {
             tokio::select! {
                 biased;
-                Some(message) = from_agent.recv() => sender.send(&message),
                 Some(message) = from_relay.recv() => {
-                    if matches!(message, Down::Order { .. } | Down::Settled(_)) {
-                        self.agent.deliver(message);
-                        continue;
-                    }
                     if let Some(next) = self.heed(message, &mut session).transpose() {
                         break next;
                     }
-                    timer.set(clock::sleep_until(Some(session.next_deadline())));
                 }
-                ended = &mut link => break self.after(ended, address, &session.relay),
-                () = &mut timer => {
+                Some(ended) = link.join_next() => break self.after(ended.unwrap_or(LinkError::ClosedByUs), address, &session.relay),
+                () = clock::sleep_until(Some(session.next_deadline())) => {
                     let now = clock::now();
                     if session.clock_at <= now {
                         session.clock_at = now + CLOCK_INTERVAL;
@@ -222,7 +225,6 @@ impl Attachment {
                         session.return_at = Some(now + jittered(RETURN_INTERVAL));
                         self.dial_better(&session.relay, &mut better);
                     }
-                    timer.set(clock::sleep_until(Some(session.next_deadline())));
                 }
                 Some(dialled) = better.join_next() => {
                     let is_fit = |(_, it): &Answer| {
@@ -232,15 +234,13 @@ impl Attachment {
                         break Ok(Next::Switch(Box::new(answer)));
                     }
                 }
-                () = &mut reloaded => {
+                () = next_reload(self.config.clone()) => {
                     if self.reconfigure() {
                         break Ok(Next::Redial);
                     }
-                    reloaded.set(next_reload(self.config.clone()));
                 }
-                () = &mut stop => {
-                    sender.finish_reports();
-                    let _ = timeout(FAREWELL, &mut link).await;
+                () = stopped.notified() => {
+                    let _ = timeout(FAREWELL, sender.finish_reports()).await;
                     sender.close(Close::Stopping, "it is stopping");
                     break Ok(Next::Stop);
                 }
@@ -253,12 +253,11 @@ impl Attachment {
     /// Handles what the relay says of the link itself. `Some` ends the link.
     fn heed(&mut self, message: Down, session: &mut Session) -> Result<Option<Next>> {
         match message {
-            Down::Welcome { ref relays, .. } => {
-                let has_changed = self.whereabouts.set_relays(&session.identity.id, relays);
+            Down::Welcome { relays, .. } => {
+                let has_changed = self.whereabouts.set_relays(&session.identity.id, &relays);
                 let wait = jittered(if has_changed { HEAD_START } else { RETURN_INTERVAL });
                 let has_better = !self.whereabouts.better_than(&session.relay.id).is_empty();
                 session.return_at = has_better.then(|| clock::now() + wait);
-                self.agent.deliver(message);
             }
             Down::Revoked(revocations) => {
                 self.whereabouts.revoke(revocations);
