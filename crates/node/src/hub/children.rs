@@ -58,7 +58,6 @@ pub(super) struct Peer {
     pub identity: Identity,
     pub certificate: Bytes,
     pub kind: Below,
-    /// A minion's first clock reading, kept until its grains make it a member.
     clock: Option<PeerClock>,
     /// Fixed for the link's life, as its reader's limit is.
     max_return_bytes: usize,
@@ -233,7 +232,9 @@ impl Hub {
         let is_minion = peer.kind.minion().is_some();
         match message {
             Up::Clock(theirs) => {
-                let clock = *peer.clock.insert(PeerClock { theirs, ours: now });
+                let reading = PeerClock { theirs, ours: now };
+                let clock =
+                    *peer.clock.insert(peer.clock.map_or(reading, |earlier| earlier.refined_by(reading)));
                 if is_member {
                     self.relay.child_clock(link, clock);
                 } else if !is_minion {
