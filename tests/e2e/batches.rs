@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::fleet::{HELD_JOB, MARKING_JOB, Node, Region, names, wait_until};
+use crate::fleet::{Fleet, HELD_JOB, MARKING_JOB, Node, Region, names, wait_until};
 
 #[test]
 fn the_window_is_never_exceeded_across_sites() {
@@ -79,4 +79,39 @@ fn an_async_batch_goes_on_without_its_command() {
     top.wait_for_status(&jid, json!({"a": "running", "b": "queued"}));
     minions.iter().for_each(Node::release);
     top.wait_for_status(&jid, json!({"a": "returned", "b": "returned"}));
+}
+
+#[test]
+fn max_failures_halts_a_batch() {
+    let Region { top, minions, .. } = &Region::start(["a", "b", "c", "d"]);
+    let failing = "cmd.run 'echo >> $SALT_CONFIG_DIR/starts; test -e $SALT_CONFIG_DIR/sound'";
+    minions[1].write("sound", "");
+    for (limit, starts) in [("2", [1, 1, 1, 0]), ("50%", [2, 2, 2, 0])] {
+        let line = format!("exec -b 1 --max-failures {limit} --static --show-jid --out=json '*' {failing}");
+        let ran = top.brine(&line).exits(1);
+        assert_eq!(ran.absence("d"), "cancelled");
+        assert_eq!(top.json(&format!("run jobs.status {}", ran.jid()))["d"], "cancelled");
+        assert_eq!(minions.each_ref().map(Node::starts), starts);
+    }
+    top.brine("exec --max-failures 1 '*' test.ping").exits(2).says("add -b or --site-order");
+}
+
+#[test]
+fn site_order_finishes_one_site_before_the_next() {
+    let fleet = Fleet::new().site("global", None, &["top"]);
+    let fleet = fleet.site("eu", Some("global"), &["eu-1"]).site("us", Some("global"), &["us-1"]);
+    let [top, _eu, _us] = ["top", "eu-1", "us-1"].map(|id| fleet.relay(id).started());
+    top.accept(&["eu-1", "us-1"]);
+    let [a, b, c] =
+        [("a", "eu-1"), ("b", "us-1"), ("c", "us-1")].map(|(id, at)| fleet.minion(id, at).started());
+    top.admit(&["a", "b", "c"]);
+
+    let jid = top.issue(&format!("--site-order us,eu '*' {HELD_JOB}"));
+    top.wait_for_status(&jid, json!({"a": "queued", "b": "running", "c": "running"}));
+    b.release();
+    top.wait_for_status(&jid, json!({"a": "queued", "b": "returned", "c": "running"}));
+    a.assert_starts(&top, 0);
+    c.release();
+    top.wait_for_status(&jid, json!({"a": "running", "b": "returned", "c": "returned"}));
+    top.brine("exec --site-order us,mars '*' test.ping").exits(2).says("there is no site `mars`");
 }

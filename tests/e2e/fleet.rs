@@ -1,13 +1,16 @@
-//! The harness: a temporary folder of nodes, each with its own `root_dir` and only loopback addresses.
+//! The harness: a temporary folder of nodes, each with its own `root_dir`, on loopback or on a private network.
 
 mod command;
 mod jobs;
+mod namespace;
+mod network;
 mod node;
 mod port;
 mod terminal;
 mod wait;
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -17,6 +20,7 @@ use tempfile::TempDir;
 
 pub use self::command::{Ran, Running, binary, program};
 pub use self::jobs::{HELD_JOB, MARKING_JOB, is_alive};
+use self::network::Network;
 pub use self::node::Node;
 use self::port::Port;
 pub use self::terminal::Terminal;
@@ -26,7 +30,10 @@ pub use self::wait::{wait_for, wait_until};
 pub struct Fleet {
     folder: Arc<TempDir>,
     ports: Mutex<BTreeMap<String, Port>>,
+    network: Option<Network>,
     topology: Value,
+    /// Config for every node.
+    settings: Vec<(&'static str, Value)>,
 }
 
 /// A running master `top`, with the syndic `eu-1` of site `eu` under it and minions under that.
@@ -39,7 +46,11 @@ pub struct Region<const N: usize> {
 
 impl<const N: usize> Region<N> {
     pub fn start(minions: [&str; N]) -> Self {
-        let fleet = Fleet::new().site("global", None, &["top"]).site("eu", Some("global"), &["eu-1"]);
+        Self::start_in(Fleet::new(), minions)
+    }
+
+    pub fn start_in(fleet: Fleet, minions: [&str; N]) -> Self {
+        let fleet = fleet.site("global", None, &["top"]).site("eu", Some("global"), &["eu-1"]);
         let (top, syndic) = (fleet.relay("top").started(), fleet.relay("eu-1").started());
         top.accept(&["eu-1"]);
         let nodes = minions.map(|id| fleet.minion(id, "eu-1").started());
@@ -54,7 +65,38 @@ impl Fleet {
         let folder = tempfile::Builder::new().prefix("brine-e2e-").tempdir().unwrap();
         // Some tests run a node or a command as another user.
         fs_err::set_permissions(folder.path(), PermissionsExt::from_mode(0o755)).unwrap();
-        Self { folder: Arc::new(folder), ports: Mutex::default(), topology: Value::Null }
+        Self {
+            folder: Arc::new(folder),
+            ports: Mutex::default(),
+            network: None,
+            topology: Value::Null,
+            settings: Vec::new(),
+        }
+    }
+
+    /// Each node gets a host of its own, on a network that nothing else can see.
+    pub fn networked() -> Self {
+        Self { network: Some(Network::new()), ..Self::new() }
+    }
+
+    /// Sets a key on every node that is made from now on.
+    pub fn with(mut self, key: &'static str, value: impl Into<Value>) -> Self {
+        self.settings.push((key, value.into()));
+        self
+    }
+
+    /// A dead link is noticed soon.
+    pub fn impatient(self) -> Self {
+        self.with("keepalive_interval", 0.3).with("link_timeout", 3)
+    }
+
+    /// No link times out, nor is probed, before a test gives up.
+    pub fn patient(self) -> Self {
+        self.with("keepalive_interval", 250).with("link_timeout", 600)
+    }
+
+    pub fn network(&self) -> &Network {
+        self.network.as_ref().expect("the fleet is on loopback")
     }
 
     pub fn site(mut self, name: &str, parent: Option<&str>, relays: &[&str]) -> Self {
@@ -74,8 +116,8 @@ impl Fleet {
 
     /// A relay that is not started yet.
     pub fn relay(&self, id: &str) -> Node {
-        let node = Node::new(self.folder.clone(), id, "master");
-        node.set("interface", "127.0.0.1").set("quic_port", self.port(id));
+        let node = self.node(id, "master");
+        node.set("interface", self.ip(id).to_string()).set("quic_port", self.port(id));
         if !self.topology.is_null() {
             self.give_topology(&node);
         }
@@ -84,7 +126,13 @@ impl Fleet {
 
     /// A minion that is not started yet, whose `master` is the address of `relay`.
     pub fn minion(&self, id: &str, relay: &str) -> Node {
-        Node::new(self.folder.clone(), id, "minion").with("master", self.address(relay))
+        self.node(id, "minion").with("master", self.address(relay))
+    }
+
+    fn node(&self, id: &str, config_file: &'static str) -> Node {
+        let host = self.network.as_ref().map(|network| network.host(id).namespace);
+        let node = Node::new(self.folder.clone(), id, config_file, host);
+        self.settings.iter().fold(node, |node, (key, value)| node.with(key, value.clone()))
     }
 
     pub fn give_topology(&self, relay: &Node) {
@@ -97,7 +145,11 @@ impl Fleet {
     }
 
     pub fn address(&self, name: &str) -> String {
-        format!("127.0.0.1:{}", self.port(name))
+        format!("{}:{}", self.ip(name), self.port(name))
+    }
+
+    fn ip(&self, name: &str) -> Ipv4Addr {
+        self.network.as_ref().map_or(Ipv4Addr::LOCALHOST, |network| network.host(name).ip)
     }
 
     /// A place for the test's own files.

@@ -1,18 +1,25 @@
-//! End-to-end tests: real `brine node` processes on loopback, driven as an operator would drive them.
+//! End-to-end tests: real `brine node` processes, driven as an operator would drive them.
 //!
 //! Each test owns its folder, ports and processes, and waits for conditions instead of for time to pass.
+//! Nodes talk over loopback, or over a network of the test's own where it needs faults.
 //! `tests/run` builds the binary first; by hand, run `cargo build` before `cargo test -p brine-tests`.
 
 mod batches;
 mod commands;
+mod crashes;
 mod daemon;
 mod demo;
+mod disks;
 mod enrolment;
 mod exec;
+mod failover;
 mod fleet;
 mod hostile;
 mod keys;
+mod masters;
 mod messages;
+mod partitions;
+mod resuming;
 mod runners;
 mod salt_habits;
 mod targeting;

@@ -9,9 +9,8 @@ use crate::fleet::{HELD_JOB, MARKING_JOB, Node, Region, wait_for};
 #[track_caller]
 fn exec_without_return(relay: &Node, arguments: &str, outcome: &str) -> String {
     let ran = relay.brine(&format!("exec --static --show-jid --out=json {arguments}")).exits(1);
-    let text = ran.json()["web1"].as_str().unwrap_or_default().to_owned();
-    assert!(text.starts_with(&format!("Minion did not return. [{outcome}]")), "{ran}");
-    ran.stderr.lines().find_map(|line| line.strip_prefix("jid: ")).unwrap().to_owned()
+    assert_eq!(ran.absence("web1"), outcome, "{ran}");
+    ran.jid()
 }
 
 fn region_with_web1_down() -> Region<1> {
@@ -19,14 +18,6 @@ fn region_with_web1_down() -> Region<1> {
     region.minions[0].stop();
     region.top.wait_for_connected(0);
     region
-}
-
-/// Jobs of one origin start in order, so after this an earlier job has started or never will.
-#[track_caller]
-fn assert_starts(top: &Node, minion: &Node, count: usize) {
-    top.wait_for_minions(&[&minion.id]);
-    top.exec(&format!("{} {MARKING_JOB}", minion.id));
-    assert_eq!(minion.starts(), count + 1);
 }
 
 #[test]
@@ -42,7 +33,7 @@ fn a_silent_minion_is_unknown_after_the_timeout_and_settled_later() {
     let jid = exec_without_return(top, &format!("-t 1 --ttl 600 web1 {MARKING_JOB}"), "unknown");
     minion.signal(Signal::SIGCONT);
     top.wait_for_status(&jid, json!({"web1": "returned"}));
-    assert_starts(top, minion, 1);
+    minion.assert_starts(top, 1);
 }
 
 #[test]
@@ -51,7 +42,7 @@ fn a_job_is_withdrawn_from_a_minion_that_is_down() {
     // A timeout beyond the harness's deadline: the minion is known to be out of reach, so nothing waits.
     let jid = exec_without_return(top, &format!("-t 600 web1 {MARKING_JOB}"), "cancelled");
     minion.start();
-    assert_starts(top, minion, 0);
+    minion.assert_starts(top, 0);
     assert_eq!(top.json(&format!("run jobs.status {jid}")), json!({"web1": "cancelled"}));
 }
 
@@ -62,7 +53,7 @@ fn a_job_with_a_ttl_waits_for_its_minion() {
     assert_eq!(top.json(&format!("run jobs.status {jid}")), json!({"web1": "queued"}));
     minion.start();
     top.wait_for_status(&jid, json!({"web1": "returned"}));
-    assert_starts(top, minion, 1);
+    minion.assert_starts(top, 1);
 }
 
 #[test]
@@ -72,7 +63,7 @@ fn a_job_never_starts_after_its_ttl() {
     let jid = top.issue(&format!("--ttl 1 web1 {MARKING_JOB}"));
     top.wait_for_status(&jid, json!({"web1": "expired"}));
     minion.start();
-    assert_starts(top, minion, 0);
+    minion.assert_starts(top, 0);
 }
 
 #[test]
@@ -86,11 +77,10 @@ fn a_job_whose_minion_dies_is_interrupted_and_not_repeated() {
     let Region { top, minions: [minion], .. } = &Region::start(["web1"]);
     let jid = top.issue(&format!("--ttl 600 web1 {HELD_JOB}"));
     minion.wait_for_start();
-    minion.signal(Signal::SIGKILL);
-    minion.finish();
+    minion.kill();
     minion.start();
     top.wait_for_status(&jid, json!({"web1": "interrupted"}));
-    assert_starts(top, minion, 1);
+    minion.assert_starts(top, 1);
 }
 
 #[test]
@@ -98,12 +88,11 @@ fn a_return_outlasts_a_restart_of_its_syndic() {
     let Region { top, syndic, minions: [minion], .. } = &Region::start(["web1"]);
     let jid = top.issue(&format!("web1 {HELD_JOB}"));
     minion.wait_for_start();
-    syndic.signal(Signal::SIGKILL);
-    syndic.finish();
+    syndic.kill();
     minion.release();
     syndic.start();
     top.wait_for_json(&format!("run jobs.lookup_jid {jid}"), &json!({"web1": "released"}));
-    assert_starts(top, minion, 1);
+    minion.assert_starts(top, 1);
 }
 
 #[test]
@@ -119,7 +108,7 @@ fn a_job_withdrawn_from_a_silent_minion_gets_the_outcome_that_is_true() {
             Some("cancelled") => Ok(0),
             other => Err(format!("{other:?}")),
         });
-    assert_starts(top, minion, starts);
+    minion.assert_starts(top, starts);
 }
 
 #[test]
@@ -129,12 +118,12 @@ fn exec_ends_when_the_site_of_a_running_job_is_cut_off() {
     minion.wait_for_start();
     syndic.signal(Signal::SIGSTOP);
     let ran = exec.finish().exits(1).prints("Minion did not return. [unknown]");
-    let jid = ran.stdout.lines().find_map(|line| line.strip_prefix("jid: ")).unwrap();
+    let jid = &ran.jid();
 
     minion.release();
     syndic.signal(Signal::SIGCONT);
     top.wait_for_status(jid, json!({"web1": "returned"}));
-    assert_starts(top, minion, 1);
+    minion.assert_starts(top, 1);
 }
 
 #[test]
@@ -145,5 +134,5 @@ fn a_queued_job_outlasts_a_restart_of_the_master() {
     top.start();
     minion.start();
     top.wait_for_status(&jid, json!({"web1": "returned"}));
-    assert_starts(top, minion, 1);
+    minion.assert_starts(top, 1);
 }

@@ -3,7 +3,7 @@
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use super::{Node, wait_until};
+use super::{Node, Ran, wait_until};
 
 /// Counts in [`Node::starts`], and ends at once.
 pub const MARKING_JOB: &str = r#"cmd.run 'echo $$ >> "$SALT_CONFIG_DIR/starts"'"#;
@@ -23,6 +23,14 @@ impl Node {
         wait_until(&format!("the job to start on {}", self.id), || self.starts() > 0);
     }
 
+    /// Jobs of one origin start in order, so after one more, an earlier job has started or never will.
+    #[track_caller]
+    pub fn assert_starts(&self, origin: &Node, count: usize) {
+        origin.wait_for_minions(&[&self.id]);
+        origin.exec(&format!("{} {MARKING_JOB}", self.id));
+        assert_eq!(self.starts(), count + 1, "starts on {}, with the one that checked", self.id);
+    }
+
     pub fn release(&self) {
         self.write("released", "");
     }
@@ -37,8 +45,30 @@ impl Node {
     }
 
     #[track_caller]
+    pub fn wait_for_returns(&self, jid: &str, returns: Value) {
+        self.wait_for_json(&format!("run jobs.lookup_jid {jid}"), &returns);
+    }
+
+    #[track_caller]
     pub fn wait_for_status(&self, jid: &str, outcomes: Value) {
         self.wait_for_json(&format!("run jobs.status {jid}"), &outcomes);
+    }
+}
+
+impl Ran {
+    /// The id that `--show-jid` printed.
+    #[track_caller]
+    pub fn jid(&self) -> String {
+        let jid = self.stdout.lines().chain(self.stderr.lines()).find_map(|line| line.strip_prefix("jid: "));
+        jid.unwrap_or_else(|| panic!("no job id is shown\n{self}")).to_owned()
+    }
+
+    /// The outcome that the JSON output gives for a minion without a return.
+    #[track_caller]
+    pub fn absence(&self, id: &str) -> String {
+        let text = self.json()[id].as_str().unwrap_or_default().to_owned();
+        let outcome = text.strip_prefix("Minion did not return. [").and_then(|rest| rest.split_once(']'));
+        outcome.unwrap_or_else(|| panic!("{id} is not shown as absent\n{self}")).0.to_owned()
     }
 }
 

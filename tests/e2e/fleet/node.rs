@@ -10,6 +10,7 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::namespace::Namespace;
 use super::{Ran, Running, binary, names, program, wait_for, wait_until};
 
 /// Dropping it kills the process, and prints the log if the test is failing.
@@ -19,16 +20,24 @@ pub struct Node {
     dir: PathBuf,
     config_file: &'static str,
     process: Mutex<Option<Running>>,
+    /// Where its process runs, unless that is here.
+    host: Option<Arc<Namespace>>,
     _folder: Arc<TempDir>,
 }
 
 /// Its files.
 impl Node {
-    pub(super) fn new(folder: Arc<TempDir>, id: &str, config_file: &'static str) -> Self {
+    pub(super) fn new(
+        folder: Arc<TempDir>,
+        id: &str,
+        config_file: &'static str,
+        host: Option<Arc<Namespace>>,
+    ) -> Self {
         let dir =
             tempfile::Builder::new().prefix(&format!("{id}-")).tempdir_in(folder.path()).unwrap().keep();
         fs_err::set_permissions(&dir, PermissionsExt::from_mode(0o755)).unwrap();
-        let node = Self { id: id.to_owned(), dir, config_file, process: Mutex::default(), _folder: folder };
+        let node =
+            Self { id: id.to_owned(), dir, config_file, process: Mutex::default(), host, _folder: folder };
         let config = json!({
             "id": id,
             "root_dir": node.dir,
@@ -67,6 +76,14 @@ impl Node {
         self.path("etc/brine/pki")
     }
 
+    pub fn cache_dir(&self) -> PathBuf {
+        self.path("var/cache/brine")
+    }
+
+    pub fn host(&self) -> &Namespace {
+        self.host.as_ref().expect("the fleet is on loopback")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.path("var/run/brine/node.sock")
     }
@@ -93,7 +110,8 @@ impl Node {
     /// Returns once the node listens on its socket.
     #[track_caller]
     pub fn start(&self) {
-        self.start_by(&mut self.command("node"));
+        let command = self.host.as_ref().map_or_else(|| program(&binary()), |host| host.command(&binary()));
+        self.start_by(&mut self.prepare(command, "node"));
     }
 
     #[track_caller]
@@ -132,6 +150,13 @@ impl Node {
         self.finish().succeeds();
     }
 
+    /// `kill -9`.
+    #[track_caller]
+    pub fn kill(&self) {
+        self.signal(Signal::SIGKILL);
+        self.finish();
+    }
+
     /// Sends SIGTERM, and waits only until the node is draining.
     #[track_caller]
     pub fn begin_stop(&self) {
@@ -159,7 +184,10 @@ impl Node {
 /// Commands on its host. A `line` is what follows `brine`, quoted as for a shell.
 impl Node {
     pub fn command(&self, line: &str) -> Command {
-        let mut command = program(&binary());
+        self.prepare(program(&binary()), line)
+    }
+
+    fn prepare(&self, mut command: Command, line: &str) -> Command {
         command.args(shlex::split(line).expect("unbalanced quotes"));
         command.env("SALT_CONFIG_DIR", &self.dir).env("HOME", &self.dir).current_dir(&self.dir);
         command

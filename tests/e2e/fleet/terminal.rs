@@ -1,6 +1,6 @@
 //! A command on a pseudo-terminal.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -29,6 +29,10 @@ impl Terminal {
         // SAFETY: the closure makes three system calls, and neither allocates nor takes a lock.
         unsafe { command.pre_exec(attach) };
         Self { process: Running::start(command.env("TERM", "xterm")), master, screen: Vec::new() }
+    }
+
+    pub fn type_line(&mut self, line: &str) {
+        writeln!(self.master, "{line}").unwrap();
     }
 
     /// Gives all that was written so far.

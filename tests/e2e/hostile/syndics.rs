@@ -1,9 +1,12 @@
 //! A syndic that speaks for what is not its own, to a master and to another syndic.
 
+use std::time::Duration;
+
 use brine_pki::{Credentials, Identity};
 use brine_proto::keys::{KeyRecord, Verdict};
+use brine_proto::record::{HistoryEntry, HistoryPart, IssuedJob};
 use brine_proto::wire::{Batch, Close, Down, Member, Presence, RelayStatus, Report, Up};
-use brine_proto::{JobId, Moment, codec};
+use brine_proto::{Job, JobId, Moment, SitePath, TargetKind, TargetSpec, codec};
 use serde_json::json;
 
 use super::peer::Peer;
@@ -222,4 +225,58 @@ fn an_honest_syndic_is_not_expelled_for_returns_from_before_it_moved() {
     top.accept(&["hub-1"]);
     top.wait_for_minions(&[&web1.id]);
     assert!(!hub.log().contains("it reported for"));
+}
+
+/// A job's record and a return for it, as if it had been issued at `site`.
+fn forged_history(job: Job, site: &SitePath, member: Member) -> Up {
+    let (jid, target) = (job.jid, TargetSpec::new(TargetKind::Glob, "forged"));
+    let outcomes = HistoryPart::Outcomes(vec![(member.id.clone(), returned("forged"))]);
+    let issued = IssuedJob { job, target, ttl: Duration::ZERO, batch: None };
+    let parts = [HistoryPart::Issued(issued.into(), vec![member]), outcomes];
+    Up::History {
+        through: 1,
+        entries: parts.map(|part| HistoryEntry { jid, site: site.clone(), part }).into(),
+    }
+}
+
+#[test]
+fn a_syndic_cannot_tell_another_sites_history() {
+    let mutiny = Mutiny::start();
+    let member = credentials_of(&mutiny.web1).identity.member();
+    let job = forged_job("eu-1", &mutiny.web1).open().unwrap();
+    for rogue in &mutiny.rogues {
+        for site in [&member.site, &member.site.parent().unwrap(), &rogue.credentials.identity.site] {
+            rogue.assert_expelled_for(
+                &forged_history(job.clone(), site, member.clone()),
+                "is not its to tell",
+            );
+        }
+    }
+    for relay in [&mutiny.top, &mutiny.syndic] {
+        assert_eq!(relay.json("run jobs.list_jobs search_target=forged"), json!({}));
+    }
+    mutiny.assert_unharmed();
+}
+
+#[test]
+fn a_syndics_history_cannot_alter_a_job_issued_elsewhere() {
+    let mutiny = Mutiny::start();
+    let member = credentials_of(&mutiny.web1).identity.member();
+    for origin in [&mutiny.top, &mutiny.syndic] {
+        let jid = issue(origin, "web1 test.echo true-word");
+        mutiny.top.wait_for_returns(&jid.to_string(), json!({"web1": "true-word"}));
+        let record = || mutiny.top.json(&format!("run jobs.list_job {jid}"));
+        let before = record();
+        for rogue in &mutiny.rogues {
+            let job = Job { jid, ..forged_job(&origin.id, &mutiny.web1).open().unwrap() };
+            let mut peer = rogue.join();
+            peer.send(&forged_history(job, &rogue.credentials.identity.site, rogue.claim(&member)));
+            peer.hear(|message| matches!(message, Down::Archived(1)).then_some(()));
+        }
+        // History climbs in order, so the forgery is at the master when this is.
+        let later = issue(&mutiny.syndic, "web1 test.ping");
+        mutiny.top.wait_for_returns(&later.to_string(), json!({"web1": true}));
+        assert_eq!(record(), before);
+    }
+    mutiny.assert_unharmed();
 }
