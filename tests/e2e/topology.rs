@@ -249,3 +249,25 @@ fn a_site_restarts_and_works_without_its_master() {
     minion.start();
     syndic.wait_for_minions(&["web1"]);
 }
+
+#[test]
+fn only_the_operator_moves_a_syndic_that_has_no_topology() {
+    let fleet = Fleet::new();
+    let top = fleet.relay("top").started();
+    let syndic = |id, parent| fleet.relay(id).with("syndic_master", fleet.address(parent)).started();
+    let [east, west, leaf] = [syndic("east", "top"), syndic("west", "top"), syndic("leaf", "east")];
+    top.accept(&["east", "west", "leaf"]);
+    let _minion = fleet.minion("web1", "leaf").started();
+    top.admit(&["web1"]);
+
+    [&east, &west].into_iter().for_each(Node::stop);
+    west.set("quic_port", fleet.port("east")).start();
+    leaf.wait_for_log("neither this relay's site global/east/leaf nor its parent");
+    assert!(!leaf.log().contains("global/west/leaf"));
+
+    west.stop();
+    west.set("quic_port", fleet.port("west")).start();
+    leaf.set("syndic_master", fleet.address("west")).reload();
+    leaf.wait_for_log("received a certificate as a syndic of site global/west/leaf");
+    west.wait_for_minions(&["web1"]);
+}

@@ -15,6 +15,7 @@ mod profile;
 mod runners;
 mod socket;
 mod throttle;
+mod whereabouts;
 
 pub use daemon::{Options, check, local_fingerprints, raise_open_file_limit, run};
 pub use minion::{MinionNode, module_settings};

@@ -15,6 +15,7 @@ use super::history::Archiving;
 use super::{Hub, HubHandle, Traffic};
 use crate::backoff::{Backoff, STEADY_LINK};
 use crate::enrolment::{self, CLOCK_INTERVAL, Enroller, FROM_PARENT};
+use crate::whereabouts::Whereabouts;
 use crate::{clock, profile};
 
 pub(super) struct ParentLink {
@@ -138,6 +139,18 @@ impl Hub {
         self.status_changed();
     }
 
+    /// Whether we may ask to be moved under the site that answers at `address`. With a topology, the master
+    /// places us whoever asks.
+    fn is_sent_to(&self, address: &Address, site: &SitePath) -> Result<bool> {
+        let config = self.config();
+        if config.topology.is_some() {
+            return Ok(true);
+        }
+        let mut whereabouts = Whereabouts::load(&config.pki_dir)?;
+        whereabouts.set_masters(&config.masters);
+        Ok(whereabouts.is_sent_to(address, site))
+    }
+
     fn parent_linked(&mut self, address: Address, introduction: Introduction) -> Result<(LinkId, Pump)> {
         let (Introduction { link, relay, .. }, own) = (introduction, &self.credentials.identity);
         if !self.dials.0.contains_key(&address) {
@@ -197,11 +210,15 @@ async fn serve(
 ) -> Result<anyhow::Error> {
     let introduction = enroller.dial(address, Some(credentials)).await?;
     let (own, relay) = (&credentials.identity, introduction.relay.clone());
+    let (dialled, site) = (address.clone(), relay.site.clone());
+    let is_sent_here = hub.ask(move |hub| hub.is_sent_to(&dialled, &site)).await??;
     let is_above = own.obeys(&relay);
     if !is_above && !own.is_sibling_of(&relay) {
         if enroller.config.masters.contains(address) {
             // Our config names it as a parent, so the master may have moved us.
-            let grant = enroller.apply(enroller.dial(address, None).await?, Some(own.generation)).await?;
+            let introduction = enroller.dial(address, None).await?;
+            let move_from = (is_sent_here && introduction.relay.site == relay.site).then_some(own.generation);
+            let grant = enroller.apply(introduction, move_from).await?;
             hub.tell(|hub| hub.adopt(grant.credentials));
         }
         bail!(

@@ -15,10 +15,10 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::AgentHandle;
-use super::whereabouts::Whereabouts;
 use crate::backoff::{Backoff, STEADY_LINK, jittered};
 use crate::clock;
 use crate::enrolment::{self, CLOCK_INTERVAL, Enroller, FROM_PARENT};
+use crate::whereabouts::Whereabouts;
 
 /// How long one relay has to answer before the next is dialled as well.
 const HEAD_START: Duration = Duration::from_secs(2);

@@ -4,7 +4,6 @@ mod agent;
 mod attachment;
 mod orphans;
 mod running;
-mod whereabouts;
 
 use std::sync::Arc;
 

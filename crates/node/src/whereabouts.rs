@@ -1,4 +1,4 @@
-//! What a minion remembers of the tree between runs, in the file `relays` beside its key.
+//! What a minion, or a syndic without a topology, remembers of the tree, in the file `relays` beside its key.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -88,7 +88,11 @@ impl Whereabouts {
         self.update(|stored| {
             stored.masters[index].1.get_or_insert_with(|| site.clone());
         });
-        self.stored.masters[index].1.as_ref() == Some(site)
+        // A site keeps its name, and those below it, when it moves under another parent.
+        let is_same = |first: &SitePath| {
+            first.name() == site.name() && first.parent().is_some() == site.parent().is_some()
+        };
+        self.stored.masters[index].1.as_ref().is_some_and(is_same)
     }
 
     pub fn revoke(&mut self, revocations: Vec<Revocation>) {
