@@ -45,10 +45,14 @@ impl Dialer {
         config
             .transport_config(settings::transport(timing, Side::Child))
             .token_store(Arc::new(NoneTokenStore));
-        let connection = match timeout(DIAL_TIMEOUT, self.connect(address, config)).await {
-            Ok(Err(LinkError::Silent)) | Err(_) => return Err(LinkError::NoAnswer(address.port)),
-            Ok(connection) => connection?,
-        };
+        let mut refusal = None;
+        let connection = timeout(DIAL_TIMEOUT, self.connect(address, config, &mut refusal)).await;
+        let connection = connection.unwrap_or(Err(LinkError::Silent)).map_err(|failure| {
+            match refusal.unwrap_or(failure) {
+                LinkError::Silent => LinkError::NoAnswer(address.port),
+                error => error,
+            }
+        })?;
         let chain = tls::peer_chain(&connection).map_err(LinkError::failed)?;
         let (relay, trust) = pin.identify(&chain).map_err(LinkError::failed)?;
         let open = async { Ok::<_, LinkError>((connection.open_bi().await?, connection.open_uni().await?)) };
@@ -71,8 +75,14 @@ impl Dialer {
         }
     }
 
-    /// Tries a name's addresses at once, since one that is wrong says nothing.
-    async fn connect(&self, address: &Address, config: ClientConfig) -> Result<Connection, LinkError> {
+    /// Tries a name's addresses at once, since one that is wrong says nothing. One that refuses leaves the
+    /// others their chance, and its reason in `refusal`.
+    async fn connect(
+        &self,
+        address: &Address,
+        config: ClientConfig,
+        refusal: &mut Option<LinkError>,
+    ) -> Result<Connection, LinkError> {
         let unresolved = |reason: &dyn std::fmt::Display| {
             LinkError::Failed(format!(
                 "the name {} cannot be resolved ({reason}); check `master`",
@@ -89,10 +99,13 @@ impl Dialer {
                 Err(error) => failure = error,
             }
         }
-        match attempts.join_next().await {
-            Some(Ok(connection)) => Ok(connection?),
-            Some(Err(_)) | None => Err(failure),
+        while let Some(Ok(attempt)) = attempts.join_next().await {
+            match attempt {
+                Ok(connection) => return Ok(connection),
+                Err(error) => *refusal = Some(error.into()),
+            }
         }
+        Err(failure)
     }
 
     fn endpoint(&self, remote: SocketAddr) -> Result<&Endpoint, LinkError> {
