@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use brine_node::MinionNode;
+use brine_proto::wire::MAX_GRAINS_BYTES;
 use brine_quic::Dialer;
 use brine_topology::Config;
 use brine_value::{Map, map};
@@ -22,6 +23,7 @@ pub const SOCKETS: usize = 32;
 const STARTS_PER_SYNDIC_PER_SECOND: f64 = 150.0;
 /// Minions that await their certificates. It slows the starts to what a busy machine can enrol.
 const MAX_ENROLLING: usize = 256;
+pub const PAYLOAD_BYTES: usize = 1024;
 const ROLES: [&str; 7] = ["web", "api", "db", "cache", "worker", "queue", "search"];
 
 #[derive(clap::Args)]
@@ -32,10 +34,22 @@ pub struct Args {
     /// The syndics of the sites *.dc1.example.com, *.dc2.example.com and so on
     #[arg(required = true)]
     syndics: Vec<SocketAddr>,
+    /// The number of the first minion, where several generators make one fleet
+    #[arg(long, default_value = "0")]
+    first: usize,
+    /// Give each minion at least this many grains of random text: `payloads:job0` and so on
+    #[arg(long)]
+    payloads: Option<usize>,
 }
 
 pub fn minion_id(index: usize, sites: usize) -> String {
     format!("{}-prod-{index:05}.{}", ROLES[index % ROLES.len()], tree::domain(index % sites))
+}
+
+/// Printable text that differs for each minion and job, and hardly compresses.
+pub fn payload(index: usize, job: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(((index as u64) << 32) | job as u64);
+    (0..PAYLOAD_BYTES).map(|_| char::from(random.u8(b'!'..=b'~'))).collect()
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -51,9 +65,13 @@ pub async fn run(args: Args) -> Result<()> {
     let mut pace = interval(Duration::from_secs_f64(1.0 / (STARTS_PER_SYNDIC_PER_SECOND * sites as f64)));
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut minions = JoinSet::new();
-    for index in 0..args.minions {
+    for index in args.first..args.first + args.minions {
         pace.tick().await;
-        while !index.checked_sub(MAX_ENROLLING).is_none_or(is_enrolled) {
+        while !index
+            .checked_sub(MAX_ENROLLING)
+            .filter(|earlier| *earlier >= args.first)
+            .is_none_or(is_enrolled)
+        {
             pace.tick().await;
         }
         let config = Config {
@@ -67,6 +85,12 @@ pub async fn run(args: Args) -> Result<()> {
         fs_err::create_dir_all(&config.cache_dir)?;
         let mut grains = detected.clone();
         grains.extend(host_grains(config.id.as_str(), index));
+        if let Some(count) = args.payloads {
+            // Too large to be targeted, so that no relay gets a copy.
+            let jobs = 0..count.max(MAX_GRAINS_BYTES / PAYLOAD_BYTES);
+            grains
+                .set("payloads", jobs.map(|job| (format!("job{job}"), payload(index, job))).collect::<Map>());
+        }
         let (reloads, config) = watch::channel(Arc::new(config));
         let minion = MinionNode::new(config, dialers[index % SOCKETS].clone(), Some(grains))?;
         minions.spawn(async move {

@@ -1,8 +1,8 @@
 //! Measures Brine beside bare QUIC and stock Salt, in one run on one machine.
 //!
 //! Everything listens on loopback, lives in a temporary folder, and ends with this process. A round counts
-//! only if its answers are right. The harness has one thread, since a child dies with the thread that
-//! started it.
+//! only if its answers are right. The harness starts processes from one thread, since a child dies with
+//! the thread that started it.
 
 mod floor;
 mod interrupt;
@@ -15,6 +15,8 @@ mod salt;
 mod sandbox;
 mod tree;
 mod usage;
+#[path = "../../crates/brine/src/demo/wan.rs"]
+mod wan;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -64,6 +66,10 @@ struct Options {
     /// Only bring the fleet up, print its config folder and pids, and wait for Ctrl-C
     #[arg(long)]
     hold: bool,
+    #[command(flatten)]
+    chaos: parts::chaos::Options,
+    #[command(flatten)]
+    backlog: parts::backlog::Options,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -74,6 +80,10 @@ enum Part {
     Single,
     /// Idle memory, against stock Salt
     Memory,
+    /// Jobs under random crashes and partitions, counted from their side effects
+    Chaos,
+    /// A syndic that fills with returns and drains, against bare sled
+    Backlog,
 }
 
 /// The processes that the harness starts from its own binary.
@@ -122,7 +132,7 @@ fn measure(options: &Options) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     // Better to miss Salt now than after the fleet's minutes.
-    if options.parts.iter().any(|part| *part != Part::Fleet) {
+    if options.parts.iter().any(|part| matches!(part, Part::Single | Part::Memory)) {
         options.salt_venv()?;
     }
     let mut report = Report::new(&brine)?;
@@ -133,6 +143,8 @@ fn measure(options: &Options) -> Result<ExitCode> {
             Part::Fleet => parts::fleet::measure(options, &brine),
             Part::Single => parts::single::measure(options, &brine),
             Part::Memory => parts::memory::measure(options, &brine),
+            Part::Chaos => parts::chaos::measure(&options.chaos, &brine),
+            Part::Backlog => parts::backlog::measure(&options.backlog, &brine),
         }?;
         println!("\n{section}");
         report.sections.push(section);

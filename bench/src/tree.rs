@@ -1,5 +1,7 @@
 //! A master and its syndics, as processes of the real binary.
 
+pub mod regions;
+
 use std::net::{SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::time::Duration;

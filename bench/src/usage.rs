@@ -1,5 +1,7 @@
 //! What processes cost, as the kernel counts it.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -45,6 +47,22 @@ pub fn tree_pss_mib(root: Pid) -> Result<f64> {
     // A descendant that has just ended holds nothing.
     let descendants: f64 = process_tree(root)?[1..].iter().filter_map(pss_kib).sum();
     Ok((own + descendants) / 1024.0)
+}
+
+/// A size in `/proc/PID/status`, such as `VmRSS` or its peak, `VmHWM`.
+pub fn status_mib(pid: Pid, name: &str) -> Result<f64> {
+    let status = fs_err::read_to_string(format!("/proc/{pid}/status"))?;
+    let size = field(&status, name).with_context(|| format!("process {pid} has no {name}"))?;
+    Ok(size.trim_end_matches(" kB").parse::<f64>()? / 1024.0)
+}
+
+/// The space that a file or a folder takes.
+pub fn disk_mib(path: &Path) -> Result<f64> {
+    let metadata = fs_err::symlink_metadata(path)?;
+    if metadata.is_dir() {
+        return fs_err::read_dir(path)?.map(|entry| disk_mib(&entry?.path())).sum();
+    }
+    Ok(metadata.blocks() as f64 * 512.0 / f64::from(1 << 20))
 }
 
 /// The value on the first `name: value` line of a file in `/proc`.

@@ -1,5 +1,7 @@
 //! The benchmarks, each of which gives one section of the report.
 
+pub mod backlog;
+pub mod chaos;
 pub mod fleet;
 pub mod memory;
 pub mod single;
