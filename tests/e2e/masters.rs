@@ -22,7 +22,7 @@ fn each_master_works_while_the_other_is_down_and_they_converge() {
         .iter()
         .for_each(|name| copy(&first.pki_dir().join(name), &second.pki_dir().join(name)));
     second.start();
-    let [old, _dropped] = ["old", "dropped"].map(|id| fleet.minion(id, "eu-1").started());
+    let [old, dropped] = ["old", "dropped"].map(|id| fleet.minion(id, "eu-1").started());
     first.admit(&["old", "dropped"]);
     second.wait_for_minions(&["old", "dropped"]);
 
@@ -40,6 +40,7 @@ fn each_master_works_while_the_other_is_down_and_they_converge() {
     let from_second = second.issue(&format!("--ttl 600 old {MARKING_JOB}"));
     old.start();
     second.wait_for_status(&from_second, json!({"old": "returned"}));
+    dropped.wait_for_log("the master that answered does not know");
 
     first.start();
     first.wait_for_status(&from_first, json!({"old": "returned"}));

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use brine_pki::{Applicant, Credentials};
+use brine_pki::{Applicant, Credentials, Identity};
 use brine_proto::Moment;
 use brine_proto::keys::{KeyName, SignedApplication, Verdict};
 use brine_proto::wire::{Down, Member, Up};
@@ -18,13 +18,20 @@ const MAX_APPLICANTS: usize = 100_000;
 /// How long a stranger that waits for nothing has to read its verdict.
 const READ_VERDICT: Duration = Duration::from_secs(1);
 
-/// The link that leads to each applicant, and until when it is worth remembering.
 #[derive(Default)]
-pub(super) struct Applicants(HashMap<KeyName, (LinkId, Moment)>);
+pub(super) struct Applicants(HashMap<KeyName, Route>);
+
+#[derive(Clone, Copy)]
+struct Route {
+    to_applicant: LinkId,
+    /// The link by which the verdict is to come.
+    to_master: Option<LinkId>,
+    forget_at: Moment,
+}
 
 impl Applicants {
     pub fn forget_stale(&mut self, now: Moment) {
-        self.0.retain(|_, (_, until)| now < *until);
+        self.0.retain(|_, route| now < route.forget_at);
     }
 
     pub fn contains(&self, name: &KeyName) -> bool {
@@ -55,17 +62,36 @@ impl Hub {
             self.send_verdict(link, name, Verdict::Refused("too many nodes are applying; try again".into()));
             return Ok(());
         }
-        self.applicants.0.insert(name.clone(), (link, clock::now() + APPLICANT_HOLD * 2));
+        let to_master = self.send_toward_master(&Up::Apply(signed));
+        let route = Route { to_applicant: link, to_master, forget_at: clock::now() + APPLICANT_HOLD * 2 };
+        self.applicants.0.insert(name.clone(), route);
         if self.office.is_some() {
             self.judge(&applicant);
-        } else if !self.send_toward_master(&Up::Apply(signed)) {
+        } else if to_master.is_none() {
             let reason = format!("{} has no link toward a master", self.credentials.identity.id);
             self.verdict_received(name, Verdict::Refused(reason));
         }
         Ok(())
     }
 
-    pub(super) fn verdict_received(&mut self, name: KeyName, verdict: Verdict) {
+    /// No verdict will come by this link, so those who wait for one should ask again.
+    pub(super) fn release_applicants(&mut self, lost: LinkId) {
+        let stranded: Vec<_> =
+            self.applicants.0.extract_if(|_, route| route.to_master == Some(lost)).collect();
+        let reason = format!("{} lost its link toward a master", self.credentials.identity.id);
+        for (name, route) in stranded {
+            self.send_verdict(route.to_applicant, name, Verdict::Refused(reason.clone()));
+        }
+    }
+
+    pub(super) fn verdict_received(&mut self, name: KeyName, mut verdict: Verdict) {
+        // With a certificate that we refuse, the applicant would come straight back for another.
+        if let Verdict::Granted { certificate, .. } = &verdict
+            && Identity::claimed_by(certificate).is_ok_and(|identity| self.revocations.voids(&identity))
+        {
+            verdict =
+                Verdict::Refused("this key was revoked, and the master that answered does not know".into());
+        }
         if name == self.credentials.identity.key_name() {
             match &verdict {
                 Verdict::Granted { certificate, .. } => {
@@ -87,8 +113,8 @@ impl Hub {
             Verdict::Pending(_) => self.applicants.0.get(&name).copied(),
             Verdict::Granted { .. } | Verdict::Refused(_) => self.applicants.0.remove(&name),
         };
-        if let Some((link, _)) = route {
-            self.send_verdict(link, name, verdict);
+        if let Some(route) = route {
+            self.send_verdict(route.to_applicant, name, verdict);
         }
     }
 
@@ -109,7 +135,7 @@ impl Hub {
             }
             (None, parent) => {
                 self.enroller.application(&parent.unwrap_or(own.site), None).map(|application| {
-                    if !self.send_toward_master(&application) {
+                    if self.send_toward_master(&application).is_none() {
                         self.renew_at = clock::now();
                     }
                 })
@@ -136,13 +162,13 @@ impl Hub {
     }
 
     /// Prefers the parent listed first, so that one master sees an application and the others learn from it.
-    fn send_toward_master(&self, application: &Up) -> bool {
+    fn send_toward_master(&self, application: &Up) -> Option<LinkId> {
         let above = self
             .welcomed_parents()
             .filter(|(_, parent)| parent.source == Source::Parent && !parent.sender.is_congested());
         let place = |address| self.config().masters.iter().position(|listed| listed == address);
         let first = above.min_by_key(|(_, parent)| place(&parent.address));
-        first.map(|(link, _)| self.send_up(link, application)).is_some()
+        first.map(|(link, _)| link).inspect(|link| self.send_up(*link, application))
     }
 
     fn send_verdict(&mut self, link: LinkId, name: KeyName, verdict: Verdict) {

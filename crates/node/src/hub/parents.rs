@@ -136,6 +136,7 @@ impl Hub {
     pub(super) fn parent_ended(&mut self, link: LinkId) {
         self.parents.remove(&link);
         self.relay.parent_down(clock::now(), link);
+        self.release_applicants(link);
         self.status_changed();
     }
 
