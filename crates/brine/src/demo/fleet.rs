@@ -15,6 +15,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpid, getppid};
 use tempfile::TempDir;
 
+use super::wan::Wan;
+use crate::usage;
+
 pub struct Site {
     pub name: &'static str,
     pub relays: &'static [&'static str],
@@ -30,6 +33,14 @@ pub const SITES: [Site; 3] = [
     Site { name: "us", relays: &["us-1"], minions: &["web1.us", "db1.us"] },
 ];
 
+pub const REGIONS: &[Site] = SITES.split_at(1).1;
+
+/// Far below the defaults, so that a cut is felt at once.
+const KEEPALIVE_SECONDS: f64 = 0.3;
+const LINK_TIMEOUT_SECONDS: f64 = 1.5;
+
+/// It holds a file for each region that is cut off, which any shell can make or remove.
+const CUTS_FOLDER: &str = "cuts";
 const LOG_FILE: &str = "node.log";
 const LOG_LINES_SHOWN: usize = 10;
 const STOP_GRACE: Duration = Duration::from_secs(3);
@@ -37,31 +48,31 @@ const STOP_POLL: Duration = Duration::from_millis(10);
 
 pub struct Fleet {
     nodes: Vec<(&'static str, Child)>,
+    wans: Vec<Wan>,
     folder: TempDir,
 }
 
 impl Fleet {
-    /// Writes every node's config folder.
+    /// Writes every node's config folder, and lays a link that can be cut from each region to the master.
     pub fn prepare() -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("brine-demo-").tempdir()?;
-        let fleet = Self { nodes: Vec::new(), folder };
+        fs_err::create_dir(folder.path().join(CUTS_FOLDER))?;
+        let mut fleet = Self { nodes: Vec::new(), wans: Vec::new(), folder };
         // All are held until all are chosen, so that they differ.
         let mut sockets = Vec::new();
         let mut free_address = || -> Result<SocketAddr> {
             let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot find a free UDP port")?;
             Ok(sockets.push_mut(socket).local_addr()?)
         };
+        let master = free_address()?;
         let mut sites = Map::new();
-        for site in &SITES {
+        for site in REGIONS {
             let addresses = site.relays.iter().map(|_| Ok(free_address()?.to_string()));
             let addresses: Vec<_> = addresses.collect::<Result<_>>()?;
             let relays: Map = site.relays.iter().copied().zip(addresses.clone()).collect();
-            let mut entry = map! { "relays" => relays };
-            if site.name != SITES[0].name {
-                entry.set("parent", SITES[0].name);
-                entry.set("minions", vec![format!("*.{}", site.name)]);
-            }
-            sites.set(site.name, entry);
+            let minions = vec![format!("*.{}", site.name)];
+            sites
+                .set(site.name, map! { "parent" => SITES[0].name, "relays" => relays, "minions" => minions });
             for id in site.minions {
                 let grains = map! { "role" => id.split(char::is_numeric).next() };
                 fleet.configure(
@@ -71,10 +82,12 @@ impl Fleet {
                 )?;
             }
         }
-        let topology = map! { "sites" => sites };
-        for id in SITES.iter().flat_map(|site| site.relays) {
-            fleet.configure(id, "master", map! { "interface" => Ipv4Addr::LOCALHOST.to_string() })?;
-            write_yaml(&fleet.config_dir(id).join("topology.yaml"), topology.clone())?;
+        fleet.configure_relay(MASTER, master, &sites)?;
+        for site in REGIONS {
+            let folder = fleet.folder().to_owned();
+            let wan = Wan::to(master, move || is_cut(&folder, site.name))?;
+            site.relays.iter().try_for_each(|id| fleet.configure_relay(id, wan.address, &sites))?;
+            fleet.wans.push(wan);
         }
         Ok(fleet)
     }
@@ -128,10 +141,20 @@ impl Fleet {
         lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n")
     }
 
+    /// `master` is the address at which this relay knows the master.
+    fn configure_relay(&self, id: &str, master: SocketAddr, regions: &Map) -> Result<()> {
+        self.configure(id, "master", map! { "interface" => Ipv4Addr::LOCALHOST.to_string() })?;
+        let mut sites = map! { SITES[0].name => map! { "relays" => map! { MASTER => master.to_string() } } };
+        sites.extend(regions.clone());
+        write_yaml(&self.config_dir(id).join("topology.yaml"), map! { "sites" => sites })
+    }
+
     fn configure(&self, id: &str, file: &str, mut config: Map) -> Result<()> {
         let dir = self.config_dir(id);
         fs_err::create_dir(&dir)?;
         config.set("id", id);
+        config.set("keepalive_interval", KEEPALIVE_SECONDS);
+        config.set("link_timeout", LINK_TIMEOUT_SECONDS);
         config.set("root_dir", dir.to_str().context("the temporary folder's name is not UTF-8")?);
         write_yaml(&dir.join(file), config)
     }
@@ -153,6 +176,30 @@ impl Drop for Fleet {
             let _ = child.kill();
             let _ = child.wait();
         }
+    }
+}
+
+pub fn is_cut(folder: &Path, region: &str) -> bool {
+    folder.join(CUTS_FOLDER).join(region).exists()
+}
+
+/// Cuts or heals a region of the demo that runs in `folder`.
+pub fn set_cut(folder: &Path, region: &str, cut: bool) -> Result<()> {
+    let names: Vec<_> = REGIONS.iter().map(|site| site.name).collect();
+    if !names.contains(&region) {
+        return Err(usage(format!("name a region: {}", names.join(" or "))));
+    }
+    let cuts = folder.join(CUTS_FOLDER);
+    if !cuts.is_dir() {
+        bail!(
+            "no demo runs in {}\nhint: start `brine demo`, and use the SALT_CONFIG_DIR that it prints",
+            folder.display()
+        );
+    }
+    match (is_cut(folder, region), cut) {
+        (false, true) => Ok(fs_err::write(cuts.join(region), "")?),
+        (true, false) => Ok(fs_err::remove_file(cuts.join(region))?),
+        _ => Ok(()),
     }
 }
 
