@@ -23,7 +23,6 @@ const SLED_CACHE_BYTES: u64 = 8 << 20;
 const LOAD: &str = "load";
 const TTL_SECONDS: u64 = 86_400;
 const PATIENCE: Duration = Duration::from_secs(900);
-const LINK_POLL: Duration = Duration::from_millis(20);
 const DRAIN_POLL: Duration = Duration::from_millis(100);
 /// Relays that use less than a fiftieth of this time have nothing left to do.
 const QUIET: Duration = Duration::from_secs(2);
@@ -89,7 +88,7 @@ pub fn measure(options: &Options, brine: &Path) -> Result<Section> {
         notes: vec![
             "each return is different random printable text, and each is compared at the master.".into(),
             "the minions are killed before the heal, so every return comes from the syndic's disk.".into(),
-            "the drain is timed from the link's return, and passes through a UDP forwarder.".into(),
+            "the drain is timed from the first packet after the heal, through a UDP forwarder.".into(),
             format!("sled commits batches of {SLED_BATCH}, each with a flush and an fdatasync."),
         ],
     })
@@ -142,20 +141,13 @@ impl Backlog {
         eprintln!("backlog: healing the link");
         let healed = Instant::now();
         self.regions.set_cut(0, false);
-        // The last moment at which the link was known to be down, so that polling never flatters the rate.
-        let mut start = healed;
-        while let (asked, Err(error)) = (Instant::now(), self.regions.check_linked(true)) {
-            ensure!(healed.elapsed() < START_TIMEOUT, error);
-            start = asked;
-            interrupt::sleep(LINK_POLL)?;
-        }
         let last = self.jids.last().context("there is no job")?;
         while self.count_returned(last)? < self.minions {
             self.regions.tree.sandbox.check_running()?;
-            ensure!(start.elapsed() < PATIENCE, "the backlog did not drain in {PATIENCE:?}");
+            ensure!(healed.elapsed() < PATIENCE, "the backlog did not drain in {PATIENCE:?}");
             interrupt::sleep(DRAIN_POLL)?;
         }
-        Ok(start.elapsed())
+        Ok(self.regions.first_packet(0).context("no packet crossed the link")?.elapsed())
     }
 
     fn count_returned(&self, jid: &str) -> Result<usize> {

@@ -3,8 +3,8 @@
 use std::net::{SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
@@ -20,9 +20,15 @@ pub struct Regions {
     pub tree: Tree,
     /// Site by site.
     pub syndic_ids: Vec<String>,
-    /// By site: its way to the master, and whether that is cut.
-    wans: Vec<(Wan, Arc<AtomicBool>)>,
+    /// By site: its way to the master.
+    wans: Vec<(Wan, Arc<Mutex<Way>>)>,
     settings: Value,
+}
+
+#[derive(Clone, Copy)]
+enum Way {
+    Cut,
+    Open { first_packet: Option<Instant> },
 }
 
 impl Regions {
@@ -76,7 +82,15 @@ impl Regions {
     }
 
     pub fn set_cut(&self, site: usize, is_cut: bool) {
-        self.wans[site].1.store(is_cut, Ordering::Relaxed);
+        *lock(&self.wans[site].1) = if is_cut { Way::Cut } else { Way::Open { first_packet: None } };
+    }
+
+    /// When the first packet passed since the site was healed.
+    pub fn first_packet(&self, site: usize) -> Option<Instant> {
+        match *lock(&self.wans[site].1) {
+            Way::Cut => None,
+            Way::Open { first_packet } => first_packet,
+        }
     }
 
     pub fn start_relay(&mut self, id: &str) -> Result<()> {
@@ -143,8 +157,19 @@ impl Regions {
     }
 }
 
-fn lay_wan(master: SocketAddr) -> Result<(Wan, Arc<AtomicBool>)> {
-    let is_cut = Arc::new(AtomicBool::new(false));
-    let seen = is_cut.clone();
-    Ok((Wan::to(master, move || seen.load(Ordering::Relaxed))?, is_cut))
+fn lay_wan(master: SocketAddr) -> Result<(Wan, Arc<Mutex<Way>>)> {
+    let way = Arc::new(Mutex::new(Way::Open { first_packet: None }));
+    let shared = way.clone();
+    let is_cut = move || match &mut *lock(&shared) {
+        Way::Cut => true,
+        Way::Open { first_packet } => {
+            first_packet.get_or_insert_with(Instant::now);
+            false
+        }
+    };
+    Ok((Wan::to(master, is_cut)?, way))
+}
+
+fn lock(way: &Mutex<Way>) -> MutexGuard<'_, Way> {
+    way.lock().unwrap_or_else(PoisonError::into_inner)
 }
