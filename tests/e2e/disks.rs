@@ -118,12 +118,15 @@ fn old_jobs_are_dropped_unless_they_are_still_open() {
 
 #[test]
 fn a_master_over_its_quota_refuses_jobs_and_holds_returns_back_until_it_has_room() {
-    let Region { top, minions: [minion], .. } = &Region::start(["web1"]);
+    let Region { top, syndic, minions: [minion], .. } = &Region::start(["web1"]);
     let held = top.issue(&format!("web1 {HELD_JOB}"));
+    top.wait_for_status(&held, json!({"web1": "running"}));
     (0..6).for_each(|_| drop(top.exec(&format!("web1 {BULKY_JOB}"))));
     top.set("max_cache_bytes", 1 << 20).reload();
     wait_for_refusal(top, "raise max_cache_bytes");
     minion.release();
+    syndic.wait_for_json("exec --static web1 saltutil.running", &json!({"web1": []}));
+    assert_eq!(top.brine(&format!("run jobs.wait {held} timeout=1 --out=json")).absence("web1"), "running");
 
     top.set("max_cache_bytes", 1 << 30).reload();
     top.wait_for_returns(&held, json!({"web1": "released"}));
@@ -136,13 +139,13 @@ fn a_master_over_its_quota_refuses_jobs_and_holds_returns_back_until_it_has_room
 }
 
 #[test]
-fn a_cut_off_syndic_over_its_quota_leaves_returns_with_the_minions() {
+fn a_cut_off_syndic_over_its_quota_refuses_jobs_and_loses_no_return() {
     let Region { top, syndic, minions: [minion], fleet } =
         &Region::start_in(Fleet::networked().impatient(), ["web1"]);
     syndic.set("max_cache_bytes", 1 << 20).reload();
     let job = HELD_JOB.replace("echo released", "head -c 225000 /dev/urandom | base64 -w0");
     let jids = [(); 16].map(|()| top.issue(&format!("web1 {job}")));
-    top.wait_for_status(&jids[15], json!({"web1": "running"}));
+    jids.iter().for_each(|jid| top.wait_for_status(jid, json!({"web1": "running"})));
     fleet.network().cut(&["top"], &["eu-1"]);
     syndic.wait_for_log("lost the link to top");
     minion.release();

@@ -210,14 +210,15 @@ impl Pump {
             }
             let stream = connection.accept_uni().await?;
             let mut reader = Reader::new(stream, limits.report_frame_bytes, limits.budget.as_ref());
-            while let Some((message, hold)) = reader.next::<In>().await? {
+            while reader.has_next().await? {
+                if let Some(gate) = limits.takes_reports.as_ref().filter(|gate| !*gate.borrow()) {
+                    Box::pin(wait_until_open(gate.clone(), &connection)).await?;
+                }
+                let Some((message, hold)) = reader.next::<In>().await? else { break };
                 if !message.is_report() {
                     return Err(LinkError::Violation("it sent a control message among its reports".into()));
                 }
                 deliver(inbox, wrap(Incoming { message, hold })).await?;
-                if let Some(gate) = limits.takes_reports.as_ref().filter(|gate| !*gate.borrow()) {
-                    Box::pin(wait_until_open(gate.clone(), &connection)).await?;
-                }
             }
             Ok(())
         };

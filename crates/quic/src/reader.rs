@@ -71,10 +71,15 @@ impl<'a> Reader<'a> {
         Self { stream, unread: Bytes::new(), max_bytes, budget }
     }
 
+    /// Waits for the start of the next message. False if the peer has finished the stream.
+    pub async fn has_next(&mut self) -> Result<bool, LinkError> {
+        Ok(!self.unread.is_empty() || self.refill().await?)
+    }
+
     /// The next message, or `None` if the peer has finished the stream.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<(T, Hold)>, LinkError> {
         let malformed = |error: Malformed| LinkError::Violation(error.to_string());
-        if self.unread.is_empty() && !self.refill().await? {
+        if !self.has_next().await? {
             return Ok(None);
         }
         let header = self.take(HEADER_BYTES).await?;
