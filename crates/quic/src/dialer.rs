@@ -16,6 +16,9 @@ use crate::{Link, LinkError, Pin, Timing, tls};
 /// QUIC repeats its first packet at ever longer intervals, so a new dial finds a relay that is back sooner.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(4);
 
+/// How long a name's other addresses still have to answer when one has refused.
+const AFTER_REFUSAL: Duration = Duration::from_secs(1);
+
 /// Of a name's addresses, as many as are tried.
 const MAX_ADDRESSES: usize = 4;
 
@@ -45,14 +48,10 @@ impl Dialer {
         config
             .transport_config(settings::transport(timing, Side::Child))
             .token_store(Arc::new(NoneTokenStore));
-        let mut refusal = None;
-        let connection = timeout(DIAL_TIMEOUT, self.connect(address, config, &mut refusal)).await;
-        let connection = connection.unwrap_or(Err(LinkError::Silent)).map_err(|failure| {
-            match refusal.unwrap_or(failure) {
-                LinkError::Silent => LinkError::NoAnswer(address.port),
-                error => error,
-            }
-        })?;
+        let connection = match timeout(DIAL_TIMEOUT, self.connect(address, config)).await {
+            Ok(Err(LinkError::Silent)) | Err(_) => return Err(LinkError::NoAnswer(address.port)),
+            Ok(connection) => connection?,
+        };
         let chain = tls::peer_chain(&connection).map_err(LinkError::failed)?;
         let (relay, trust) = pin.identify(&chain).map_err(LinkError::failed)?;
         let open = async { Ok::<_, LinkError>((connection.open_bi().await?, connection.open_uni().await?)) };
@@ -75,14 +74,8 @@ impl Dialer {
         }
     }
 
-    /// Tries a name's addresses at once, since one that is wrong says nothing. One that refuses leaves the
-    /// others their chance, and its reason in `refusal`.
-    async fn connect(
-        &self,
-        address: &Address,
-        config: ClientConfig,
-        refusal: &mut Option<LinkError>,
-    ) -> Result<Connection, LinkError> {
+    /// Tries a name's addresses at once, since one that is wrong says nothing.
+    async fn connect(&self, address: &Address, config: ClientConfig) -> Result<Connection, LinkError> {
         let unresolved = |reason: &dyn std::fmt::Display| {
             LinkError::Failed(format!(
                 "the name {} cannot be resolved ({reason}); check `master`",
@@ -99,10 +92,11 @@ impl Dialer {
                 Err(error) => failure = error,
             }
         }
-        while let Some(Ok(attempt)) = attempts.join_next().await {
+        let mut patience = Duration::MAX;
+        while let Ok(Some(Ok(attempt))) = timeout(patience, attempts.join_next()).await {
             match attempt {
                 Ok(connection) => return Ok(connection),
-                Err(error) => *refusal = Some(error.into()),
+                Err(error) => (failure, patience) = (error.into(), AFTER_REFUSAL),
             }
         }
         Err(failure)
