@@ -130,3 +130,23 @@ fn a_batch_keeps_its_window_through_the_end_of_its_command_and_a_crash_of_the_ma
     top.brine(&format!("run jobs.wait {jid}")).succeeds();
     assert_eq!(minions.each_ref().map(Node::starts), [1, 1, 1, 2]);
 }
+
+#[test]
+fn a_syndic_rebuilt_from_nothing_carries_the_returns_that_its_predecessor_held() {
+    let Region { top, syndic, minions: [minion], fleet } =
+        &Region::start_in(Fleet::networked().impatient(), ["web1"]);
+    let jid = top.issue(&format!("web1 {HELD_JOB}"));
+    minion.wait_for_start();
+    fleet.network().cut(&["top"], &["eu-1"]);
+    minion.release();
+    syndic.wait_for_json("exec --static web1 saltutil.running", &json!({"web1": []}));
+    syndic.kill();
+    fleet.network().heal();
+
+    let _rebuilt = fleet.relay("eu-1").started();
+    top.wait_for_key("minions_denied", "eu-1");
+    top.brine("key -y -d eu-1").succeeds();
+    top.accept(&["eu-1"]);
+    top.wait_for_returns(&jid, json!({"web1": "released"}));
+    minion.assert_starts(top, 1);
+}
