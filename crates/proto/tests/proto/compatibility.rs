@@ -51,6 +51,8 @@ fn disk_format_1_is_read() {
     check_disk("journal", samples::journal_entries());
     check_disk("key", samples::key_records());
     check_disk("revocation", samples::revocations());
+    check_disk("history", samples::history());
+    check_disk("note", samples::notes());
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use brine_proto::custody::{Anchor, Change, Note, Passed, Source};
 use brine_proto::keys::*;
-use brine_proto::local::KeyState;
-use brine_proto::record::{IssuedJob, JournalEntry, KnownMember, Stage};
+use brine_proto::local::{self, KeyState, Share};
+use brine_proto::record::{HistoryEntry, HistoryPart, IssuedJob, JournalEntry, KnownMember, Stage};
 use brine_proto::wire::*;
 use brine_proto::*;
 use brine_value::{Map, Value};
@@ -35,19 +36,19 @@ pub fn ups() -> Vec<Up> {
             parents: vec![(origin(), SPAN)],
         }]),
         Up::Keys(key_records()),
+        Up::History { through: 1 << 41, entries: history() },
     ]
 }
 
 pub fn downs() -> Vec<Down> {
     let relays = vec![(origin(), "[2001:db8::1]:4507".parse().unwrap())];
-    let terms = |may_queue, withdrawn| Terms { deadline: Moment(77), may_queue, withdrawn, repeat: false };
     let verdict = |verdict| Down::Verdict { name: member().key_name(), verdict };
     vec![
         Down::Welcome { relays: relays.clone(), max_return_bytes: 64 << 20 },
-        Down::Order { parcel: Parcel::new(&job(Work::Single(call()))), terms: terms(true, false) },
+        Down::Order { parcel: Parcel::new(&job(Work::Single(call()))), terms: terms()[0] },
         Down::Dispatch {
             parcel: Parcel::new(&job(Work::Multiple(vec![call(), call()]))),
-            terms: terms(false, true),
+            terms: terms()[1],
             targets: vec![member()],
         },
         Down::Settled(vec![jid()]),
@@ -57,6 +58,9 @@ pub fn downs() -> Vec<Down> {
         verdict(Verdict::Refused("no".into())),
         Down::Revoked(revocations()),
         Down::Reapply(member()),
+        Down::Hail,
+        Down::Archived(1 << 41),
+        Down::Order { parcel: Parcel::new(&job(Work::Single(call()))), terms: terms()[2] },
     ]
 }
 
@@ -75,13 +79,42 @@ pub fn applications() -> Vec<Application> {
 
 pub fn issued_jobs() -> Vec<IssuedJob> {
     use TargetKind::*;
+    let batch = |size, max_failures, site_order| local::Batch { size, wait: SPAN, max_failures, site_order };
     let issued = |kind| IssuedJob {
         job: job(if kind == Glob { Work::Single(call()) } else { Work::Multiple(Vec::new()) }),
         target: TargetSpec { sites: vec!["eu".into()], ..TargetSpec::new(kind, "web*") },
         ttl: SPAN,
-        batched: kind == List,
+        batch: match kind {
+            List => Some(batch(Share::Count(3), None, Vec::new())),
+            Grain => Some(batch(Share::Percent(12.5), Some(Share::Count(2)), vec!["eu".into(), "us".into()])),
+            _ => None,
+        },
     };
     [Glob, Pcre, List, Grain, GrainPcre, Ipcidr, Nodegroup, Compound].map(issued).into()
+}
+
+pub fn history() -> Vec<HistoryEntry> {
+    let issued = HistoryPart::Issued(Box::new(issued_jobs().remove(0)), vec![member()]);
+    let ended = HistoryPart::Outcomes(vec![(member().id, Outcome::Expired)]);
+    [issued, ended].map(|part| HistoryEntry { jid: jid(), site: member().site, part }).into()
+}
+
+pub fn notes() -> Vec<(Anchor, Note)> {
+    let taken = |(source, terms)| Note::Taken {
+        parcel: Parcel::new(&job(Work::Single(call()))),
+        terms,
+        source,
+        from: (source != Source::Own).then(origin),
+        targets: vec![member()],
+    };
+    let taken = [Source::Own, Source::Parent, Source::Sibling].into_iter().zip(terms()).map(taken);
+    let changes = [Passed::Never, Passed::Once(origin()), Passed::Beyond]
+        .map(Change::Passed)
+        .into_iter()
+        .chain([Change::Wish(Wish::Stop), Change::Finished]);
+    let changed = changes.map(|change| Note::Changed(change, vec![member().id]));
+    let anchor = Anchor { boot: u64::MAX, moment: Moment(5), since_epoch: SPAN };
+    taken.chain(changed).map(|note| (anchor, note)).collect()
 }
 
 /// The last is large enough to be compressed.
@@ -133,6 +166,15 @@ pub fn call() -> Call {
         args: vec!["né".into(), Value::Int(-3), Value::Float(0.5), list],
         kwargs,
     }
+}
+
+fn terms() -> [Terms; 3] {
+    [
+        (true, Wish::Start, Precedent::None),
+        (false, Wish::Withdraw, Precedent::Yours),
+        (true, Wish::Stop, Precedent::Others),
+    ]
+    .map(|(may_queue, wish, precedent)| Terms { deadline: Moment(77), may_queue, wish, precedent })
 }
 
 fn outcomes() -> [Outcome; 7] {

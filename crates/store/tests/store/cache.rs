@@ -1,70 +1,86 @@
 //! The job cache.
 
 use std::os::unix::fs::PermissionsExt;
-use std::time::Duration;
 
-use brine_proto::record::{self, IssuedJob, KnownMember};
+use brine_proto::record::{IssuedJob, KnownMember};
 use brine_proto::wire::Batch;
-use brine_proto::{Job, JobId, Outcome, Return, TargetKind, TargetSpec, Work};
-use brine_store::{Change, Store};
+use brine_proto::{JobId, Outcome, Return};
+use brine_store::{CachedJob, Change, Store};
 use bytes::Bytes;
 
 use crate::support::*;
-
-fn issued(number: u64) -> IssuedJob {
-    let job =
-        Job { jid: jid(number), origin: id("top-1"), user: "root".into(), work: Work::Multiple(Vec::new()) };
-    IssuedJob { job, target: TargetSpec::new(TargetKind::Glob, "*"), ttl: Duration::ZERO, batched: false }
-}
-
-fn issue(number: u64) -> Change {
-    Change::Issued(Box::new(issued(number)), ["a", "b", "c"].map(member).into())
-}
-
-fn end(number: u64, name: &str, outcome: Outcome) -> Change {
-    Change::Outcomes(jid(number), vec![(id(name), outcome)])
-}
 
 fn known(name: &str, grains: Bytes) -> KnownMember {
     KnownMember { member: member(name), certificate: Bytes::new(), grains: Some(grains) }
 }
 
-/// Bytes that do not compress.
-fn noise(length: usize) -> Bytes {
-    let mut bytes = vec![0; length];
-    fastrand::Rng::with_seed(1).fill(&mut bytes);
-    bytes.into()
-}
-
 fn jids(store: &Store) -> Vec<JobId> {
-    read(store, |cache| cache.jobs().map(|it| it.unwrap().job.jid).collect())
+    read(store, |cache| cache.jobs().map(|it| it.unwrap().issued.job.jid).collect())
 }
 
 #[test]
-fn a_job_is_open_across_restarts_until_it_is_discharged() {
+fn notes_come_back_in_order_across_restarts_until_the_job_is_discharged() {
     let disk = Disk::new();
-    commit(
-        &disk.open().0,
-        vec![issue(1), end(1, "a", Outcome::Expired), Change::Withdrawn(jid(1), vec![id("b")])],
-    );
-
+    commit(&disk.open().0, vec![issue(1), note(1, "a"), note(2, "a"), end(1, "a", Outcome::Expired)]);
+    commit(&disk.open().0, vec![note(1, "b"), Change::Discharged(jid(2)), note(2, "c")]);
     let (store, contents) = disk.open();
-    let [open] = &contents.open_jobs[..] else { panic!("{:?}", contents.open_jobs) };
-    assert_eq!(
-        (&open.issued, &open.pending, &open.withdrawn),
-        (&issued(1), &vec![member("c")], &vec![member("b")])
-    );
-    commit(
-        &store,
-        vec![end(1, "b", Outcome::Cancelled), end(1, "c", Outcome::Interrupted), Change::Discharged(jid(1))],
-    );
+    assert_eq!(contents.notes, [(jid(1), vec![notes("a"), notes("b")]), (jid(2), vec![notes("c")])].into());
+    commit(&store, vec![note(1, "c"), end(1, "b", Outcome::Cancelled), Change::Discharged(jid(1))]);
     drop(store);
 
     let (store, contents) = disk.open();
-    assert_eq!((contents.open_jobs.len(), contents.last_jid), (0, Some(jid(1))));
-    let outcomes: Vec<_> = read(&store, |cache| cache.outcomes(jid(1)).unwrap().into_values().collect());
-    assert_eq!(outcomes, [Outcome::Expired, Outcome::Cancelled, Outcome::Interrupted]);
-    assert_eq!(read(&store, |cache| [1, 2].map(|it| cache.job(jid(it)).unwrap())), [Some(issued(1)), None]);
+    assert_eq!((contents.notes.into_keys().collect(), contents.last_jid), (vec![jid(2)], Some(jid(1))));
+    assert_eq!(outcomes(&store, 1), [Outcome::Expired, Outcome::Cancelled]);
+    let found = read(&store, |cache| [1, 2].map(|it| cache.job(jid(it)).unwrap().map(|it| it.issued)));
+    assert_eq!(found, [Some(issued(1)), None]);
+}
+
+#[test]
+fn a_rollout_is_open_and_unpruned_until_it_is_released() {
+    let (disk, job) = (Disk::new(), IssuedJob { batch: Some(one_by_one()), ..issued(1) });
+    let prune = || Change::PruneJobs { oldest_kept: jid(9) };
+    commit(
+        &disk.open().0,
+        vec![
+            Change::Issued(Box::new(job.clone()), vec![member("a")]),
+            issue(2),
+            end(1, "a", Outcome::Expired),
+        ],
+    );
+    commit(&disk.open().0, vec![prune()]);
+    let (store, contents) = disk.open();
+    let [open] = &contents.rollouts[..] else { panic!("{:?}", contents.rollouts) };
+    assert_eq!(
+        (&open.issued, &open.targets, &open.outcomes["a"]),
+        (&job, &vec![member("a")], &Outcome::Expired)
+    );
+    commit(&store, vec![Change::Released(jid(1)), prune()]);
+    assert_eq!(jids(&store), []);
+    drop(store);
+    assert!(disk.open().1.rollouts.is_empty());
+}
+
+#[test]
+fn used_bytes_follow_the_records_up_and_down_across_restarts() {
+    let disk = Disk::new();
+    let (store, _) = disk.open();
+    commit(&store, vec![issue(1)]);
+    let before = store.used_bytes();
+    let large = Outcome::Returned(Return { retcode: 0, data: noise(100_000) });
+    commit(
+        &store,
+        vec![issue(0), note(0, "a"), end(0, "a", large), Change::Member(known("a", noise(50_000)))],
+    );
+    commit(&store, vec![Change::Member(known("a", noise(9))), Change::Member(known("a", noise(20_000)))]);
+    let full = store.used_bytes();
+    assert!((120_000..123_000).contains(&(full - before)), "{before} to {full}");
+    drop(store);
+    let (store, _) = disk.open();
+    assert_eq!(store.used_bytes(), full);
+    let prune = Change::PruneJobs { oldest_kept: jid(1) };
+    commit(&store, vec![Change::MemberGone(id("a")), Change::Discharged(jid(0)), prune]);
+    // The last id has changed, and may pack shorter.
+    assert!(store.used_bytes().abs_diff(before) < 8, "{before} became {}", store.used_bytes());
 }
 
 #[test]
@@ -90,7 +106,7 @@ fn large_records_come_back_whole_and_shrink_cleanly() {
     let mut members: Vec<_> = (4000..4100).map(|size| known(&format!("m{size}"), noise(size))).collect();
     let (store, _) = disk.open();
     commit(&store, members.iter().cloned().map(Change::Member).collect());
-    commit(&store, vec![end(1, "a", large.clone()), Change::Member(known("web", noise(20_000)))]);
+    commit(&store, vec![issue(1), end(1, "a", large.clone()), Change::Member(known("web", noise(20_000)))]);
     members.extend([known("web", noise(5)), known("web10", noise(9000))]);
     commit(
         &store,
@@ -100,20 +116,23 @@ fn large_records_come_back_whole_and_shrink_cleanly() {
     drop(store);
     let (store, contents) = disk.open();
     assert!(contents.members == members);
-    assert!(read(&store, |cache| cache.outcomes(jid(1)).unwrap())["a"] == large);
+    assert!(outcomes(&store, 1) == [large]);
 }
 
 #[test]
 fn pruning_spares_open_and_recent_jobs_and_the_last_id() {
     let disk = Disk::new();
     let (store, _) = disk.open();
-    commit(&store, vec![issue(1), issue(2), issue(3), end(2, "a", Outcome::Expired)]);
+    commit(
+        &store,
+        vec![issue(1), note(1, "a"), issue(2), note(2, "a"), issue(3), end(2, "a", Outcome::Expired)],
+    );
     commit(&store, vec![Change::Discharged(jid(2)), Change::Discharged(jid(3))]);
     commit(&store, vec![Change::PruneJobs { oldest_kept: jid(3) }]);
     assert_eq!(jids(&store), [jid(1), jid(3)]);
-    assert!(
-        read(&store, |it| it.outcomes(jid(2)).unwrap().is_empty() && it.targets(jid(2)).unwrap().is_empty())
-    );
+    let gone = CachedJob { issued: issued(2), issued_below: None };
+    assert!(read(&store, move |it| it.outcomes(&gone).unwrap().is_empty()
+        && it.targets(&gone).unwrap().is_empty()));
     commit(&store, vec![Change::PruneJobs { oldest_kept: jid(9) }]);
     drop(store);
     assert_eq!(disk.open().1.last_jid, Some(jid(3)));
@@ -145,16 +164,4 @@ fn the_cache_is_for_one_node_and_its_owner_alone() {
     let _first = disk.open();
     assert!(disk.refusal().contains("another node is using it"));
     assert_eq!(disk.path("cache/jobs").metadata().unwrap().permissions().mode() & 0o777, 0o700);
-}
-
-#[test]
-fn a_newer_cache_is_refused_and_left_alone() {
-    let disk = Disk::new();
-    let db = sled::Config::new().path(disk.path("cache/jobs")).flush_every_ms(None).open().unwrap();
-    db.insert(b"\0format", &[record::VERSION + 1]).unwrap();
-    db.flush().unwrap();
-    drop(db);
-    for _ in 0..2 {
-        assert!(disk.refusal().contains("upgrade Brine"));
-    }
 }

@@ -46,12 +46,27 @@ fn format_1_is_read_and_only_drafts_are_cleared() {
 }
 
 #[test]
-fn an_unreadable_entry_is_an_error_that_names_it() {
-    for (bytes, reason) in
-        [(&[][..], "damaged"), (&ENTRY_1[..20], "damaged"), (&[record::VERSION + 1], "upgrade")]
-    {
-        let (_disk, journal) = journal_with(&[(ENTRY_1_NAME, bytes)]);
-        let error = format!("{:#}", journal.entries().unwrap_err());
-        assert!(error.contains(ENTRY_1_NAME) && error.contains(reason), "{error}");
+fn a_damaged_entry_is_set_aside_and_its_job_never_starts_again() {
+    for bytes in [&[][..], &ENTRY_1[..20], &[0; 64]] {
+        let (disk, journal) = journal_with(&[(ENTRY_1_NAME, bytes)]);
+        journal.write(&entry(2, Stage::Started)).unwrap();
+        for _ in 0..2 {
+            let mut entries = journal.entries().unwrap();
+            entries.sort_by_key(|entry| entry.jid);
+            let [stand_in, sound] = &entries[..] else { panic!("{entries:?}") };
+            assert_eq!(
+                (stand_in.jid, &stand_in.stage, sound),
+                (jid(1), &Stage::Settled, &entry(2, Stage::Started))
+            );
+            assert!(stand_in.keep_for > Duration::from_secs(30 * 86_400));
+        }
+        assert_eq!(fs::read(disk.path(&format!("journal/{ENTRY_1_NAME}.damaged"))).unwrap(), bytes);
     }
+}
+
+#[test]
+fn a_newer_entry_is_an_error_that_names_it() {
+    let (_disk, journal) = journal_with(&[(ENTRY_1_NAME, &[record::VERSION + 1])]);
+    let error = format!("{:#}", journal.entries().unwrap_err());
+    assert!(error.contains(ENTRY_1_NAME) && error.contains("upgrade"), "{error}");
 }
