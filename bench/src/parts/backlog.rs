@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::load::{self, PAYLOAD_BYTES};
 use crate::report::{Section, Series, Target};
@@ -160,8 +160,7 @@ impl Backlog {
         let count = |(job, jid): (usize, &String)| {
             interrupt::sleep(Duration::ZERO)?;
             let returns = self.regions.ask("jobs.lookup_jid", jid)?;
-            let is_right =
-                |&index: &usize| returns[load::minion_id(index, 1)] == Value::from(load::payload(index, job));
+            let is_right = |&index: &usize| returns[load::minion_id(index, 1)] == load::payload(index, job);
             Ok((0..self.minions).filter(is_right).count())
         };
         self.jids.iter().enumerate().map(count).sum()
