@@ -6,6 +6,7 @@ use brine_proto::custody::{Change, Note, Passed, Source};
 use brine_proto::wire::{Down, MAX_LIST_ITEMS, Member, Parcel, Precedent, Terms, Wish};
 use brine_proto::{JobId, Moment, NodeId, Outcome};
 
+use super::outbox::Lane;
 use super::{Output, Relay, Violation};
 use crate::LinkId;
 
@@ -76,6 +77,7 @@ impl Relay {
         if parcel.origin == self.id || clashes {
             return Err(Violation(format!("job {} is not from {}", parcel.jid, parcel.origin)));
         }
+        self.outbox.vouch_for(&parcel.origin);
         // Minions that are here still get it. For the others it expires at once, which the origin is told.
         terms.may_queue &= !self.is_full();
         // Reports of a job that a sibling only passed across go straight up, or they could circle.
@@ -124,6 +126,13 @@ impl Relay {
         if new.is_empty() {
             return;
         }
+        if from.is_some()
+            && terms.precedent == Precedent::Yours
+            && terms.wish == Wish::Start
+            && now < terms.deadline
+        {
+            return self.disclaim(now, jid, &Lane { origin: parcel.origin.clone(), parent: from }, new);
+        }
         let note =
             Note::Taken { parcel: parcel.clone(), terms, source, from: from.clone(), targets: new.clone() };
         self.ledger.note(now, jid, note);
@@ -133,7 +142,9 @@ impl Relay {
             .or_insert_with(|| Custody { parcel: parcel.clone(), deliveries: BTreeMap::new() });
         let entry =
             |member: &Member| (member.id.clone(), Delivery::new(member.clone(), terms, source, from.clone()));
+        let held_before = job.deliveries.len();
         job.deliveries.extend(new.iter().map(entry));
+        self.open_deliveries += job.deliveries.len() - held_before;
         new.iter().for_each(|member| self.advance(now, jid, &member.id));
     }
 
@@ -230,7 +241,11 @@ impl Relay {
             self.ledger.note_change(now, jid, Change::Passed(passed.clone()), id);
             self.ledger.raise_barrier(now);
         }
-        (delivery.via, delivery.passed) = (Some(link), passed);
+        delivery.via = Some(link);
+        // An order may wait long for its turn, and until it is sent we can still vouch for the job.
+        if !to_minion || delivery.passed != Passed::Never {
+            delivery.passed = passed;
+        }
         if to_minion {
             return self.fanout.enqueue(self.ledger.barrier(), link, jid);
         }
@@ -259,6 +274,14 @@ impl Relay {
         let (child, job) = (self.child(link)?, self.jobs.get(&jid)?);
         let terms = job.deliveries.get(&child.id).filter(|delivery| delivery.via == Some(link))?.terms;
         Some((job.parcel.clone(), Terms { deadline: child.clock.restate(terms.deadline), ..terms }))
+    }
+
+    pub(super) fn order_sent(&mut self, link: LinkId, jid: JobId) {
+        if let (Some(downlink), Some(job)) = (self.children.get(&link), self.jobs.get_mut(&jid))
+            && let Some(delivery) = job.deliveries.get_mut(&downlink.child.id)
+        {
+            delivery.passed = Passed::Beyond;
+        }
     }
 
     pub(super) fn expire_due(&mut self, now: Moment) {

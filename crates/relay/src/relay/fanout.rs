@@ -9,6 +9,7 @@ use std::time::Duration;
 use brine_proto::wire::Down;
 use brine_proto::{JobId, Moment};
 
+use super::pipes::Pipes;
 use super::{Output, Relay};
 use crate::LinkId;
 
@@ -38,6 +39,7 @@ pub(super) struct Fanout {
     /// When each order's slots lapse, oldest first. Answered orders are skipped when they reach the front.
     lapses: VecDeque<(Moment, LinkId, JobId)>,
     slots_taken: usize,
+    pipes: Pipes,
     links: u32,
     round_trip_sum: Duration,
     unsettled_links: BTreeSet<LinkId>,
@@ -50,7 +52,8 @@ impl Fanout {
         self.round_trip_sum += round_trip;
     }
 
-    pub fn remove_link(&mut self, round_trip: Duration) {
+    pub fn remove_link(&mut self, link: LinkId, round_trip: Duration) {
+        self.pipes.remove(link);
         self.links -= 1;
         self.round_trip_sum -= round_trip;
     }
@@ -60,7 +63,9 @@ impl Fanout {
     }
 
     pub fn answered(&mut self, link: LinkId, jid: JobId) {
-        self.slots_taken -= self.unanswered.remove(&(link, jid)).unwrap_or(0);
+        self.free_slots(link, jid);
+        let held_up = self.pipes.answered(link, jid);
+        self.retry_first(link, held_up);
     }
 
     pub fn waiting(&self) -> usize {
@@ -69,7 +74,8 @@ impl Fanout {
 
     pub fn next_deadline(&self) -> Option<Moment> {
         let lapse = self.lapses.front().filter(|_| !self.waiting.is_empty()).map(|(lapse, ..)| *lapse);
-        lapse.into_iter().chain(self.settle_at).min()
+        let drained = self.pipes.next_drained().map(|(drained, _)| drained);
+        [lapse, drained, self.settle_at].into_iter().flatten().min()
     }
 
     fn window(&self) -> usize {
@@ -77,13 +83,25 @@ impl Fanout {
         ((round_trip.as_micros() / ROUND_TRIP_PER_SLOT.as_micros()) as usize).clamp(BASE_WINDOW, MAX_WINDOW)
     }
 
+    fn free_slots(&mut self, link: LinkId, jid: JobId) {
+        self.slots_taken -= self.unanswered.remove(&(link, jid)).unwrap_or(0);
+    }
+
+    fn retry_first(&mut self, link: LinkId, jids: Vec<JobId>) {
+        jids.into_iter().rev().for_each(|jid| self.waiting.push_front((0, link, jid)));
+    }
+
     fn free_lapsed(&mut self, now: Moment) {
+        while let Some((_, link)) = self.pipes.next_drained().filter(|(drained, _)| *drained <= now) {
+            let held_up = self.pipes.remove(link);
+            self.retry_first(link, held_up);
+        }
         while let Some(&(lapse, link, jid)) = self.lapses.front() {
             if lapse > now && self.unanswered.contains_key(&(link, jid)) {
                 break;
             }
             self.lapses.pop_front();
-            self.answered(link, jid);
+            self.free_slots(link, jid);
         }
     }
 }
@@ -97,6 +115,10 @@ impl Relay {
                 self.fanout.waiting.pop_front_if(|(commit, ..)| *commit <= self.ledger.synced())
         {
             let Some((parcel, terms)) = self.order_for(link, jid) else { continue };
+            if !self.fanout.pipes.admit(now, link, jid, parcel.body.len()) {
+                continue;
+            }
+            self.order_sent(link, jid);
             let slots = 1 + parcel.body.len() / BYTES_PER_SLOT;
             self.fanout.slots_taken += slots;
             *self.fanout.unanswered.entry((link, jid)).or_default() += slots;

@@ -4,10 +4,12 @@ mod custody;
 mod fanout;
 mod ledger;
 mod outbox;
+mod pipes;
 mod recovery;
 mod reports;
 mod rerouting;
 mod routes;
+mod strays;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -35,8 +37,12 @@ pub struct Relay {
     syndics: BTreeMap<LinkId, bool>,
     routes: Routes,
     jobs: BTreeMap<JobId, Custody>,
+    /// Summed over `jobs`.
+    open_deliveries: usize,
     /// When jobs that are held here, never passed on, run out.
     expiries: BTreeSet<(Moment, JobId)>,
+    /// Jobs that have been replayed, and that the next poll takes up.
+    restored: Vec<JobId>,
     trust_wall_clock_at: Option<Moment>,
     is_disk_full: bool,
     passes: Passes,
@@ -138,6 +144,7 @@ pub enum Write {
     /// Nothing more of that job is held here.
     Discharged(JobId),
     Batch(Batch),
+    /// Or given up on.
     BatchDelivered(u64),
 }
 
@@ -163,7 +170,9 @@ impl Relay {
             syndics: BTreeMap::new(),
             routes: Routes::default(),
             jobs: BTreeMap::new(),
+            open_deliveries: 0,
             expiries: BTreeSet::new(),
+            restored: Vec::new(),
             trust_wall_clock_at: None,
             is_disk_full: false,
             passes: Passes::default(),
@@ -194,7 +203,7 @@ impl Relay {
     pub fn child_down(&mut self, now: Moment, link: LinkId) {
         let Some(Downlink { child, .. }) = self.children.remove(&link) else { return };
         if child.kind.minion().is_some() {
-            self.fanout.remove_link(child.round_trip);
+            self.fanout.remove_link(link, child.round_trip);
         }
         self.syndics.remove(&link);
         let members = self.routes.remove_link(link);
@@ -274,6 +283,7 @@ impl Relay {
 
     /// Does what is due, and sends what has been gathered. Call it after each run of inputs.
     pub fn poll(&mut self, now: Moment) {
+        self.take_up_restored(now);
         self.trust_wall_clock_if_due(now);
         self.expire_due(now);
         self.send_dispatches();
@@ -322,17 +332,13 @@ impl Relay {
 
     /// Whether there is no room to hold another job.
     pub fn is_full(&self) -> bool {
-        self.is_disk_full || self.jobs.len() >= MAX_OPEN_JOBS || self.open_deliveries() >= MAX_OPEN_DELIVERIES
-    }
-
-    fn open_deliveries(&self) -> usize {
-        self.jobs.values().map(|job| job.deliveries.len()).sum()
+        self.is_disk_full || self.jobs.len() >= MAX_OPEN_JOBS || self.open_deliveries >= MAX_OPEN_DELIVERIES
     }
 
     pub fn load(&self) -> Load {
         Load {
             open_jobs: self.jobs.len(),
-            open_deliveries: self.open_deliveries(),
+            open_deliveries: self.open_deliveries,
             orders_waiting: self.fanout.waiting(),
             batches_undelivered: self.outbox.len(),
         }

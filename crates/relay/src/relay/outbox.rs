@@ -1,13 +1,15 @@
 //! Reports for other origins: batched, sent at once, and kept on disk until the origin has them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
 use brine_proto::custody::Source;
 use brine_proto::wire::{Batch, Report, Up};
-use brine_proto::{NodeId, Outcome};
+use brine_proto::{Moment, NodeId, Outcome};
 
 use super::ledger::Receipt;
-use super::{Output, Parent};
+use super::strays::Strays;
+use super::{Output, Parent, Write};
 use crate::LinkId;
 
 /// A batch is closed once it reaches this size. A single larger return travels whole.
@@ -19,8 +21,9 @@ const WINDOW_BYTES: usize = 16 << 20;
 /// A backlog may fill only this much of the window, which leaves room for new jobs' returns.
 const BACKLOG_WINDOW_BYTES: usize = WINDOW_BYTES / 2;
 
-/// A minion names the origin of a job that we never saw, so it could otherwise open lanes without end.
-const MAX_LANES: usize = 4096;
+/// How long reports wait for an origin that is no neighbour and takes none: it may have been retired.
+/// Should it come back after all, it asks the minions again.
+const MAX_ORIGIN_ABSENCE: Duration = Duration::from_secs(7 * 86_400);
 
 /// Reports that travel together. Each origin has its own lanes, so one that is down holds up no other.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -35,6 +38,9 @@ pub(super) struct Outbox {
     neighbours: Vec<NodeId>,
     drafts: BTreeMap<Lane, Vec<Draft>>,
     lanes: BTreeMap<Lane, Queue>,
+    /// The origins that are known to exist, though they may be far above.
+    origins: BTreeSet<NodeId>,
+    strays: Strays,
     last_serial: u64,
 }
 
@@ -53,6 +59,8 @@ struct Queue {
     backlog: BTreeMap<u64, Vec<Receipt>>,
     loading: Option<u64>,
     sent: BTreeMap<u64, Sent>,
+    /// The first pruning since the last delivery.
+    stuck_since: Option<Moment>,
 }
 
 struct Sent {
@@ -89,7 +97,9 @@ impl Outbox {
         for (serial, origin) in undelivered {
             lanes.entry(Lane { origin, parent: None }).or_default().backlog.insert(serial, Vec::new());
         }
-        Self { parents: BTreeMap::new(), neighbours: Vec::new(), drafts: BTreeMap::new(), lanes, last_serial }
+        let origins = lanes.keys().map(|lane| lane.origin.clone()).collect();
+        let (parents, neighbours, drafts, strays) = Default::default();
+        Self { parents, neighbours, drafts, lanes, origins, strays, last_serial }
     }
 
     pub fn len(&self) -> usize {
@@ -108,13 +118,26 @@ impl Outbox {
         !self.drafts.is_empty() || self.lanes.values().any(|queue| !queue.sent.is_empty())
     }
 
-    /// Made-up origins cannot crowd out those that we know to exist.
-    pub fn has_room_for(&self, lane: &Lane) -> bool {
-        self.lanes.len() + self.drafts.len() < MAX_LANES
-            || self.lanes.contains_key(lane)
-            || self.drafts.contains_key(lane)
-            || self.neighbours.contains(&lane.origin)
-            || self.parents.values().any(|parent| parent.id == lane.origin)
+    /// Notes that `origin` exists, so that reports for it are worth the disk.
+    pub fn vouch_for(&mut self, origin: &NodeId) {
+        if !self.origins.contains(origin) {
+            self.origins.insert(origin.clone());
+        }
+    }
+
+    /// Gives up on origins that have been away too long, and returns their batches, to be taken off the disk.
+    pub fn prune(&mut self, now: Moment, out: &mut VecDeque<Output>) -> Vec<u64> {
+        let is_too_old = |since: Moment| since + MAX_ORIGIN_ABSENCE <= now;
+        let mut lanes = std::mem::take(&mut self.lanes);
+        let is_abandoned = |lane: &Lane, queue: &mut Queue| {
+            is_too_old(*queue.stuck_since.get_or_insert(now)) && !self.is_next_door(&lane.origin)
+        };
+        let serials = |(_, queue): (Lane, Queue)| queue.backlog.into_keys().chain(queue.sent.into_keys());
+        let abandoned = lanes.extract_if(.., is_abandoned).flat_map(serials).collect();
+        self.lanes = lanes;
+        self.strays.prune(now, is_too_old);
+        self.send_strays(out);
+        abandoned
     }
 
     pub fn parent(&self, link: LinkId) -> Option<&Parent> {
@@ -130,13 +153,18 @@ impl Outbox {
         for (_, queue) in self.lanes.iter_mut().filter(|(lane, _)| lane.origin == parent.id) {
             queue.take_back(|_| true);
         }
+        self.strays.take_back(|origin, _| *origin == parent.id);
+        self.vouch_for(&parent.id);
         self.parents.insert(link, parent);
+        self.send_strays(out);
         self.resume(out);
     }
 
     pub fn parent_down(&mut self, link: LinkId, out: &mut VecDeque<Output>) {
         self.parents.remove(&link);
         self.lanes.values_mut().for_each(|queue| queue.take_back(|sent_on| sent_on == link));
+        self.strays.take_back(|_, sent_on| sent_on == link);
+        self.send_strays(out);
         self.resume(out);
     }
 
@@ -156,18 +184,24 @@ impl Outbox {
         }
     }
 
-    /// Sends what has gathered where the way is open, and returns all of it for the disk.
+    /// Sends what has gathered where the way is open, and returns what is for the disk.
     pub fn seal(&mut self, out: &mut VecDeque<Output>) -> Vec<Batch> {
-        let mut sealed = Vec::new();
+        let (mut sealed, mut has_strays) = (Vec::new(), false);
         for (lane, drafts) in std::mem::take(&mut self.drafts) {
             let link = self.link_for(&lane);
-            let queue = self.lanes.entry(lane.clone()).or_default();
-            for Draft { reports, receipts, waits_for_disk, .. } in drafts {
+            let is_stray = !self.origins.contains(&lane.origin) && !self.is_next_door(&lane.origin);
+            for Draft { reports, receipts, bytes, waits_for_disk } in drafts {
                 if reports.is_empty() && receipts.is_empty() {
                     continue;
                 }
                 self.last_serial += 1;
                 let batch = Batch { serial: self.last_serial, origin: lane.origin.clone(), reports };
+                if is_stray {
+                    self.strays.add(batch, bytes, receipts);
+                    has_strays = true;
+                    continue;
+                }
+                let queue = self.lanes.entry(lane.clone()).or_default();
                 match link.filter(|_| !waits_for_disk && queue.sent_bytes() < WINDOW_BYTES) {
                     Some(link) => queue.send(link, batch.clone(), receipts, out),
                     None => drop(queue.backlog.insert(batch.serial, receipts)),
@@ -175,20 +209,29 @@ impl Outbox {
                 sealed.push(batch);
             }
         }
+        if has_strays {
+            self.send_strays(out);
+        }
         sealed
     }
 
-    /// Returns whom to tell in turn, unless no such batch was sent on that link.
+    /// Returns whom to tell in turn and what to write, unless no such batch was sent on that link.
     pub fn delivered(
         &mut self,
         link: LinkId,
         serial: u64,
         out: &mut VecDeque<Output>,
-    ) -> Option<Vec<Receipt>> {
+    ) -> Option<(Vec<Receipt>, Option<Write>)> {
+        if let Some((origin, receipts)) = self.strays.delivered(link, serial) {
+            self.origins.insert(origin);
+            return Some((receipts, None));
+        }
         let was_sent = |queue: &&mut Queue| queue.sent.get(&serial).is_some_and(|sent| sent.link == link);
-        let sent = self.lanes.values_mut().find(was_sent)?.sent.remove(&serial)?;
+        let queue = self.lanes.values_mut().find(was_sent)?;
+        let sent = queue.sent.remove(&serial)?;
+        queue.stuck_since = None;
         self.resume(out);
-        Some(sent.receipts)
+        Some((sent.receipts, Some(Write::BatchDelivered(serial))))
     }
 
     pub fn loaded(&mut self, serial: u64, batch: Option<Batch>, out: &mut VecDeque<Output>) {
@@ -222,6 +265,16 @@ impl Outbox {
             !(queue.backlog.is_empty() && queue.sent.is_empty())
         });
         self.lanes = lanes;
+    }
+
+    fn is_next_door(&self, origin: &NodeId) -> bool {
+        self.neighbours.contains(origin) || self.parents.values().any(|parent| parent.id == *origin)
+    }
+
+    fn send_strays(&mut self, out: &mut VecDeque<Output>) {
+        let mut strays = std::mem::take(&mut self.strays);
+        strays.send(|origin| self.link_for(&Lane { origin: origin.clone(), parent: None }), out);
+        self.strays = strays;
     }
 
     fn draft(&mut self, lane: &Lane) -> &mut Draft {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use brine_proto::custody::{Anchor, Change, Note, Passed, Source};
 use brine_proto::{JobId, Moment};
 
-use super::Relay;
 use super::custody::{Custody, Delivery, State};
+use super::{Relay, Write};
 
 /// After a reboot, how long a syndic waits for a parent to restate deadlines before it trusts its wall clock.
 const ASK_PARENT: Duration = Duration::from_secs(5);
@@ -17,22 +17,40 @@ const LINGER: Duration = Duration::from_secs(600);
 
 impl Relay {
     /// Replays a job's notes, each group with the clocks at its writing. Call it before any link is up.
+    ///
+    /// Nothing is decided until the next poll, so [`Relay::open_outcomes`] lists every turn that has no outcome
+    /// on disk. A rollout that missed one would give that minion a second turn.
     pub fn restore(&mut self, now: Anchor, jid: JobId, log: Vec<(Anchor, Vec<Note>)>) {
         for (then, notes) in log {
             notes.into_iter().for_each(|note| self.replay(now, then, jid, note));
         }
-        let ids: Vec<_> =
-            self.jobs.get(&jid).into_iter().flat_map(|job| job.deliveries.keys().cloned()).collect();
-        if ids.is_empty() {
+        let Some(job) = self.jobs.get_mut(&jid).filter(|job| !job.deliveries.is_empty()) else {
             self.jobs.remove(&jid);
-            self.ledger.discharge(now.moment, jid);
+            return self.ledger.discharge(now.moment, jid);
+        };
+        job.deliveries
+            .values_mut()
+            .filter(|it| it.passed == Passed::Never)
+            .for_each(|it| it.state = State::Held);
+        self.open_deliveries += job.deliveries.len();
+        self.restored.push(jid);
+    }
+
+    pub(super) fn take_up_restored(&mut self, now: Moment) {
+        for jid in std::mem::take(&mut self.restored) {
+            let deliveries = self.jobs.get(&jid).into_iter().flat_map(|job| &job.deliveries);
+            let ids: Vec<_> =
+                deliveries.filter(|(_, it)| it.via.is_none()).map(|(id, _)| id.clone()).collect();
+            ids.iter().for_each(|id| self.advance(now, jid, id));
         }
-        ids.iter().for_each(|id| self.advance(now.moment, jid, id));
     }
 
     /// Lets go of deliveries that nobody waits for: those long past their deadline and not known to run.
     /// Our own jobs are kept regardless until they fall below `oldest_kept`, and may leave the job cache.
     pub fn prune(&mut self, now: Moment, oldest_kept: Option<JobId>) {
+        for serial in self.outbox.prune(now, &mut self.out) {
+            self.ledger.write(now, Write::BatchDelivered(serial));
+        }
         let mut doubtful = Vec::new();
         for (jid, id) in self.deliveries_where(|it| it.terms.deadline + LINGER <= now && !it.is_provisional) {
             let Some(&mut Delivery { source, state, .. }) = self.delivery(jid, &id) else { continue };
@@ -59,6 +77,7 @@ impl Relay {
     fn replay(&mut self, now: Anchor, then: Anchor, jid: JobId, note: Note) {
         match note {
             Note::Taken { parcel, mut terms, source, from, targets } => {
+                self.outbox.vouch_for(&parcel.origin);
                 terms.deadline = then.carry(terms.deadline, now);
                 let is_provisional = source != Source::Own && !then.is_same_boot(now);
                 if is_provisional {

@@ -1,13 +1,13 @@
 //! Reports on their way up: checked against the link they came by, then recorded or forwarded.
 
 use brine_proto::custody::{Change, Passed};
-use brine_proto::wire::{Batch, MAX_UNSETTLED_JOBS, Report};
+use brine_proto::wire::{Batch, MAX_UNSETTLED_JOBS, Member, Report};
 use brine_proto::{JobId, Moment, NodeId, Outcome};
 
 use super::custody::State;
 use super::ledger::Receipt;
 use super::outbox::Lane;
-use super::{Output, Relay, Violation, Write};
+use super::{Output, Relay, Violation};
 use crate::LinkId;
 
 /// On each link, an honest minion reports a job that it holds as running and as ended, and again if asked.
@@ -38,7 +38,7 @@ impl Relay {
         let lane = Lane { origin, parent: delivery.and_then(|it| it.from.clone()) };
         if delivery.is_none() {
             downlink.strays += 1;
-            if downlink.strays > MAX_STRAYS || !self.has_room_for(&lane) {
+            if downlink.strays > MAX_STRAYS {
                 return Err(Violation("too many outcomes for jobs that it was not sent".into()));
             }
         }
@@ -65,14 +65,12 @@ impl Relay {
         }
         let from = |first: &Report| self.jobs.get(&first.jid)?.deliveries.get(&first.member.id)?.from.clone();
         let lane = Lane { origin, parent: reports.first().and_then(from) };
-        let is_expected =
-            |first: &Report| self.jobs.get(&first.jid).is_some_and(|it| it.parcel.origin == lane.origin);
-        if !reports.first().is_some_and(is_expected) && !self.has_room_for(&lane) {
-            // The relay may only be passing on what a minion made up, so it keeps its link, and the batch.
-            return Ok(());
-        }
         let sole_holder = Passed::Once(child.id);
         for report in reports {
+            if !report.from_minion && report.outcome == Outcome::Unknown {
+                self.disclaimed(now, link, &sole_holder, &report);
+                continue;
+            }
             let is_believed = if report.from_minion {
                 !matches!(report.outcome, Outcome::Queued | Outcome::Unknown)
             } else {
@@ -89,8 +87,8 @@ impl Relay {
 
     /// The origin has the batch that we sent on `link`.
     pub fn delivered(&mut self, now: Moment, link: LinkId, serial: u64) {
-        if let Some(receipts) = self.outbox.delivered(link, serial, &mut self.out) {
-            self.ledger.write(now, Write::BatchDelivered(serial));
+        if let Some((receipts, write)) = self.outbox.delivered(link, serial, &mut self.out) {
+            write.into_iter().for_each(|write| self.ledger.write(now, write));
             self.send_receipts(now, receipts);
         }
     }
@@ -115,13 +113,33 @@ impl Relay {
         self.route_report(now, &lane, Report { jid, member: delivery.member.clone(), outcome, from_minion });
     }
 
-    fn has_room_for(&self, lane: &Lane) -> bool {
-        lane.origin == self.id || self.outbox.has_room_for(lane)
+    /// Tells a relay that takes us for the sole holder of a job that we have no record of it. We may have let it go
+    /// with the promise that it never starts, so it may start only once that relay no longer counts on our word.
+    pub(super) fn disclaim(&mut self, now: Moment, jid: JobId, lane: &Lane, members: Vec<Member>) {
+        for member in members {
+            // By way of the disk, as that promise went, so as not to overtake it.
+            self.outbox.gather(
+                lane,
+                Report { jid, member, outcome: Outcome::Unknown, from_minion: false },
+                true,
+            );
+        }
+        self.ledger.open(now);
+    }
+
+    fn disclaimed(&mut self, now: Moment, link: LinkId, sole_holder: &Passed, report: &Report) {
+        if let Some(delivery) = self.delivery(report.jid, &report.member.id)
+            && delivery.member == report.member
+            && (delivery.passed == *sole_holder || delivery.via == Some(link))
+        {
+            delivery.passed = Passed::Beyond;
+            self.detach_and_advance(now, report.jid, &report.member.id);
+        }
     }
 
     pub(super) fn finish(&mut self, now: Moment, jid: JobId, id: &NodeId) {
         let Some(job) = self.jobs.get_mut(&jid) else { return };
-        job.deliveries.remove(id);
+        self.open_deliveries -= usize::from(job.deliveries.remove(id).is_some());
         if job.deliveries.is_empty() {
             self.jobs.remove(&jid);
             self.ledger.discharge(now, jid);

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use brine_proto::wire::{Down, MAX_LIST_ITEMS, MAX_UNSETTLED_JOBS, Parcel, Up};
+use brine_proto::wire::{Down, MAX_JOB_BYTES, MAX_LIST_ITEMS, MAX_UNSETTLED_JOBS, Parcel, Up};
 use brine_proto::{Outcome, Return};
-use brine_relay::{Below, Child, LinkId, Output, Relay};
+use brine_relay::{Below, Child, LinkId, Output, Parent, Relay, Source, Write};
 
 use crate::support::*;
 
@@ -17,6 +17,8 @@ fn fanning_out(count: usize, round_trip: Duration, job_bytes: usize) -> Relay {
     }
     let parcel = Parcel { body: vec![0; job_bytes].into(), ..parcel(1, "top-1") };
     relay.issue(START, &parcel, terms(), members(count));
+    relay.commit_now();
+    relay.committed(START, 1);
     relay
 }
 
@@ -52,7 +54,7 @@ fn word_of_settled_jobs_goes_out_in_bursts() {
         relay.minion_reported(START, LinkId(link), jid(1), id("top-1"), success()).unwrap();
     }
     poll(&mut relay, START);
-    relay.committed(START, 1);
+    relay.committed(START, 2);
     assert_eq!([4999, 5000, 5010, 5020].map(|time| poll(&mut relay, at(time)).len()), [0, 64, 36, 0]);
 }
 
@@ -62,7 +64,7 @@ fn a_long_list_of_targets_is_split() {
     let link = attach_behind(&mut relay, 1, "eu-1", &all[0]);
     all.iter().for_each(|member| relay.member_arrived(START, link, member.clone()));
     relay.issue(START, &parcel(1, "top-1"), terms(), all);
-    let lengths = poll(&mut relay, START).into_iter().filter_map(|output| match output {
+    let lengths = poll_synced(&mut relay, START).into_iter().filter_map(|output| match output {
         Output::Down(_, Down::Dispatch { targets, .. }) => Some(targets.len()),
         _ => None,
     });
@@ -70,15 +72,41 @@ fn a_long_list_of_targets_is_split() {
 }
 
 #[test]
-fn a_full_relay_takes_no_new_job_but_still_takes_repeats() {
-    let (mut relay, target, mut job) = (syndic(), members(1), parcel(0, "top-1"));
+fn a_full_relay_holds_no_new_job_but_still_serves_minions_that_are_there() {
+    let (mut relay, both) = (syndic(), members(2));
     for number in 0..100_000 {
-        job.jid = jid(number);
-        relay.dispatched(START, UPLINK, job.clone(), terms(), target.clone()).unwrap();
+        relay.dispatched(START, UPLINK, parcel(number, "top-1"), terms(), both[..1].into()).unwrap();
     }
     assert!(relay.is_full());
-    assert!(relay.dispatched(START, UPLINK, parcel(100_000, "top-1"), terms(), target.clone()).is_err());
-    assert_eq!(relay.dispatched(START, UPLINK, job, terms(), target), Ok(()));
+    attach(&mut relay, 1, &both[1]);
+    relay.dispatched(START, UPLINK, parcel(100_000, "top-1"), terms(), both.clone()).unwrap();
+    let open: Vec<_> = relay.open_outcomes(START, jid(100_000)).map(|(id, ..)| id).collect();
+    assert_eq!(open, [&both[1].id]);
+}
+
+#[test]
+fn large_jobs_for_a_slow_minion_go_one_at_a_time_and_in_order() {
+    let (mut relay, target) = (master(), members(1));
+    let link = attach(&mut relay, 1, &target[0]);
+    let large = Parcel { body: vec![0; MAX_JOB_BYTES].into(), ..parcel(0, "top-1") };
+    (1..=3).for_each(|number| {
+        relay.issue(START, &Parcel { jid: jid(number), ..large.clone() }, terms(), target.clone())
+    });
+    relay.issue(START, &parcel(4, "top-1"), terms(), target);
+    let ordered = |relay: &mut Relay, seconds: u64| -> Vec<_> {
+        let jid = |output| {
+            if let Output::Down(_, Down::Order { parcel, .. }) = output { Some(parcel.jid) } else { None }
+        };
+        poll_synced(relay, at(seconds * 1000)).into_iter().filter_map(jid).collect()
+    };
+    assert_eq!([0, 1, 600].map(|seconds| ordered(&mut relay, seconds)), [vec![jid(1)], vec![], vec![]]);
+    relay.minion_reported(at(600_000), link, jid(1), id("top-1"), Outcome::Running).unwrap();
+    assert_eq!([600, 601].map(|seconds| ordered(&mut relay, seconds)), [vec![jid(2)], vec![]]);
+    // An order that is never answered does not block the rest for ever.
+    assert_eq!(relay.next_deadline(), Some(at(1_624_000)));
+    assert_eq!(ordered(&mut relay, 1624), [jid(3)]);
+    relay.minion_reported(at(1_625_000), link, jid(3), id("top-1"), success()).unwrap();
+    assert_eq!(ordered(&mut relay, 1625), [jid(4)]);
 }
 
 #[test]
@@ -91,17 +119,37 @@ fn a_minion_cannot_report_unknown_jobs_without_end() {
 }
 
 #[test]
-fn made_up_origins_are_bounded_and_crowd_out_no_real_one() {
-    let (below, mut relay) = (member("b", "top/eu/paris"), syndic());
-    let minion = attach(&mut relay, 1, &member("a", "top/eu"));
-    let mut is_taken =
-        |origin: &str| relay.minion_reported(START, minion, jid(1), id(origin), success()).is_ok();
-    assert_eq!((0..5000).filter(|number| is_taken(&format!("nobody-{number}"))).count(), 4096);
-    assert!(is_taken("top-1") && is_taken("eu-1"));
-    let link = attach_behind(&mut relay, 2, "paris-1", &below);
-    relay.batch_received(START, link, batch("nobody-else", &below, success(), true)).unwrap();
-    poll(&mut relay, at(10));
-    assert_eq!(relay.load().batches_undelivered, 4096 + 1);
+fn made_up_origins_never_reach_the_disk_and_crowd_out_no_real_one() {
+    for (count, bytes, kept) in [(5000, 0, 4096), (100, (1 << 20) - 200, 65)] {
+        let mut relay = Relay::new(id("paris-1"), Vec::new());
+        let link = attach(&mut relay, 1, &member("a", "top/eu/paris"));
+        let outcome = Outcome::Returned(Return { retcode: 0, data: vec![0; bytes].into() });
+        for number in 0..count {
+            relay
+                .minion_reported(START, link, jid(1), id(&format!("nobody-{number}")), outcome.clone())
+                .unwrap();
+        }
+        assert_eq!(poll(&mut relay, at(10)).pop(), Some(Output::Commit(1, Vec::new())));
+        relay.minion_reported(at(10), link, jid(2), id("top-1"), success()).unwrap();
+        poll(&mut relay, at(20));
+        relay.parent_up(UPLINK, Parent { id: id("eu-1"), source: Source::Parent, is_master: false });
+        assert_eq!(batches_sent(&poll(&mut relay, at(20))), kept);
+        relay.delivered(at(20), UPLINK, count + 1);
+        assert_eq!(poll(&mut relay, at(5020)), [Output::Down(link, Down::Settled(vec![jid(2)]))]);
+    }
+}
+
+#[test]
+fn reports_wait_a_week_for_an_unknown_origin_and_for_ever_for_a_neighbour() {
+    const WEEK_MILLIS: u64 = 7 * 86_400_000;
+    let mut relay = Relay::new(id("eu-1"), vec![(1, id("top-1")), (2, id("retired"))]);
+    relay.set_neighbours(vec![id("top-1")]);
+    let undelivered = [0, WEEK_MILLIS - 1, WEEK_MILLIS, 100 * WEEK_MILLIS].map(|millis| {
+        relay.prune(at(millis), None);
+        relay.load().batches_undelivered
+    });
+    assert_eq!(undelivered, [2, 2, 1, 1]);
+    assert_eq!(poll(&mut relay, at(100 * WEEK_MILLIS)), [Output::Commit(1, vec![Write::BatchDelivered(2)])]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use brine_proto::Outcome;
 use brine_proto::local::{Batch, Progress, Share};
+use brine_proto::wire::Wish;
 use brine_relay::{Rollout, RolloutOutput, RolloutPlan};
 
 use crate::support::*;
@@ -30,7 +31,7 @@ impl Run {
         let index = |id: &brine_proto::NodeId| id.as_str()[1..].parse().unwrap();
         let step = |output| match output {
             RolloutOutput::Issue(terms, members) => {
-                let step = if terms.withdrawn { Step::Cancel } else { Step::Issue };
+                let step = if terms.wish != Wish::Start { Step::Cancel } else { Step::Issue };
                 step(members.iter().map(|member| index(&member.id)).collect())
             }
             RolloutOutput::Withdraw(ids) => Step::Withdraw(ids.iter().map(index).collect()),
@@ -51,7 +52,8 @@ impl Run {
 }
 
 fn one_by_one(wait_millis: u64, failhard: bool) -> Option<Batch> {
-    Some(Batch { size: Share::Count(1), wait: Duration::from_millis(wait_millis), failhard })
+    let (wait, max_failures) = (Duration::from_millis(wait_millis), failhard.then_some(Share::Count(1)));
+    Some(Batch { size: Share::Count(1), wait, max_failures, site_order: Vec::new() })
 }
 
 #[test]
@@ -107,8 +109,7 @@ fn a_window_holds_at_least_one_minion_and_at_most_all() {
         (Percent(f64::NAN), 1),
     ];
     for (size, window) in cases {
-        let mut run =
-            Run::new(&[true; 10], None, Some(Batch { size, wait: Duration::ZERO, failhard: false }));
+        let mut run = Run::new(&[true; 10], None, one_by_one(0, false).map(|batch| Batch { size, ..batch }));
         assert_eq!(run.poll(0), [Step::Issue((0..window).collect())], "{size:?}");
     }
 }

@@ -84,6 +84,18 @@ pub fn poll(relay: &mut Relay, now: Moment) -> Vec<Output> {
     std::iter::from_fn(|| relay.next_output()).collect()
 }
 
+/// Polls with a disk that syncs at once. The commits are left out.
+pub fn poll_synced(relay: &mut Relay, now: Moment) -> Vec<Output> {
+    let mut outputs = poll(relay, now);
+    while let Some(index) = outputs.iter().position(|output| matches!(output, Output::Commit(..))) {
+        if let Output::Commit(serial, _) = outputs.remove(index) {
+            relay.committed(now, serial);
+        }
+        outputs.extend(poll(relay, now));
+    }
+    outputs
+}
+
 pub fn count_orders(outputs: &[Output]) -> usize {
     outputs.iter().filter(|output| matches!(output, Output::Down(_, Down::Order { .. }))).count()
 }

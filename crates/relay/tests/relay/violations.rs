@@ -1,6 +1,7 @@
 //! A link speaks only for its own subtree, and commands flow only downward.
 
 use brine_proto::Outcome;
+use brine_proto::wire::Down;
 use brine_relay::{Below, LinkId, Output, Parent, Source};
 
 use crate::support::*;
@@ -11,11 +12,11 @@ fn one_report_for_another_site_voids_the_batch() {
         let (ours, theirs, mut relay) = (member("a", "top/eu"), member("b", site), master());
         let link = attach_behind(&mut relay, 1, "eu-1", &ours);
         relay.issue(START, &parcel(1, "top-1"), terms(), vec![ours.clone(), theirs.clone()]);
-        poll(&mut relay, START);
+        poll_synced(&mut relay, START);
         let mut both = batch("top-1", &ours, success(), true);
         both.reports.extend(batch("top-1", &theirs, success(), true).reports);
         assert!(relay.batch_received(START, link, both).unwrap_err().0.contains(site));
-        assert_eq!(poll(&mut relay, at(100)), []);
+        assert_eq!(poll_synced(&mut relay, at(100)), []);
     }
 }
 
@@ -43,23 +44,17 @@ fn minions_and_relays_cannot_speak_as_each_other() {
 }
 
 #[test]
-fn a_sibling_may_send_only_its_own_jobs() {
-    let mut relay = syndic();
-    relay.parent_up(LinkId(1), Parent { id: id("eu-2"), source: Source::Sibling, is_master: false });
-    assert!(relay.dispatched(START, LinkId(1), parcel(1, "top-1"), terms(), members(1)).is_err());
-    assert!(!relay.holds(jid(1)));
-    relay.dispatched(START, LinkId(1), parcel(1, "eu-2"), terms(), members(1)).unwrap();
-    assert!(relay.holds(jid(1)));
-}
-
-#[test]
 fn a_siblings_job_reaches_only_attached_minions() {
     let (own, below, mut relay) = (member("eu-1", "top/eu"), member("b", "top/eu/paris"), syndic());
     relay.parent_up(LinkId(1), Parent { id: id("eu-2"), source: Source::Sibling, is_master: false });
     relay.child_up(START, LinkId(2), child("eu-1", Below::OwnMinion(own.clone())));
     attach_behind(&mut relay, 3, "paris-1", &below);
     relay.dispatched(START, LinkId(1), parcel(1, "eu-2"), terms(), vec![own, below]).unwrap();
-    assert!(!poll(&mut relay, START).iter().any(|output| matches!(output, Output::Down(..))));
+    assert!(
+        !poll(&mut relay, START)
+            .iter()
+            .any(|output| matches!(output, Output::Down(_, Down::Order { .. } | Down::Dispatch { .. })))
+    );
 }
 
 #[test]

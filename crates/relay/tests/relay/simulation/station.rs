@@ -1,43 +1,66 @@
-//! A master's or syndic's process and its disk.
+//! A master's or syndic's process.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use brine_proto::local::{self, Share};
-use brine_proto::wire::{Batch, Down, Parcel, Presence, Terms, Up};
+use brine_proto::wire::{Down, Presence, Up};
 use brine_proto::{JobId, NodeId, SitePath};
-use brine_relay::{LinkId, Output, Relay, Rollout, RolloutOutput, RolloutPlan, Source, Write};
+use brine_relay::{LinkId, Output, Relay};
 
-use super::network::{Dialler, Message};
-use super::{Clock, Event, World};
-use crate::support::{id, jid};
+use super::clock::Clock;
+use super::disk::{Change, Disk, Sequel};
+use super::network::{Dialler, Direction, Message};
+use super::operator::Execution;
+use super::world::{Event, World};
+use crate::support::id;
 
 pub struct Station {
     pub id: NodeId,
     pub site: SitePath,
     pub clock: Clock,
     pub relay: Relay,
+    pub executions: BTreeMap<JobId, Execution>,
+    pub disk: Disk,
+    pub life: u32,
+    pub is_up: bool,
+    pub down_until: u64,
+    /// No parent can be dialled until then.
+    pub cut_off_until: u64,
     neighbours: Vec<NodeId>,
-    rollouts: BTreeMap<JobId, Rollout>,
-    life: u32,
     wake_at: Option<u64>,
-    disk_queue: VecDeque<Output>,
-    outbox: BTreeMap<u64, Batch>,
+    has_route_news: bool,
 }
 
 impl Station {
     pub fn new(index: usize, site: SitePath, neighbours: Vec<usize>, clock: Clock) -> Self {
         let name = |index: usize| id(&format!("r{index}"));
-        let neighbours: Vec<_> = neighbours.into_iter().map(name).collect();
-        let mut relay = Relay::new(name(index), Vec::new());
+        let (id, neighbours): (_, Vec<_>) = (name(index), neighbours.into_iter().map(name).collect());
+        let mut relay = Relay::new(id.clone(), Vec::new());
         relay.set_neighbours(neighbours.clone());
-        let (rollouts, life, wake_at, disk_queue, outbox) = Default::default();
-        Self { id: name(index), site, clock, relay, neighbours, rollouts, life, wake_at, disk_queue, outbox }
+        let (executions, disk, life, down_until, cut_off_until, wake_at, has_route_news) = Default::default();
+        Self {
+            id,
+            site,
+            clock,
+            relay,
+            executions,
+            disk,
+            life,
+            is_up: true,
+            down_until,
+            cut_off_until,
+            neighbours,
+            wake_at,
+            has_route_news,
+        }
+    }
+
+    pub fn is_master(&self) -> bool {
+        self.site.parent().is_none()
     }
 
     pub fn assert_delivered(&self) {
-        assert!(self.rollouts.values().all(Rollout::is_told), "an operator still waits at {}", self.id);
-        assert!(self.outbox.is_empty(), "{} has not delivered {:?}", self.id, self.outbox);
+        assert!(self.executions.is_empty(), "a rollout still waits at {}", self.id);
+        assert!(self.disk.outbox.is_empty(), "{} has not delivered {:?}", self.id, self.disk.outbox);
     }
 
     pub fn assert_empty(&self) {
@@ -45,38 +68,11 @@ impl Station {
         let load = self.relay.load();
         let sizes = [load.open_jobs, load.open_deliveries, load.orders_waiting, load.batches_undelivered];
         assert_eq!((sizes, self.relay.next_deadline()), ([0; 4], None), "{} is not idle: {load:?}", self.id);
-    }
-
-    fn parcel(&self, jid: JobId) -> Parcel {
-        Parcel { jid, origin: self.id.clone(), body: Default::default() }
+        assert!(self.disk.notes.is_empty() && self.disk.rollouts.is_empty(), "{} keeps stale notes", self.id);
     }
 }
 
 impl World {
-    pub fn issue(&mut self) {
-        let rng = &mut self.rng;
-        // Half of the jobs cross the whole tree.
-        let index = if rng.bool() { 0 } else { rng.usize(..self.stations.len()) };
-        let station = &mut self.stations[index];
-        let minions: Vec<_> = (self.hosts.iter())
-            .filter(|host| station.site.contains(&host.member.site) && rng.u8(..5) > 0)
-            .filter(|host| !host.is_own || host.member.site != station.site || host.relays.start == index)
-            .map(|host| (host.member.clone(), station.relay.route(&host.member, Source::Own).is_some()))
-            .collect();
-        let window = (rng.u8(..4) == 0).then(|| rng.usize(1..4));
-        let batch = window.map(|size| local::Batch {
-            size: Share::Count(size),
-            wait: Duration::from_millis(rng.u64(..300)),
-            failhard: rng.bool(),
-        });
-        let ttl = [None, None, Some(0), Some(1), Some(2), Some(20)][rng.usize(..6)].map(Duration::from_secs);
-        let timeout = Duration::from_secs(rng.u64(2..6));
-        let jid = jid(self.now);
-        self.audit.issued(jid, &station.id, minions.len(), window);
-        station.rollouts.insert(jid, Rollout::new(RolloutPlan { minions, ttl, timeout, batch }));
-        self.drive_station(index);
-    }
-
     pub fn station_hears_child(&mut self, link: usize, up: Up) {
         let (index, link) = (self.links[link].parent, LinkId(link as u64));
         let Station { relay, clock, .. } = &mut self.stations[index];
@@ -96,82 +92,88 @@ impl World {
     }
 
     pub fn station_hears_parent(&mut self, index: usize, link: usize, down: Down) {
-        let Station { relay, clock, .. } = &mut self.stations[index];
-        let (now, link) = (clock.read(self.now), LinkId(link as u64));
+        let Station { relay, clock, disk, .. } = &mut self.stations[index];
+        let (now, link_id) = (clock.read(self.now), LinkId(link as u64));
         match down {
             Down::Dispatch { parcel, terms, targets } => {
-                self.audit.dispatched(parcel.jid, link);
-                relay.dispatched(now, link, parcel, terms, targets).unwrap();
+                self.audit.dispatched(parcel.jid, link_id);
+                relay.dispatched(now, link_id, parcel, terms, targets).unwrap();
             }
-            Down::Delivered(serial) => relay.delivered(now, link, serial),
+            Down::Delivered(serial) => {
+                let reports = disk.outbox.get(&serial).into_iter().flat_map(|batch| &batch.reports);
+                for report in reports.filter(|it| it.from_minion && it.outcome.is_final()) {
+                    self.audit.acknowledged(report.jid, &report.member.id);
+                }
+                relay.delivered(now, link_id, serial);
+            }
+            Down::Hail => self.send(link, Message::Up(Up::Clock(now))),
             other => panic!("a relay was sent {other:?}"),
-        }
-        self.drive_station(index);
-    }
-
-    pub fn disk_done(&mut self, index: usize, life: u32) {
-        let station = &mut self.stations[index];
-        match station.disk_queue.pop_front_if(|_| station.life == life) {
-            Some(Output::Commit(serial, writes)) => {
-                station.relay.committed(station.clock.read(self.now), serial);
-                self.store(index, writes);
-            }
-            Some(Output::Load(serial)) => station.relay.loaded(serial, Some(station.outbox[&serial].clone())),
-            _ => return,
         }
         self.drive_station(index);
     }
 
     pub fn prune_station(&mut self, index: usize) {
         let station = &mut self.stations[index];
-        station.relay.prune(station.clock.read(self.now), None);
-        self.drive_station(index);
+        if station.is_up {
+            station.relay.prune(station.clock.read(self.now), None);
+            self.flush(index);
+            self.drive_station(index);
+        }
     }
 
-    /// Only the outbox survives, and the jobs issued here, which are issued again as repeats.
-    pub fn restart_station(&mut self, index: usize) {
-        let under_way = self.stations[index].disk_queue.drain(..).next();
-        if let Some(Output::Commit(_, writes)) = under_way.filter(|_| self.rng.bool()) {
-            self.store(index, writes);
-        }
+    pub fn crash_station(&mut self, index: usize, outage: u64) {
+        self.cut_power(index);
         let station = &mut self.stations[index];
-        station.life += 1;
-        station.clock = Clock::random(&mut self.rng);
-        station.rollouts.clear();
-        let undelivered = station.outbox.values().map(|batch| (batch.serial, batch.origin.clone()));
-        station.relay = Relay::new(station.id.clone(), undelivered.collect());
-        station.relay.set_neighbours(station.neighbours.clone());
-        for (jid, member, deadline) in self.audit.origin_restarted(&station.id) {
-            let terms = Terms {
-                deadline: station.clock.read(deadline),
-                may_queue: true,
-                withdrawn: false,
-                repeat: true,
-            };
-            station.relay.issue(station.clock.read(self.now), &station.parcel(jid), terms, vec![member]);
-        }
+        (station.life, station.is_up, station.down_until) = (station.life + 1, false, self.now + outage);
+        station.relay = Relay::new(station.id.clone(), Vec::new());
+        station.executions.clear();
+        let boot = Event::Boot(index, station.life);
+        self.schedule(self.now + outage, boot);
         for link in 0..self.links.len() {
             if matches!(self.links[link].dialler, Dialler::Station(dialler, _) if dialler == index) {
-                self.cut(link);
                 self.close_at_child(link);
-            } else if self.links[link].parent == index && !self.links[link].is_cut {
-                self.cut(link);
+            } else if self.links[link].parent == index {
+                self.cut(link, Direction::Up);
             }
         }
+        if let Some(own) = self.hosts.iter().position(|host| host.is_own && host.relays.start == index) {
+            self.crash_host(own, outage);
+        }
+    }
+
+    pub fn boot_station(&mut self, index: usize) {
+        let station = &mut self.stations[index];
+        let undelivered = station.disk.outbox.values().map(|batch| (batch.serial, batch.origin.clone()));
+        (station.relay, station.is_up) = (Relay::new(station.id.clone(), undelivered.collect()), true);
+        for (&jid, log) in &station.disk.notes {
+            let hidden = log.iter().map(|(then, ..)| station.clock.hidden_since(*then)).max();
+            self.audit.time_was_hidden(jid, hidden.unwrap_or(0));
+            let log = log.iter().map(|(_, anchor, notes)| (*anchor, notes.clone())).collect();
+            station.relay.restore(station.clock.anchor(self.now), jid, log);
+        }
+        station.relay.set_neighbours(station.neighbours.clone());
+        self.resume_executions(index);
         self.drive_station(index);
     }
 
     pub fn drive_station(&mut self, index: usize) {
+        let station = &mut self.stations[index];
+        if !station.is_up {
+            return;
+        }
+        let now = station.clock.read(self.now);
+        station.relay.set_disk_full(self.now < station.disk.full_until || station.disk.has_failed);
         loop {
-            self.poll_station(index);
-            let outputs: Vec<_> = std::iter::from_fn(|| self.stations[index].relay.next_output()).collect();
-            if outputs.is_empty() {
+            self.poll_executions(index);
+            self.stations[index].relay.poll(now);
+            if !self.perform_for_station(index) {
                 break;
             }
-            outputs.into_iter().for_each(|output| self.perform_for_station(index, output));
         }
+        self.retire_executions(index);
+        self.announce_news(index);
         let station = &mut self.stations[index];
-        let deadlines = station.rollouts.values().filter_map(Rollout::next_deadline);
+        let deadlines = station.executions.values().filter_map(|it| it.rollout.next_deadline());
         let due =
             deadlines.chain(station.relay.next_deadline()).min().map(|due| station.clock.true_time(due));
         if let Some(due) =
@@ -183,11 +185,21 @@ impl World {
         }
     }
 
+    /// Sends all that has gathered to the disk.
+    pub fn flush(&mut self, index: usize) {
+        self.stations[index].relay.commit_now();
+        self.perform_for_station(index);
+        if !self.stations[index].disk.unhurried.is_empty() {
+            self.commit(index, Vec::new(), Sequel::Nothing);
+        }
+    }
+
     /// Tells each parent and sibling what has changed among the minions that its jobs can reach.
     pub fn announce(&mut self, index: usize) {
         for link in 0..self.links.len() {
+            let is_ready = self.links[link].is_welcomed && self.links[link].is_open_at_child;
             let source = match self.links[link].dialler {
-                Dialler::Station(dialler, parent) if dialler == index && !self.links[link].is_cut => {
+                Dialler::Station(dialler, parent) if dialler == index && is_ready => {
                     self.source_of(index, parent)
                 }
                 _ => continue,
@@ -209,56 +221,39 @@ impl World {
         }
     }
 
-    fn poll_station(&mut self, index: usize) {
-        let station = &mut self.stations[index];
-        let now = station.clock.read(self.now);
-        let mut outputs = Vec::new();
-        for (&jid, rollout) in &mut station.rollouts {
-            rollout.poll(now);
-            self.audit.told(jid, rollout.take_progress());
-            outputs.extend(std::iter::from_fn(|| rollout.next_output()).map(|output| (jid, output)));
+    fn announce_news(&mut self, index: usize) {
+        if std::mem::take(&mut self.stations[index].has_route_news) {
+            self.announce(index);
         }
-        for (jid, output) in outputs {
+    }
+
+    /// Returns whether a rollout has had news.
+    fn perform_for_station(&mut self, index: usize) -> bool {
+        let mut has_news = false;
+        while let Some(output) = self.stations[index].relay.next_output() {
+            let station = &mut self.stations[index];
             match output {
-                RolloutOutput::Issue(terms, targets) => {
-                    self.audit.released(self.now, jid, &targets, station.clock.true_time(terms.deadline));
-                    station.relay.issue(now, &station.parcel(jid), terms, targets);
+                Output::Down(link, down) => self.send(link.0 as usize, Message::Down(down)),
+                Output::Up(link, up) => {
+                    self.announce_news(index);
+                    self.send(link.0 as usize, Message::Up(up));
                 }
-                RolloutOutput::Withdraw(ids) => station.relay.withdraw(now, jid, &ids),
-            }
-        }
-        station.relay.poll(now);
-    }
-
-    fn perform_for_station(&mut self, index: usize, output: Output) {
-        let station = &mut self.stations[index];
-        match output {
-            Output::Down(link, down) => self.send(link.0 as usize, Message::Down(down)),
-            Output::Up(link, up) => self.send(link.0 as usize, Message::Up(up)),
-            Output::RouteChanged(_) => self.announce(index),
-            Output::Progress(jid, id, outcome) => {
-                self.audit.heard(jid, &id, &outcome);
-                if let Some(rollout) = station.rollouts.get_mut(&jid) {
-                    rollout.observe(station.clock.read(self.now), &id, outcome);
+                Output::RouteChanged(_) => station.has_route_news = true,
+                Output::Progress(jid, id, outcome) => {
+                    self.audit.heard(jid, &id, &outcome);
+                    if let Some(execution) = station.executions.get_mut(&jid) {
+                        execution.rollout.observe(station.clock.read(self.now), &id, outcome);
+                        has_news = true;
+                    }
                 }
-            }
-            Output::Commit(..) | Output::Load(_) => {
-                station.disk_queue.push_back(output);
-                let (event, done) = (Event::DiskDone(index, station.life), self.now + self.disk_delay());
-                self.schedule(done, event);
-            }
-        }
-    }
-
-    fn store(&mut self, index: usize, writes: Vec<Write>) {
-        let station = &mut self.stations[index];
-        for write in writes {
-            match write {
-                Write::Outcomes(jid, all) => self.audit.recorded(jid, &station.id, all),
-                Write::Batch(batch) => assert!(station.outbox.insert(batch.serial, batch).is_none()),
-                Write::BatchDelivered(serial) => assert!(station.outbox.remove(&serial).is_some()),
-                Write::Withdrawn(..) | Write::Dispatch(..) | Write::Discharged(_) => {}
+                Output::Commit(serial, writes) => {
+                    let (clock, anchor) = (station.clock, station.clock.anchor(self.now));
+                    let changes = writes.into_iter().map(|write| Change::Relay(clock, anchor, write));
+                    self.commit(index, changes.collect(), Sequel::TellRelay(serial));
+                }
+                Output::Load(serial) => self.load(index, serial),
             }
         }
+        has_news
     }
 }
