@@ -72,7 +72,12 @@ fn a_crowd_of_strangers_is_turned_away_and_keeps_no_minion_out() {
         peer.write(&[0]);
         peer
     };
-    let crowd: Vec<_> = (0..MAX_STRANGERS_PER_ADDRESS + 32).map(begin_a_frame).collect();
+    // One after another, on a loaded machine, the first would be dropped as slow before the last had come.
+    let crowd: Vec<_> = std::thread::scope(|scope| {
+        let dial_some = || (0..=MAX_STRANGERS_PER_ADDRESS / 32).map(begin_a_frame).collect::<Vec<_>>();
+        let threads = [(); 32].map(|()| scope.spawn(dial_some));
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
     let still_open = || crowd.iter().filter(|peer| peer.is_open()).count();
     wait_until("the crowd to be thinned", || still_open() <= MAX_STRANGERS_PER_ADDRESS);
     assert!(crowd.iter().any(|peer| !peer.is_open() && peer.ended().is_closed_with(Close::Busy)));
