@@ -12,10 +12,13 @@ use crate::sandbox::{LOOPBACK, START_TIMEOUT};
 use crate::tree::{Binaries, MASTER, Tree};
 use crate::{Options, floor, interrupt, load, process, usage};
 
+const LOAD: &str = "load";
 const MAX_RATIO_TO_FLOOR: f64 = 2.0;
 const ENROLMENT_TIMEOUT_PER_MINION: Duration = Duration::from_millis(50);
-/// One machine syncs the journals and starts the processes of the whole fleet, which takes a while.
-const COMMAND_PATIENCE_SECONDS: &str = "600";
+/// Forking a process that holds the whole fleet takes far longer than a command, so for `cmd.run` the minions
+/// move into small ones. One machine then syncs all their journals and runs all their commands, in a batch.
+const MINIONS_PER_SMALL_PROCESS: usize = 200;
+const COMMAND_BATCH: &str = "32";
 
 struct Fleet {
     tree: Tree,
@@ -28,7 +31,7 @@ pub fn measure(options: &Options, brine: &Path) -> Result<Section> {
     let (minions, count) = (options.minions.get(), options.rounds.get());
     let mut floor_rounds = floor::measure(minions, count)?;
 
-    let fleet = Fleet::start(options, brine)?;
+    let mut fleet = Fleet::start(options, brine)?;
     let watched = rounds::watched(&fleet.tree.sandbox);
     let pings = Round::repeat(count, &watched, || fleet.ping())?;
     let mut costs = vec![Series::milliseconds("enrolling and connecting the fleet", [fleet.enrolment])];
@@ -39,6 +42,7 @@ pub fn measure(options: &Options, brine: &Path) -> Result<Section> {
             vec![usage::tree_pss_mib(*pid)?],
         ));
     }
+    costs.push(Series::milliseconds("reconnecting the fleet, all at once", [fleet.split_up()?]));
     let (uptime, uptimes) = fleet.uptime()?;
     drop(fleet);
 
@@ -54,7 +58,7 @@ pub fn measure(options: &Options, brine: &Path) -> Result<Section> {
         floor,
         rounds::wall_series("floor, before the fleet", &floor_rounds[..count]),
         rounds::wall_series("floor, after the fleet", &floor_rounds[count..]),
-        Series::milliseconds("cmd.run uptime", [uptime]),
+        Series::milliseconds(format!("cmd.run uptime, -b {COMMAND_BATCH}"), [uptime]),
     ];
     series.extend(rounds::cpu_series("test.ping", &pings));
     series.extend(rounds::cpu_series("floor", &floor_rounds));
@@ -93,15 +97,34 @@ impl Fleet {
     fn start(options: &Options, brine: &Path) -> Result<Self> {
         let (minions, syndics) = (options.minions.get(), options.syndics.get());
         eprintln!("fleet: enrolling {minions} minions through {syndics} syndics");
-        let mut tree = Tree::start(brine, syndics, Binaries::Shared)?;
-        let dir = tree.sandbox.configure("load", "minion", json!({"id": "load", "master": LOOPBACK}))?;
-        let mut generator = process::worker("load")?;
-        generator.arg(dir).arg(minions.to_string()).args(tree.syndics.iter().map(ToString::to_string));
-        let start = Instant::now();
-        tree.sandbox.start("load", &mut generator)?;
-        tree.wait_for_minions(minions, START_TIMEOUT + ENROLMENT_TIMEOUT_PER_MINION * minions.try_into()?)?;
+        let tree = Tree::start(brine, syndics, Binaries::Shared)?;
         let ids = (0..minions).map(|index| load::minion_id(index, syndics)).collect();
-        Ok(Self { tree, ids, enrolment: start.elapsed() })
+        let mut fleet = Self { tree, ids, enrolment: Duration::ZERO };
+        fleet.enrolment = fleet.connect(minions)?;
+        Ok(fleet)
+    }
+
+    /// Starts the minions in processes of this many, and returns how long it took until all were connected.
+    fn connect(&mut self, per_process: usize) -> Result<Duration> {
+        let (tree, minions, start) = (&mut self.tree, self.ids.len(), Instant::now());
+        let dir = tree.sandbox.configure(LOAD, "minion", json!({"id": LOAD, "master": LOOPBACK}))?;
+        for first in (0..minions).step_by(per_process) {
+            let mut generator = process::worker("load")?;
+            generator
+                .arg(&dir)
+                .arg(per_process.min(minions - first).to_string())
+                .arg(format!("--first={first}"));
+            let name = if first == 0 { LOAD.to_owned() } else { format!("{LOAD}-{first}") };
+            tree.sandbox.start(&name, generator.args(tree.syndics.iter().map(ToString::to_string)))?;
+        }
+        tree.wait_for_minions(minions, START_TIMEOUT + ENROLMENT_TIMEOUT_PER_MINION * minions.try_into()?)?;
+        Ok(start.elapsed())
+    }
+
+    fn split_up(&mut self) -> Result<Duration> {
+        self.tree.sandbox.daemons.retain(|daemon| daemon.name != LOAD);
+        self.tree.wait_for_minions(0, START_TIMEOUT)?;
+        self.connect(MINIONS_PER_SMALL_PROCESS)
     }
 
     fn ping(&self) -> Result<Duration> {
@@ -114,9 +137,16 @@ impl Fleet {
 
     /// Returns the time, and how many answered rightly.
     fn uptime(&self) -> Result<(Duration, usize)> {
-        let patience = ["-t", COMMAND_PATIENCE_SECONDS, "--ttl", COMMAND_PATIENCE_SECONDS];
-        let job = ["exec", "*", "cmd.run", "uptime", "--out=json", "--static"];
-        let finished = self.tree.run(&[&job[..], &patience].concat())?;
+        let finished = self.tree.run(&[
+            "exec",
+            "*",
+            "cmd.run",
+            "uptime",
+            "-b",
+            COMMAND_BATCH,
+            "--out=json",
+            "--static",
+        ])?;
         let is_uptime = |answer: &Value| answer.as_str().is_some_and(|text| text.contains("load average"));
         let wrong = wrong_answers(&self.ids, &finished.json()?, is_uptime);
         match wrong.first() {
