@@ -44,7 +44,12 @@ fn a_minion_returns_only_as_itself_and_only_for_its_own_jobs() {
     let mut peer = Peer::join(port, &rogue);
     let member = victim.identity.member();
     let report = Report { jid: victims_job, member, outcome: returned("forged"), from_minion: true };
-    peer.send(&Up::Batch(Batch { serial: 1, origin: "top".parse().unwrap(), reports: vec![report] }));
+    peer.send(&Up::Batch(Batch {
+        serial: 1,
+        origin: "top".parse().unwrap(),
+        reports: vec![report],
+        only_via: None,
+    }));
     peer.assert_expelled("as if it were a relay");
 
     let mut peer = Peer::join(port, &rogue);

@@ -74,7 +74,7 @@ impl Rogue {
 
 fn forged_return(jid: JobId, member: Member) -> Up {
     let report = Report { jid, member, outcome: returned("forged"), from_minion: true };
-    Up::Batch(Batch { serial: 1, origin: "top".parse().unwrap(), reports: vec![report] })
+    Up::Batch(Batch { serial: 1, origin: "top".parse().unwrap(), reports: vec![report], only_via: None })
 }
 
 #[test]
