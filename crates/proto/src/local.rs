@@ -19,7 +19,7 @@ pub const MAX_REQUEST_BYTES: usize = 32 << 20;
 pub enum Request {
     /// Answered by `NoMatch`, or by `Started`, any number of `Progress`, and `Done`.
     /// If `detach` is set, `Started` is the last. Hanging up leaves the job as it is.
-    Exec(Exec),
+    Exec(Box<Exec>),
     /// Answered by `Matched`.
     Preview(TargetSpec),
     /// A runner function. Answered by `Value`.

@@ -101,7 +101,8 @@ pub struct Report {
     pub jid: JobId,
     pub member: Member,
     pub outcome: Outcome,
-    /// False where a relay speaks for its own copy of the job.
+    /// False where a relay speaks for its own copy of the job. Its `Unknown` answers [`Precedent::Yours`]: it has
+    /// no record of the job, and waits to be sent it as [`Precedent::Others`].
     pub from_minion: bool,
 }
 
@@ -111,6 +112,9 @@ pub struct Batch {
     pub serial: u64,
     pub origin: NodeId,
     pub reports: Vec<Report>,
+    /// The one relay that can believe these reports, since it knows that the sender had the only copy.
+    #[serde(default)]
+    pub only_via: Option<NodeId>,
 }
 
 /// What a relay tells its parents of one minion.

@@ -22,7 +22,7 @@ pub fn ups() -> Vec<Up> {
         Up::Clock(Moment(1 << 40)),
         Up::Grains(BLOB),
         Up::Outcome { jid: jid(), origin: origin(), outcome: Outcome::Running },
-        Up::Batch(Batch { serial: 300, origin: origin(), reports }),
+        Up::Batch(Batch { serial: 300, origin: origin(), reports, only_via: Some(origin()) }),
         Up::Presence(vec![
             Presence::Known { member: member(), connected: true, certificate: BLOB, grains: Some(BLOB) },
             Presence::Left(member()),

@@ -6,7 +6,6 @@ use brine_proto::custody::{Change, Note, Passed, Source};
 use brine_proto::wire::{Down, MAX_LIST_ITEMS, Member, Parcel, Precedent, Terms, Wish};
 use brine_proto::{JobId, Moment, NodeId, Outcome};
 
-use super::outbox::Lane;
 use super::{Output, Relay, Violation};
 use crate::LinkId;
 
@@ -126,12 +125,9 @@ impl Relay {
         if new.is_empty() {
             return;
         }
-        if from.is_some()
-            && terms.precedent == Precedent::Yours
-            && terms.wish == Wish::Start
-            && now < terms.deadline
-        {
-            return self.disclaim(now, jid, &Lane { origin: parcel.origin.clone(), parent: from }, new);
+        let may_start = terms.wish == Wish::Start && now < terms.deadline;
+        if let Some(parent) = from.clone().filter(|_| terms.precedent == Precedent::Yours && may_start) {
+            return self.disclaim(now, parcel, parent, new);
         }
         let note =
             Note::Taken { parcel: parcel.clone(), terms, source, from: from.clone(), targets: new.clone() };
@@ -145,7 +141,10 @@ impl Relay {
         let held_before = job.deliveries.len();
         job.deliveries.extend(new.iter().map(entry));
         self.open_deliveries += job.deliveries.len() - held_before;
-        new.iter().for_each(|member| self.advance(now, jid, &member.id));
+        for member in &new {
+            self.advance(now, jid, &member.id);
+            self.stop_awaiting(now, parcel, member);
+        }
     }
 
     /// Whoever sends a job again has a new wish for it, or has lost track of it.
@@ -204,7 +203,7 @@ impl Relay {
         let (terms, is_only_copy) = (delivery.terms, delivery.passed == Passed::Never);
         let outcome = match self.way_for(delivery) {
             _ if is_only_copy && terms.wish != Wish::Start => Outcome::Cancelled,
-            _ if delivery.is_provisional => return,
+            _ if delivery.is_provisional || self.is_held_up(jid, id) => return,
             _ if is_only_copy && now >= terms.deadline => Outcome::Expired,
             Some(link) => {
                 self.delivery(jid, id).into_iter().for_each(|delivery| delivery.state = State::Travelling);
@@ -282,6 +281,11 @@ impl Relay {
         {
             delivery.passed = Passed::Beyond;
         }
+    }
+
+    pub(super) fn is_held_up(&self, jid: JobId, id: &NodeId) -> bool {
+        self.disclaimers.until.is_some()
+            && self.jobs.get(&jid).is_some_and(|job| self.disclaimers.holds_up(&job.parcel, id))
     }
 
     pub(super) fn expire_due(&mut self, now: Moment) {

@@ -1,6 +1,7 @@
 //! A master's or syndic's part: who is reachable by which link, and which jobs and reports it holds.
 
 mod custody;
+mod disclaimers;
 mod fanout;
 mod ledger;
 mod outbox;
@@ -19,6 +20,7 @@ use brine_proto::wire::{Batch, Down, Member, Up, Wish};
 use brine_proto::{JobId, Moment, NodeId, Outcome, PeerClock, SitePath};
 
 use self::custody::{Custody, Passes, State};
+use self::disclaimers::Disclaimers;
 use self::fanout::Fanout;
 use self::ledger::Ledger;
 use self::outbox::Outbox;
@@ -45,6 +47,7 @@ pub struct Relay {
     restored: Vec<JobId>,
     trust_wall_clock_at: Option<Moment>,
     is_disk_full: bool,
+    disclaimers: Disclaimers,
     passes: Passes,
     fanout: Fanout,
     ledger: Ledger,
@@ -175,6 +178,7 @@ impl Relay {
             restored: Vec::new(),
             trust_wall_clock_at: None,
             is_disk_full: false,
+            disclaimers: Disclaimers::default(),
             passes: Passes::default(),
             fanout: Fanout::default(),
             ledger: Ledger::default(),
@@ -285,6 +289,7 @@ impl Relay {
     pub fn poll(&mut self, now: Moment) {
         self.take_up_restored(now);
         self.trust_wall_clock_if_due(now);
+        self.stop_awaiting_if_due(now);
         self.expire_due(now);
         self.send_dispatches();
         self.send_orders(now);
@@ -298,10 +303,16 @@ impl Relay {
     /// When `poll` is next needed, if no input comes first.
     pub fn next_deadline(&self) -> Option<Moment> {
         let expiry = self.expiries.first().map(|(deadline, _)| *deadline);
-        [expiry, self.trust_wall_clock_at, self.fanout.next_deadline(), self.ledger.due()]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            expiry,
+            self.disclaimers.until,
+            self.trust_wall_clock_at,
+            self.fanout.next_deadline(),
+            self.ledger.due(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// Whether some minion has yet to finish this job.

@@ -31,6 +31,23 @@ pub(super) struct Lane {
     pub origin: NodeId,
     /// The relay that the job came by, which is waiting to see its reports.
     pub parent: Option<NodeId>,
+    /// They wait for that relay, since no other would believe them.
+    pub needs_parent: bool,
+}
+
+impl Lane {
+    pub fn new(origin: NodeId, parent: Option<NodeId>) -> Self {
+        Self { origin, parent, needs_parent: false }
+    }
+
+    /// For a relay's word on its own copy of a job.
+    pub fn for_proof(origin: NodeId, parent: Option<NodeId>) -> Self {
+        Self { origin, needs_parent: parent.is_some(), parent }
+    }
+
+    fn only_via(&self) -> Option<&NodeId> {
+        self.parent.as_ref().filter(|_| self.needs_parent)
+    }
 }
 
 pub(super) struct Outbox {
@@ -95,7 +112,7 @@ impl Outbox {
         let mut lanes = BTreeMap::<Lane, Queue>::new();
         let last_serial = undelivered.iter().map(|(serial, _)| *serial).max().unwrap_or(0);
         for (serial, origin) in undelivered {
-            lanes.entry(Lane { origin, parent: None }).or_default().backlog.insert(serial, Vec::new());
+            lanes.entry(Lane::new(origin, None)).or_default().backlog.insert(serial, Vec::new());
         }
         let origins = lanes.keys().map(|lane| lane.origin.clone()).collect();
         let (parents, neighbours, drafts, strays) = Default::default();
@@ -130,7 +147,8 @@ impl Outbox {
         let is_too_old = |since: Moment| since + MAX_ORIGIN_ABSENCE <= now;
         let mut lanes = std::mem::take(&mut self.lanes);
         let is_abandoned = |lane: &Lane, queue: &mut Queue| {
-            is_too_old(*queue.stuck_since.get_or_insert(now)) && !self.is_next_door(&lane.origin)
+            is_too_old(*queue.stuck_since.get_or_insert(now))
+                && !self.is_next_door(lane.only_via().unwrap_or(&lane.origin))
         };
         let serials = |(_, queue): (Lane, Queue)| queue.backlog.into_keys().chain(queue.sent.into_keys());
         let abandoned = lanes.extract_if(.., is_abandoned).flat_map(serials).collect();
@@ -195,7 +213,12 @@ impl Outbox {
                     continue;
                 }
                 self.last_serial += 1;
-                let batch = Batch { serial: self.last_serial, origin: lane.origin.clone(), reports };
+                let batch = Batch {
+                    serial: self.last_serial,
+                    origin: lane.origin.clone(),
+                    reports,
+                    only_via: lane.only_via().cloned(),
+                };
                 if is_stray {
                     self.strays.add(batch, bytes, receipts);
                     has_strays = true;
@@ -239,9 +262,17 @@ impl Outbox {
             return;
         };
         let (link, lane) = (self.link_for(lane), lane.clone());
+        let only_via = batch.as_ref().and_then(|batch| batch.only_via.clone());
+        let proper = only_via
+            .filter(|_| !lane.needs_parent)
+            .map(|via| Lane::for_proof(lane.origin.clone(), Some(via)));
         let queue = self.lanes.entry(lane).or_default();
         queue.loading = None;
-        if let Some(link) = link
+        if let Some(proper) = proper {
+            // After a restart we knew only its origin.
+            let waiting = queue.backlog.remove_entry(&serial);
+            self.lanes.entry(proper).or_default().backlog.extend(waiting);
+        } else if let Some(link) = link
             && let Some(receipts) = queue.backlog.remove(&serial)
             && let Some(batch) = batch
         {
@@ -273,7 +304,7 @@ impl Outbox {
 
     fn send_strays(&mut self, out: &mut VecDeque<Output>) {
         let mut strays = std::mem::take(&mut self.strays);
-        strays.send(|origin| self.link_for(&Lane { origin: origin.clone(), parent: None }), out);
+        strays.send(|origin| self.link_for(&Lane::new(origin.clone(), None)), out);
         self.strays = strays;
     }
 
@@ -287,6 +318,9 @@ impl Outbox {
         let find = |wanted: &dyn Fn(&Parent) -> bool| {
             self.parents.iter().rev().find(|(_, parent)| wanted(parent)).map(|(link, _)| *link)
         };
+        if let Some(only_via) = lane.only_via() {
+            return find(&|parent| parent.id == *only_via);
+        }
         let direct = find(&|parent| parent.id == lane.origin);
         if direct.is_some() || self.neighbours.contains(&lane.origin) {
             return direct;

@@ -1,7 +1,7 @@
 //! Reports on their way up: checked against the link they came by, then recorded or forwarded.
 
 use brine_proto::custody::{Change, Passed};
-use brine_proto::wire::{Batch, MAX_UNSETTLED_JOBS, Member, Report};
+use brine_proto::wire::{Batch, MAX_UNSETTLED_JOBS, Report};
 use brine_proto::{JobId, Moment, NodeId, Outcome};
 
 use super::custody::State;
@@ -35,7 +35,7 @@ impl Relay {
         if delivery.is_some_and(|it| it.state == State::Running) && outcome == Outcome::Running {
             return Ok(());
         }
-        let lane = Lane { origin, parent: delivery.and_then(|it| it.from.clone()) };
+        let lane = Lane::new(origin, delivery.and_then(|it| it.from.clone()));
         if delivery.is_none() {
             downlink.strays += 1;
             if downlink.strays > MAX_STRAYS {
@@ -54,7 +54,7 @@ impl Relay {
     /// Takes a batch from a child relay or a sibling. One report from outside its subtree voids all of it.
     pub fn batch_received(&mut self, now: Moment, link: LinkId, batch: Batch) -> Result<(), Violation> {
         let Some(child) = self.child(link).cloned() else { return Ok(()) };
-        let Batch { serial, origin, reports } = batch;
+        let Batch { serial, origin, reports, only_via } = batch;
         if child.kind.minion().is_some() {
             return Err(Violation("a minion sent reports as if it were a relay".into()));
         }
@@ -63,8 +63,9 @@ impl Relay {
         {
             return Err(Violation(format!("it reported for {} of site {}", member.id, member.site)));
         }
-        let from = |first: &Report| self.jobs.get(&first.jid)?.deliveries.get(&first.member.id)?.from.clone();
-        let lane = Lane { origin, parent: reports.first().and_then(from) };
+        let from = |it: &Report| self.jobs.get(&it.jid)?.deliveries.get(&it.member.id)?.from.clone();
+        let lane_to = if only_via.is_some() { Lane::for_proof } else { Lane::new };
+        let lane = lane_to(origin, reports.iter().find_map(from));
         let sole_holder = Passed::Once(child.id);
         for report in reports {
             if !report.from_minion && report.outcome == Outcome::Unknown {
@@ -109,32 +110,9 @@ impl Relay {
     ) {
         let Some(job) = self.jobs.get(&jid) else { return };
         let Some(delivery) = job.deliveries.get(id) else { return };
-        let lane = Lane { origin: job.parcel.origin.clone(), parent: delivery.from.clone() };
+        let lane_to = if outcome.is_final() { Lane::for_proof } else { Lane::new };
+        let lane = lane_to(job.parcel.origin.clone(), delivery.from.clone());
         self.route_report(now, &lane, Report { jid, member: delivery.member.clone(), outcome, from_minion });
-    }
-
-    /// Tells a relay that takes us for the sole holder of a job that we have no record of it. We may have let it go
-    /// with the promise that it never starts, so it may start only once that relay no longer counts on our word.
-    pub(super) fn disclaim(&mut self, now: Moment, jid: JobId, lane: &Lane, members: Vec<Member>) {
-        for member in members {
-            // By way of the disk, as that promise went, so as not to overtake it.
-            self.outbox.gather(
-                lane,
-                Report { jid, member, outcome: Outcome::Unknown, from_minion: false },
-                true,
-            );
-        }
-        self.ledger.open(now);
-    }
-
-    fn disclaimed(&mut self, now: Moment, link: LinkId, sole_holder: &Passed, report: &Report) {
-        if let Some(delivery) = self.delivery(report.jid, &report.member.id)
-            && delivery.member == report.member
-            && (delivery.passed == *sole_holder || delivery.via == Some(link))
-        {
-            delivery.passed = Passed::Beyond;
-            self.detach_and_advance(now, report.jid, &report.member.id);
-        }
     }
 
     pub(super) fn finish(&mut self, now: Moment, jid: JobId, id: &NodeId) {

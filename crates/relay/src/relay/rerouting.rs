@@ -83,7 +83,8 @@ impl Relay {
     pub(super) fn deposit(&mut self, now: Moment, link: LinkId) {
         let Some(child) = self.child(link) else { return };
         let matters = |it: &Delivery| now < it.terms.deadline || it.terms.wish != Wish::Start;
-        let waiting = self.deliveries_where(|it| it.via.is_none() && matters(it) && may_hold(child, it));
+        let mut waiting = self.deliveries_where(|it| it.via.is_none() && matters(it) && may_hold(child, it));
+        waiting.retain(|(jid, id)| !self.is_held_up(*jid, id));
         waiting.iter().for_each(|(jid, id)| self.pass(now, *jid, id, link));
     }
 

@@ -49,7 +49,7 @@ pub fn success() -> Outcome {
 /// Job 1's news of one minion.
 pub fn batch(origin: &str, member: &Member, outcome: Outcome, from_minion: bool) -> Batch {
     let report = Report { jid: jid(1), member: member.clone(), outcome, from_minion };
-    Batch { serial: 1, origin: id(origin), reports: vec![report] }
+    Batch { serial: 1, origin: id(origin), reports: vec![report], only_via: None }
 }
 
 pub fn child(name: &str, kind: Below) -> Child {

@@ -85,7 +85,8 @@ fn used_bytes_follow_the_records_up_and_down_across_restarts() {
 
 #[test]
 fn a_batch_is_kept_until_it_is_delivered() {
-    let (disk, batch) = (Disk::new(), |serial| Batch { serial, origin: id("top-1"), reports: Vec::new() });
+    let (disk, batch) =
+        (Disk::new(), |serial| Batch { serial, origin: id("top-1"), reports: Vec::new(), only_via: None });
     let (store, _) = disk.open();
     commit(&store, vec![Change::Batch(batch(1)), Change::Batch(batch(256))]);
     commit(&store, vec![Change::BatchDelivered(1), Change::Batch(batch(2)), Change::BatchDelivered(2)]);

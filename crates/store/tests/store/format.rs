@@ -28,7 +28,7 @@ fn format_1_is_read() {
     let rollout = &contents.rollouts[0];
     assert_eq!((&rollout.issued.batch, &rollout.targets), (&Some(one_by_one()), &vec![member("a")]));
     assert_eq!([1, 2].map(|number| outcomes(&store, number)), [[Outcome::Expired], [Outcome::Cancelled]]);
-    let batch = Batch { serial: 5, origin: id("top-1"), reports: Vec::new() };
+    let batch = Batch { serial: 5, origin: id("top-1"), reports: Vec::new(), only_via: None };
     assert_eq!(read(&store, |cache| cache.batch(5).unwrap()), Some(batch));
     let history = read(&store, |cache| ["top-1", "top-2"].map(|it| cache.history_for(&id(it)).unwrap()));
     assert_eq!(history.map(|it| it.map(|(_, entries)| entries)), [None, Some(vec![issued_in("top/eu", 2)])]);
