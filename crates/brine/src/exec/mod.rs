@@ -39,7 +39,7 @@ impl Verb for Args {
         let batch = self.batch(&config, &target, &mut printer)?;
         let merges_docs =
             !printer.has_format() && matches!(work.calls(), [call] if call.function == "sys.doc");
-        let request = Request::Exec(Exec {
+        let request = Request::Exec(Box::new(Exec {
             target,
             work,
             ttl: self.pace.ttl,
@@ -48,7 +48,7 @@ impl Verb for Args {
             subset: self.subset.filter(|count| *count > 0),
             batch,
             sudo_user: std::env::var("SUDO_USER").ok(),
-        });
+        }));
 
         let runner = self.runner_command(program);
         let signals = Signals::catch(&[Signal::SIGINT])?;

@@ -244,7 +244,7 @@ impl Hub {
 
     pub fn answer(&mut self, request: Request, client: Client) {
         match request {
-            Request::Exec(exec) => self.exec(exec, client),
+            Request::Exec(exec) => self.exec(*exec, client),
             Request::Preview(target) => self.preview(&target, &client),
             Request::Tree => self.send_tree(&client),
             Request::ListKeys => self.list_keys(&client),

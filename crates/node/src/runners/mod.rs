@@ -100,7 +100,7 @@ impl Context {
             batch: None,
             sudo_user: None,
         };
-        let (_, outcomes) = self.exec(|hub, client| hub.answer(Request::Exec(exec), client)).await?;
+        let (_, outcomes) = self.exec(|hub, client| hub.answer(Request::Exec(exec.into()), client)).await?;
         let value =
             |outcome| if let Outcome::Returned(result) = outcome { Some(result.value()) } else { None };
         Ok(outcomes.into_iter().map(|(id, outcome)| (id, value(outcome))).collect())
