@@ -11,7 +11,8 @@ use super::Hub;
 use crate::{clock, profile};
 
 /// Reports that wait for the disk. Above it, the hub reads from no link until the disk catches up.
-const MAX_UNSYNCED_BYTES: usize = 256 << 20;
+/// They share one commit, for which sled takes many times their size in memory.
+const MAX_UNSYNCED_BYTES: usize = 4 << 20;
 
 /// Space that we leave on the file system, or a sixteenth of a small one. New jobs stop at twice that.
 const RESERVED_BYTES: u64 = 256 << 20;
