@@ -4,6 +4,7 @@
 //!
 //! - A relay that reboots and has no parent to ask must believe its wall clock. If that was set back, the jobs
 //!   that it holds may start late by as much. A clock that is honest or jumps forward excuses nothing.
+//!   A second start is never excused, though a copy that is later than a minion remembers its jobs could cause one.
 //! - A minion that cannot write its journal fails the job, and cannot remember that through a crash. A copy that
 //!   is still on its way may then start, once.
 //! - Jobs start in order through any fault where one path leads to the minion. Where two relays share a site,

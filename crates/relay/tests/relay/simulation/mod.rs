@@ -54,7 +54,7 @@ fn expiry_is_proved_without_the_minion() {
 
 #[test]
 fn expiry_is_proved_after_a_restart_of_holder_or_origin() {
-    run_seeds(0..60, Scenario::AbsenceAndRestarts);
+    run_seeds(0..200, Scenario::AbsenceAndRestarts);
 }
 
 #[test]
