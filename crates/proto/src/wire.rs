@@ -208,6 +208,9 @@ pub enum Down {
     /// To a relay: its history up to this place is on disk here.
     #[serde(rename = "10")]
     Archived(u64),
+    /// To a relay that said it lacks this job for this minion: it has its outcome, and will not come again.
+    #[serde(rename = "11")]
+    Closed(JobId, Member),
 }
 
 /// Why a link was closed: the QUIC application error code.

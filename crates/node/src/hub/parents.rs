@@ -93,6 +93,7 @@ impl Hub {
                 self.relay.dispatched(now, link, parcel, terms, targets)?;
             }
             Down::Hail => parent.sender.send(&Up::Clock(now)),
+            Down::Closed(jid, member) => self.relay.closed(now, jid, &member),
             Down::Archived(through) => self.history_archived(link, through),
             Down::Delivered(serial) => self.relay.delivered(now, link, serial),
             Down::Revoked(revocations) if is_above => self.revoke(revocations),

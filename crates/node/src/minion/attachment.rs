@@ -284,7 +284,11 @@ impl Attachment {
                 }
             }
             Down::Reapply(_) | Down::Order { .. } | Down::Settled(_) => {}
-            Down::Dispatch { .. } | Down::Delivered(_) | Down::Hail | Down::Archived(_) => {
+            Down::Dispatch { .. }
+            | Down::Delivered(_)
+            | Down::Hail
+            | Down::Archived(_)
+            | Down::Closed(..) => {
                 bail!("{} took this minion for a relay", session.relay.id)
             }
         }

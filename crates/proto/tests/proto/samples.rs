@@ -61,6 +61,7 @@ pub fn downs() -> Vec<Down> {
         Down::Hail,
         Down::Archived(1 << 41),
         Down::Order { parcel: Parcel::new(&job(Work::Single(call()))), terms: terms()[2] },
+        Down::Closed(jid(), member()),
     ]
 }
 

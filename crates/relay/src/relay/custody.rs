@@ -1,6 +1,7 @@
 //! Jobs on their way down: held for minions that are out of reach, and passed toward those that are not.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use brine_proto::custody::{Change, Note, Passed, Source};
 use brine_proto::wire::{Down, MAX_LIST_ITEMS, Member, Parcel, Precedent, Terms, Wish};
@@ -16,7 +17,7 @@ pub(super) struct Custody {
 }
 
 pub(super) struct Delivery {
-    pub member: Member,
+    pub member: Arc<Member>,
     /// With the deadline on our clock.
     pub terms: Terms,
     /// The deadline was carried across a reboot by the wall clock, and a parent may yet restate it.
@@ -47,7 +48,7 @@ pub(super) enum State {
 pub(super) type Passes = BTreeMap<(u64, JobId, LinkId, Terms), Vec<Member>>;
 
 impl Delivery {
-    pub fn new(member: Member, terms: Terms, source: Source, from: Option<NodeId>) -> Self {
+    pub fn new(member: Arc<Member>, terms: Terms, source: Source, from: Option<NodeId>) -> Self {
         // If we were given it before and hold no record, we may have passed it on and forgotten.
         let passed = if terms.precedent == Precedent::None { Passed::Never } else { Passed::Beyond };
         let (passed_on_disk, state) = (Passed::Beyond, State::Travelling);
@@ -132,19 +133,40 @@ impl Relay {
         let note =
             Note::Taken { parcel: parcel.clone(), terms, source, from: from.clone(), targets: new.clone() };
         self.ledger.note(now, jid, note);
-        let job = self
-            .jobs
-            .entry(jid)
-            .or_insert_with(|| Custody { parcel: parcel.clone(), deliveries: BTreeMap::new() });
-        let entry =
-            |member: &Member| (member.id.clone(), Delivery::new(member.clone(), terms, source, from.clone()));
-        let held_before = job.deliveries.len();
-        job.deliveries.extend(new.iter().map(entry));
-        self.open_deliveries += job.deliveries.len() - held_before;
+        let delivery = |member| Delivery::new(member, terms, source, from.clone());
+        self.hold(parcel, &new, delivery);
         for member in &new {
             self.advance(now, jid, &member.id);
-            self.stop_awaiting(now, parcel, member);
+            self.stop_awaiting(now, (parcel.origin.clone(), jid), member);
         }
+    }
+
+    /// A queue of jobs for one minion shares one copy of its name, and their maps are built full. Together
+    /// that makes a long queue a third of the size.
+    pub(super) fn hold(
+        &mut self,
+        parcel: &Parcel,
+        members: &[Member],
+        delivery: impl Fn(Arc<Member>) -> Delivery,
+    ) {
+        let previous = self.jobs.range(..parcel.jid).next_back().map(|(_, job)| &job.deliveries);
+        let entry = |member: &Member| {
+            let shared = previous.and_then(|it| it.get(&member.id)).filter(|it| *it.member == *member);
+            let member = shared.map_or_else(|| Arc::new(member.clone()), |it| it.member.clone());
+            (member.id.clone(), delivery(member))
+        };
+        let new: BTreeMap<_, _> = members.iter().map(entry).collect();
+        let job = self
+            .jobs
+            .entry(parcel.jid)
+            .or_insert_with(|| Custody { parcel: parcel.clone(), deliveries: BTreeMap::new() });
+        let held_before = job.deliveries.len();
+        if held_before == 0 {
+            job.deliveries = new
+        } else {
+            job.deliveries.extend(new)
+        }
+        self.open_deliveries += job.deliveries.len() - held_before;
     }
 
     /// Whoever sends a job again has a new wish for it, or has lost track of it.
@@ -249,7 +271,7 @@ impl Relay {
             return self.fanout.enqueue(self.ledger.barrier(), link, jid);
         }
         let pass = (self.ledger.barrier(), jid, link, Terms { precedent, ..delivery.terms });
-        self.passes.entry(pass).or_default().push(delivery.member.clone());
+        self.passes.entry(pass).or_default().push(Member::clone(&delivery.member));
     }
 
     pub(super) fn send_dispatches(&mut self) {

@@ -106,6 +106,7 @@ impl World {
                 }
                 relay.delivered(now, link_id, serial);
             }
+            Down::Closed(jid, member) => relay.closed(now, jid, &member),
             Down::Hail => self.send(link, Message::Up(Up::Clock(now))),
             other => panic!("a relay was sent {other:?}"),
         }
