@@ -34,6 +34,8 @@ enum Kind {
     Outcomes = b'o',
     /// jid, sequence: notes on a job that is held here.
     Notes = b'n',
+    /// jid: its notes up to this sequence are void, and have yet to be swept away.
+    Discharged = b'x',
     /// jid: present while a batch has minions whose turn has not come.
     Rollout = b'r',
     /// serial: a batch that its origin has yet to acknowledge.
@@ -96,6 +98,7 @@ pub type NoteLog = Vec<(Anchor, Vec<Note>)>;
 pub struct Cache {
     pub(crate) table: Table,
     last_sequence: Cell<u64>,
+    needs_sweep: Cell<bool>,
 }
 
 impl Cache {
@@ -105,7 +108,10 @@ impl Cache {
         let mut transaction = table.transaction();
         transaction.replace(&Kind::Openings.all(), &opening)?;
         transaction.commit()?;
-        Ok(Self { table, last_sequence: Cell::new(opening << SEQUENCE_BITS) })
+        let cache =
+            Self { table, last_sequence: Cell::new(opening << SEQUENCE_BITS), needs_sweep: true.into() };
+        while cache.sweep()? {}
+        Ok(cache)
     }
 
     /// Oldest first.
@@ -201,7 +207,12 @@ impl Cache {
             Change::Notes(jid, anchor, notes) => {
                 transaction.insert(&self.next_key(Kind::Notes.of_jid(*jid)), &(jid, anchor, notes));
             }
-            Change::Discharged(jid) => transaction.remove_all(&Kind::Notes.of_jid(*jid))?,
+            Change::Discharged(jid) => {
+                if !transaction.remove_some(&Kind::Notes.of_jid(*jid), u64::MAX)? {
+                    transaction.replace(&Kind::Discharged.of_jid(*jid), &(jid, self.last_sequence.get()))?;
+                    self.needs_sweep.set(true);
+                }
+            }
             Change::Batch(batch) => {
                 transaction.insert(&Kind::Batch.of_number(batch.serial), batch);
                 transaction
@@ -229,6 +240,22 @@ impl Cache {
             Change::Key(_) | Change::Revocation(_) => {}
         }
         Ok(())
+    }
+
+    /// Removes some void notes, and says whether there were any.
+    pub(crate) fn sweep(&self) -> Result<bool> {
+        if !self.needs_sweep.get() {
+            return Ok(false);
+        }
+        let Some((jid, through)) = self.table.get::<(JobId, u64)>(&Kind::Discharged.all())? else {
+            self.needs_sweep.set(false);
+            return Ok(false);
+        };
+        let mut transaction = self.table.transaction();
+        if transaction.remove_some(&Kind::Notes.of_jid(jid), through)? {
+            transaction.remove_all(&Kind::Discharged.of_jid(jid))?;
+        }
+        transaction.commit().map(|()| true)
     }
 
     fn stage_from_below(&self, transaction: &mut Transaction, entry: &HistoryEntry) -> Result<()> {

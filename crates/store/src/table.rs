@@ -22,6 +22,8 @@ const CHUNK_BYTES: usize = 4096;
 const CHUNK_INDEX_BYTES: usize = size_of::<u32>();
 /// sled uses several times this.
 const CACHE_BYTES: u64 = 8 << 20;
+/// Until a batch ends, sled holds some kilobytes of memory for each key in it.
+const MAX_BULK_REMOVALS: usize = 1024;
 const FORMAT_KEY: &[u8] = b"\0format";
 /// The number of commits, and the bytes of all records: two big-endian `u64`s.
 const TOTALS_KEY: &[u8] = b"\0totals";
@@ -154,17 +156,36 @@ impl Transaction<'_> {
 
     /// Removes every record whose key starts with `prefix`.
     pub fn remove_all(&mut self, prefix: &[u8]) -> Result<()> {
-        let unwritten =
-            self.changes.range_mut(prefix.to_vec()..).take_while(|(key, _)| key.starts_with(prefix));
-        unwritten.for_each(|(_, change)| *change = None);
+        self.remove_while(prefix, |_| true, usize::MAX).map(drop)
+    }
+
+    /// Removes records whose key is `prefix` and a number up to `last`, as far as this transaction has room.
+    /// Returns whether they are all gone. If not, one may be half gone.
+    pub fn remove_some(&mut self, prefix: &[u8], last: u64) -> Result<bool> {
+        let is_within =
+            |key: &[u8]| key[prefix.len()..].first_chunk().is_some_and(|it| u64::from_be_bytes(*it) <= last);
+        self.remove_while(prefix, is_within, MAX_BULK_REMOVALS)
+    }
+
+    fn remove_while(&mut self, prefix: &[u8], test: impl Fn(&[u8]) -> bool, most: usize) -> Result<bool> {
+        let unwritten = self.changes.range_mut(prefix.to_vec()..);
+        unwritten
+            .take_while(|(key, _)| key.starts_with(prefix) && test(key))
+            .for_each(|(_, change)| *change = None);
         for chunk in self.table.db.scan_prefix(prefix) {
             let (key, value) = chunk?;
+            if !test(&key) {
+                break;
+            }
+            if self.removed.len() >= most {
+                return Ok(false);
+            }
             if self.removed.insert(key.to_vec()) {
                 self.freed_bytes += (key.len() + value.len()) as u64;
             }
             self.changes.insert(key.to_vec(), None);
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Whether a record's key will start with `prefix` after the changes so far.

@@ -143,7 +143,7 @@ impl Drop for Store {
 
 impl Disk {
     fn serve(mut self, queue: &mpsc::Receiver<Task>) {
-        while let Ok(first) = queue.recv() {
+        while let Some(first) = self.next_task(queue) {
             let mut group = Vec::new();
             for task in std::iter::once(first).chain(queue.try_iter()).take(MAX_GROUP) {
                 match task {
@@ -155,6 +155,22 @@ impl Disk {
                 }
             }
             self.commit(group);
+        }
+    }
+
+    /// Sweeps while there is nothing else to do.
+    fn next_task(&mut self, queue: &mpsc::Receiver<Task>) -> Option<Task> {
+        loop {
+            match queue.try_recv() {
+                Err(mpsc::TryRecvError::Empty) if self.failure.is_none() => {}
+                Err(mpsc::TryRecvError::Empty) => return queue.recv().ok(),
+                task => return task.ok(),
+            }
+            match self.cache.sweep() {
+                Ok(true) => {}
+                Ok(false) => return queue.recv().ok(),
+                Err(error) => self.failure = Some(format!("{error:#}")),
+            }
         }
     }
 

@@ -56,7 +56,7 @@ impl Relay {
     /// The relay on `link` lacks a job that we sent it.
     pub(super) fn disclaimed(&mut self, now: Moment, link: LinkId, sole_holder: &Passed, report: &Report) {
         let Some(delivery) =
-            self.delivery(report.jid, &report.member.id).filter(|it| it.member == report.member)
+            self.delivery(report.jid, &report.member.id).filter(|it| *it.member == report.member)
         else {
             return self.out.push_back(Output::Down(link, Down::Closed(report.jid, report.member.clone())));
         };

@@ -1,12 +1,11 @@
 //! Taking jobs up again after a restart, and letting go of those that nobody waits for.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use brine_proto::custody::{Anchor, Change, Note, Passed, Source};
 use brine_proto::{JobId, Moment};
 
-use super::custody::{Custody, Delivery, State};
+use super::custody::{Delivery, State};
 use super::{Relay, Write};
 
 /// After a reboot, how long a syndic waits for a parent to restate deadlines before it trusts its wall clock.
@@ -32,7 +31,6 @@ impl Relay {
             .values_mut()
             .filter(|it| it.passed == Passed::Never)
             .for_each(|it| it.state = State::Held);
-        self.open_deliveries += job.deliveries.len();
         self.restored.push(jid);
     }
 
@@ -83,20 +81,20 @@ impl Relay {
                 if is_provisional {
                     self.trust_wall_clock_at = Some(now.moment + ASK_PARENT);
                 }
-                let job =
-                    self.jobs.entry(jid).or_insert_with(|| Custody { parcel, deliveries: BTreeMap::new() });
-                for member in targets {
+                self.hold(&parcel, &targets, |member| {
                     let fresh = Delivery::new(member, terms, source, from.clone());
-                    let delivery =
-                        Delivery { is_provisional, passed: Passed::Beyond, state: State::Lost, ..fresh };
-                    job.deliveries.insert(delivery.member.id.clone(), delivery);
-                }
+                    Delivery { is_provisional, passed: Passed::Beyond, state: State::Lost, ..fresh }
+                });
             }
             Note::Changed(change, ids) => {
                 let Some(job) = self.jobs.get_mut(&jid) else { return };
                 for id in ids {
                     match (&change, job.deliveries.get_mut(&id)) {
-                        (Change::Finished, _) | (_, None) => drop(job.deliveries.remove(&id)),
+                        (_, None) => {}
+                        (Change::Finished, Some(_)) => {
+                            job.deliveries.remove(&id);
+                            self.open_deliveries -= 1;
+                        }
                         (Change::Wish(wish), Some(delivery)) => delivery.terms.wish = *wish,
                         (Change::Passed(passed), Some(delivery)) => {
                             (delivery.passed, delivery.passed_on_disk) = (passed.clone(), passed.clone());

@@ -1,7 +1,7 @@
 //! Reports on their way up: checked against the link they came by, then recorded or forwarded.
 
 use brine_proto::custody::{Change, Passed};
-use brine_proto::wire::{Batch, MAX_UNSETTLED_JOBS, Report};
+use brine_proto::wire::{Batch, MAX_UNSETTLED_JOBS, Member, Report};
 use brine_proto::{JobId, Moment, NodeId, Outcome};
 
 use super::custody::State;
@@ -31,7 +31,7 @@ impl Relay {
             return Err(Violation(format!("a minion cannot report a job as {}", outcome.name())));
         }
         let job = self.jobs.get(&jid).filter(|job| job.parcel.origin == origin);
-        let delivery = job.and_then(|job| job.deliveries.get(&member.id)).filter(|it| it.member == member);
+        let delivery = job.and_then(|job| job.deliveries.get(&member.id)).filter(|it| *it.member == member);
         if delivery.is_some_and(|it| it.state == State::Running) && outcome == Outcome::Running {
             return Ok(());
         }
@@ -112,7 +112,11 @@ impl Relay {
         let Some(delivery) = job.deliveries.get(id) else { return };
         let lane_to = if outcome.is_final() { Lane::for_proof } else { Lane::new };
         let lane = lane_to(job.parcel.origin.clone(), delivery.from.clone());
-        self.route_report(now, &lane, Report { jid, member: delivery.member.clone(), outcome, from_minion });
+        self.route_report(
+            now,
+            &lane,
+            Report { jid, member: Member::clone(&delivery.member), outcome, from_minion },
+        );
     }
 
     pub(super) fn finish(&mut self, now: Moment, jid: JobId, id: &NodeId) {
@@ -153,7 +157,7 @@ impl Relay {
             return false;
         };
         let id = &report.member.id;
-        let Some(delivery) = job.deliveries.get_mut(id).filter(|it| it.member == report.member) else {
+        let Some(delivery) = job.deliveries.get_mut(id).filter(|it| *it.member == report.member) else {
             return false;
         };
         let state = match report.outcome {

@@ -1,5 +1,7 @@
 //! What becomes of open jobs when minions and links come and go.
 
+use std::sync::Arc;
+
 use brine_proto::custody::{Passed, Source};
 use brine_proto::wire::{Down, Member, Wish};
 use brine_proto::{JobId, Moment, NodeId, Outcome};
@@ -11,9 +13,10 @@ use crate::LinkId;
 impl Relay {
     /// The member has a new certificate for another site, and its jobs follow it there.
     pub fn member_moved(&mut self, member: &Member) {
+        let moved = Arc::new(member.clone());
         let deliveries = self.jobs.values_mut().filter_map(|job| job.deliveries.get_mut(&member.id));
-        for delivery in deliveries.filter(|delivery| delivery.member.key == member.key) {
-            delivery.member.site = member.site.clone();
+        for delivery in deliveries.filter(|it| it.member.key == member.key && it.member != moved) {
+            delivery.member = moved.clone();
         }
     }
 
@@ -89,7 +92,7 @@ impl Relay {
     }
 
     pub(super) fn jobs_open_for(&self, member: &Member) -> Vec<JobId> {
-        let is_open = |job: &Custody| job.deliveries.get(&member.id).is_some_and(|it| it.member == *member);
+        let is_open = |job: &Custody| job.deliveries.get(&member.id).is_some_and(|it| *it.member == *member);
         self.jobs.iter().filter(|(_, job)| is_open(job)).map(|(jid, _)| *jid).collect()
     }
 }

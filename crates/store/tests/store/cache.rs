@@ -36,6 +36,19 @@ fn notes_come_back_in_order_across_restarts_until_the_job_is_discharged() {
 }
 
 #[test]
+fn a_long_log_of_notes_is_void_at_once_and_spares_later_notes() {
+    let disk = Disk::new();
+    let (store, _) = disk.open();
+    commit(&store, (0..5000).map(|_| note(1, "old")).collect());
+    let full = store.used_bytes();
+    commit(&store, vec![Change::Discharged(jid(1)), note(1, "new")]);
+    drop(store);
+    let (store, contents) = disk.open();
+    assert_eq!(contents.notes, [(jid(1), vec![notes("new")])].into());
+    assert!(store.used_bytes() < full / 100, "{} of {full} bytes are left", store.used_bytes());
+}
+
+#[test]
 fn a_rollout_is_open_and_unpruned_until_it_is_released() {
     let (disk, job) = (Disk::new(), IssuedJob { batch: Some(one_by_one()), ..issued(1) });
     let prune = || Change::PruneJobs { oldest_kept: jid(9) };
