@@ -36,6 +36,8 @@ enum Kind {
     Notes = b'n',
     /// jid: its notes up to this sequence are void, and have yet to be swept away.
     Discharged = b'x',
+    /// jid: an id from the time of the job's last news, from which its age counts.
+    Refreshed = b'f',
     /// jid: present while a batch has minions whose turn has not come.
     Rollout = b'r',
     /// serial: a batch that its origin has yet to acknowledge.
@@ -200,6 +202,9 @@ impl Cache {
                     transaction.insert(&Kind::Rollout.of_jid(jid), &jid);
                 }
             }
+            // Without its job, nothing would ever remove it.
+            Change::Refreshed { jid, .. } if !transaction.contains(&Kind::Job.of_jid(*jid))? => {}
+            Change::Refreshed { jid, now } => transaction.replace(&Kind::Refreshed.of_jid(*jid), now)?,
             Change::Released(jid) => transaction.remove_all(&Kind::Rollout.of_jid(*jid))?,
             Change::Outcomes(jid, outcomes) => {
                 transaction.insert(&self.next_key(Kind::Outcomes.of_job(*jid, None)), outcomes);
@@ -280,9 +285,14 @@ impl Cache {
                 break;
             }
             // A job that may still start or return is kept, whatever its age.
-            if !transaction.contains(&Kind::Notes.of_jid(jid))?
-                && !transaction.contains(&Kind::Rollout.of_jid(jid))?
+            let is_open = transaction.contains(&Kind::Notes.of_jid(jid))?
+                || transaction.contains(&Kind::Rollout.of_jid(jid))?;
+            let refreshed = Kind::Refreshed.of_jid(jid);
+            if !is_open
+                && !transaction.is_changed(&refreshed)
+                && self.table.get(&refreshed)?.unwrap_or(jid) < oldest_kept
             {
+                transaction.remove_all(&refreshed)?;
                 for kind in [Kind::Job, Kind::Targets, Kind::Outcomes] {
                     transaction.remove_all(&job.key(kind))?;
                 }

@@ -190,13 +190,17 @@ impl Transaction<'_> {
 
     /// Whether a record's key will start with `prefix` after the changes so far.
     pub fn contains(&self, prefix: &[u8]) -> Result<bool> {
-        let mut unwritten =
-            self.changes.range(prefix.to_vec()..).take_while(|(key, _)| key.starts_with(prefix));
-        if unwritten.any(|(_, change)| change.is_some()) {
+        if self.is_changed(prefix) {
             return Ok(true);
         }
         let first = self.table.db.scan_prefix(prefix).keys().next().transpose()?;
         Ok(first.is_some_and(|key| !self.removed.contains(&*key)))
+    }
+
+    /// Whether this transaction writes a record whose key starts with `prefix`.
+    pub fn is_changed(&self, prefix: &[u8]) -> bool {
+        let unwritten = self.changes.range(prefix.to_vec()..);
+        unwritten.take_while(|(key, _)| key.starts_with(prefix)).any(|(_, change)| change.is_some())
     }
 
     /// Applies and syncs the changes, if there are any.

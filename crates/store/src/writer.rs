@@ -22,6 +22,11 @@ const MAX_GROUP: usize = 256;
 #[derive(Debug)]
 pub enum Change {
     Issued(Box<IssuedJob>, Vec<Member>),
+    /// The job has had news long after its issue, and is to be kept as if it were issued at `now`.
+    Refreshed {
+        jid: JobId,
+        now: JobId,
+    },
     /// Every minion of a batch has had its turn.
     Released(JobId),
     Outcomes(JobId, Vec<(NodeId, Outcome)>),

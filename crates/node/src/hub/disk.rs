@@ -18,6 +18,8 @@ const MAX_UNSYNCED_BYTES: usize = 4 << 20;
 const RESERVED_BYTES: u64 = 256 << 20;
 
 const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
+/// News of a job that comes later than this restarts its time in the cache.
+const LATE_NEWS: Duration = Duration::from_secs(10);
 /// After a failed write, how long before the store may be opened afresh.
 const REOPEN_AFTER: Duration = Duration::from_secs(10);
 
@@ -83,6 +85,7 @@ impl Hub {
         let to_change = |write| match write {
             Write::Outcomes(jid, outcomes) => {
                 self.log_outcomes_for_parents(jid, &outcomes);
+                self.unhurried.extend(refresh(jid));
                 Change::Outcomes(jid, outcomes)
             }
             Write::Notes(jid, notes) => Change::Notes(jid, anchor, notes),
@@ -201,4 +204,11 @@ impl Hub {
     pub(super) fn prune_soon(&mut self) {
         self.disk.prune_at = Moment::default();
     }
+}
+
+/// A return that waited out a long TTL or partition must not be pruned before anyone has read it.
+pub(super) fn refresh(jid: JobId) -> Option<Change> {
+    let now = JobId::next(None, clock::since_epoch().as_millis() as u64, 0);
+    let age = Duration::from_millis(now.unix_millis().saturating_sub(jid.unix_millis()));
+    (age > LATE_NEWS).then_some(Change::Refreshed { jid, now })
 }

@@ -153,6 +153,18 @@ fn pruning_spares_open_and_recent_jobs_and_the_last_id() {
 }
 
 #[test]
+fn a_job_ages_from_its_last_news() {
+    let disk = Disk::new();
+    let (store, _) = disk.open();
+    let prune = |number| Change::PruneJobs { oldest_kept: jid(number) };
+    commit(&store, vec![issue(1), issue(2), Change::Refreshed { jid: jid(1), now: jid(7) }, prune(5)]);
+    commit(&store, vec![prune(7)]);
+    assert_eq!(jids(&store), [jid(1)]);
+    commit(&store, vec![prune(8)]);
+    assert_eq!(jids(&store), []);
+}
+
+#[test]
 fn one_pruning_removes_a_bounded_number_of_jobs() {
     let disk = Disk::new();
     let (store, _) = disk.open();
