@@ -76,6 +76,8 @@ struct Options {
 enum Part {
     /// A ping of the whole fleet, against bare QUIC
     Fleet,
+    /// `cmd.run uptime` on the whole fleet
+    Command,
     /// A ping of one minion, against stock Salt
     Single,
     /// Idle memory, against stock Salt
@@ -140,6 +142,7 @@ fn measure(options: &Options) -> Result<ExitCode> {
     println!("{}", report.machine());
     for part in &options.parts {
         let section = match part {
+            Part::Command => parts::fleet::measure_command(options, &brine),
             Part::Fleet => parts::fleet::measure(options, &brine),
             Part::Single => parts::single::measure(options, &brine),
             Part::Memory => parts::memory::measure(options, &brine),

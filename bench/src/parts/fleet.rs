@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use crate::report::{Section, Series, Target};
 use crate::rounds::{self, PAUSE, Round};
@@ -16,7 +17,7 @@ const LOAD: &str = "load";
 const MAX_RATIO_TO_FLOOR: f64 = 2.0;
 const ENROLMENT_TIMEOUT_PER_MINION: Duration = Duration::from_millis(50);
 /// Forking a process that holds the whole fleet takes far longer than a command, so for `cmd.run` the minions
-/// move into small ones. One machine then syncs all their journals and runs all their commands, in a batch.
+/// are in small ones. One machine then runs all their commands, in a batch.
 const MINIONS_PER_SMALL_PROCESS: usize = 200;
 const COMMAND_BATCH: &str = "32";
 
@@ -24,6 +25,7 @@ struct Fleet {
     tree: Tree,
     ids: Vec<String>,
     enrolment: Duration,
+    _minions_files: TempDir,
 }
 
 /// The floor runs before and after the fleet, never beside it, so that neither's keep-alives load the other.
@@ -31,7 +33,7 @@ pub fn measure(options: &Options, brine: &Path) -> Result<Section> {
     let (minions, count) = (options.minions.get(), options.rounds.get());
     let mut floor_rounds = floor::measure(minions, count)?;
 
-    let mut fleet = Fleet::start(options, brine)?;
+    let fleet = Fleet::start(options, brine, minions)?;
     let watched = rounds::watched(&fleet.tree.sandbox);
     let pings = Round::repeat(count, &watched, || fleet.ping())?;
     let mut costs = vec![Series::milliseconds("enrolling and connecting the fleet", [fleet.enrolment])];
@@ -42,23 +44,17 @@ pub fn measure(options: &Options, brine: &Path) -> Result<Section> {
             vec![usage::tree_pss_mib(*pid)?],
         ));
     }
-    costs.push(Series::milliseconds("reconnecting the fleet, all at once", [fleet.split_up()?]));
-    let (uptime, uptimes) = fleet.uptime()?;
     drop(fleet);
 
     floor_rounds.extend(floor::measure(minions, count)?);
     let (ping, floor) =
         (rounds::wall_series("test.ping", &pings), rounds::wall_series("floor", &floor_rounds));
-    let targets = vec![
-        Target::at_most("test.ping / floor", ping.over(&floor), MAX_RATIO_TO_FLOOR),
-        Target::at_least("minions that answered cmd.run uptime", uptimes as f64, minions as f64),
-    ];
+    let targets = vec![Target::at_most("test.ping / floor", ping.over(&floor), MAX_RATIO_TO_FLOOR)];
     let mut series = vec![
         ping,
         floor,
         rounds::wall_series("floor, before the fleet", &floor_rounds[..count]),
         rounds::wall_series("floor, after the fleet", &floor_rounds[count..]),
-        Series::milliseconds(format!("cmd.run uptime, -b {COMMAND_BATCH}"), [uptime]),
     ];
     series.extend(rounds::cpu_series("test.ping", &pings));
     series.extend(rounds::cpu_series("floor", &floor_rounds));
@@ -71,14 +67,25 @@ pub fn measure(options: &Options, brine: &Path) -> Result<Section> {
             "every minion answered true to every ping, which is timed from the CLI's spawn to its exit."
                 .into(),
             "the floor is timed inside its server, and has no CLI, second hop or disk.".into(),
-            "cmd.run includes every minion's journal syncs and process, all on this one machine.".into(),
         ],
+    })
+}
+
+/// The same fleet runs a real command.
+pub fn measure_command(options: &Options, brine: &Path) -> Result<Section> {
+    let minions = options.minions.get();
+    let (time, answers) = Fleet::start(options, brine, MINIONS_PER_SMALL_PROCESS)?.uptime()?;
+    Ok(Section {
+        title: format!("cmd.run uptime on {minions} minions, -b {COMMAND_BATCH}"),
+        series: vec![Series::milliseconds("cmd.run uptime", [time])],
+        targets: vec![Target::at_least("minions that answered", answers as f64, minions as f64)],
+        notes: vec!["every minion's process runs on this one machine, and its journal is in memory.".into()],
     })
 }
 
 /// Keeps the fleet up for a profiler.
 pub fn hold(options: &Options, brine: &Path) -> Result<()> {
-    let fleet = Fleet::start(options, brine)?;
+    let fleet = Fleet::start(options, brine, options.minions.get())?;
     let sandbox = &fleet.tree.sandbox;
     println!("config {}", sandbox.dir(MASTER).display());
     for daemon in &sandbox.daemons {
@@ -94,37 +101,33 @@ pub fn hold(options: &Options, brine: &Path) -> Result<()> {
 }
 
 impl Fleet {
-    fn start(options: &Options, brine: &Path) -> Result<Self> {
+    fn start(options: &Options, brine: &Path, per_process: usize) -> Result<Self> {
         let (minions, syndics) = (options.minions.get(), options.syndics.get());
         eprintln!("fleet: enrolling {minions} minions through {syndics} syndics");
-        let tree = Tree::start(brine, syndics, Binaries::Shared)?;
-        let ids = (0..minions).map(|index| load::minion_id(index, syndics)).collect();
-        let mut fleet = Self { tree, ids, enrolment: Duration::ZERO };
-        fleet.enrolment = fleet.connect(minions)?;
-        Ok(fleet)
-    }
-
-    /// Starts the minions in processes of this many, and returns how long it took until all were connected.
-    fn connect(&mut self, per_process: usize) -> Result<Duration> {
-        let (tree, minions, start) = (&mut self.tree, self.ids.len(), Instant::now());
+        let mut tree = Tree::start(brine, syndics, Binaries::Shared)?;
         let dir = tree.sandbox.configure(LOAD, "minion", json!({"id": LOAD, "master": LOOPBACK}))?;
+        // Each host of a real fleet has its own disk. Here they would all wear out the relays' one.
+        let files = tempfile::Builder::new().prefix("brine-bench-").tempdir_in("/dev/shm")?;
+        fs_err::os::unix::fs::symlink(files.path(), dir.join("minions"))?;
+        let start = Instant::now();
         for first in (0..minions).step_by(per_process) {
-            let mut generator = process::worker("load")?;
-            generator
-                .arg(&dir)
-                .arg(per_process.min(minions - first).to_string())
-                .arg(format!("--first={first}"));
+            let (count, mut generator) = (per_process.min(minions - first), process::worker("load")?);
+            generator.arg(&dir).arg(count.to_string()).arg(format!("--first={first}"));
             let name = if first == 0 { LOAD.to_owned() } else { format!("{LOAD}-{first}") };
             tree.sandbox.start(&name, generator.args(tree.syndics.iter().map(ToString::to_string)))?;
+            tree.wait_for_minions(
+                first + count,
+                START_TIMEOUT + ENROLMENT_TIMEOUT_PER_MINION * count.try_into()?,
+            )?;
         }
-        tree.wait_for_minions(minions, START_TIMEOUT + ENROLMENT_TIMEOUT_PER_MINION * minions.try_into()?)?;
-        Ok(start.elapsed())
-    }
-
-    fn split_up(&mut self) -> Result<Duration> {
-        self.tree.sandbox.daemons.retain(|daemon| daemon.name != LOAD);
-        self.tree.wait_for_minions(0, START_TIMEOUT)?;
-        self.connect(MINIONS_PER_SMALL_PROCESS)
+        let enrolment = start.elapsed();
+        eprintln!("fleet: connected after {enrolment:.0?}");
+        Ok(Self {
+            tree,
+            ids: (0..minions).map(|index| load::minion_id(index, syndics)).collect(),
+            enrolment,
+            _minions_files: files,
+        })
     }
 
     fn ping(&self) -> Result<Duration> {

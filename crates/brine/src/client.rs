@@ -17,6 +17,8 @@ use crate::usage;
 /// How long the node may take over an answer that waits for no minion.
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
+const NODE_STOPPED: &str = "the node stopped before it had answered\nhint: its log says why";
+
 const READ_BUFFER_BYTES: usize = 64 << 10;
 
 /// One request, and its responses as they come.
@@ -63,9 +65,7 @@ impl Client {
             Ok(Response::Error { message, usage: false }) => Err(anyhow!(message)),
             Ok(response) => Ok(response),
             Err(error) => Err(match error.kind() {
-                ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => {
-                    anyhow!("the node stopped before it had answered\nhint: its log says why")
-                }
+                ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => anyhow!(NODE_STOPPED),
                 ErrorKind::WouldBlock | ErrorKind::TimedOut => silent(),
                 _ => anyhow!(error).context("cannot read the node's answer"),
             }),
@@ -92,6 +92,11 @@ pub fn require_relay(config: &Config) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Whether the node went away, and so may or may not have acted.
+pub fn is_lost(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<&str>() == Some(&NODE_STOPPED)
 }
 
 pub fn silent() -> anyhow::Error {

@@ -12,7 +12,7 @@ use crate::program::{Program, Verb};
 use crate::{client, usage};
 
 /// These take `timeout`, as every `manage` runner does.
-const WAITING_RUNNERS: [&str; 3] = ["jobs.cancel", "jobs.retry", "jobs.wait"];
+const WAITING_RUNNERS: [&str; 4] = ["jobs.active", "jobs.cancel", "jobs.retry", "jobs.wait"];
 
 /// Call a runner on this master or syndic, as salt-run does
 #[derive(clap::Parser, Debug)]

@@ -14,7 +14,8 @@ use crate::settings::{self, HANDSHAKE_TIMEOUT, Side};
 use crate::{Link, LinkError, Pin, Timing, tls};
 
 /// QUIC repeats its first packet at ever longer intervals, so a new dial finds a relay that is back sooner.
-const DIAL_TIMEOUT: Duration = Duration::from_secs(4);
+/// Minions wait longer: thousands dial at once, and giving up on a busy relay would only waste its work.
+const RELAY_DIAL_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// How long a name's other addresses still have to answer when one has refused.
 const AFTER_REFUSAL: Duration = Duration::from_secs(1);
@@ -48,7 +49,9 @@ impl Dialer {
         config
             .transport_config(settings::transport(timing, Side::Child))
             .token_store(Arc::new(NoneTokenStore));
-        let connection = match timeout(DIAL_TIMEOUT, self.connect(address, config)).await {
+        let between_relays = credentials.is_some_and(|it| it.identity.role.is_relay());
+        let patience = if between_relays { RELAY_DIAL_TIMEOUT } else { HANDSHAKE_TIMEOUT };
+        let connection = match timeout(patience, self.connect(address, config)).await {
             Ok(Err(LinkError::Silent)) | Err(_) => return Err(LinkError::NoAnswer(address.port)),
             Ok(connection) => connection?,
         };
@@ -60,7 +63,7 @@ impl Dialer {
             connection,
             control,
             reports: Some(reports),
-            between_relays: credentials.is_some_and(|it| it.identity.role.is_relay()),
+            between_relays,
             peer: Some(relay.clone()),
             peer_certificate: chain[0].to_vec().into(),
         };

@@ -323,7 +323,10 @@ impl Rollout {
         self.tell(index, Progress::Ended(Outcome::Unknown));
         if self.withdraws {
             self.withdrawals.push(self.minions[index].member.id.clone());
-            self.count_failure(index);
+            // One that was lost may only be changing relays, so it counts at its deadline.
+            if self.minions[index].state == State::Silent {
+                self.count_failure(index);
+            }
         }
     }
 

@@ -53,7 +53,10 @@ impl Verb for Args {
         let runner = self.runner_command(program);
         let signals = Signals::catch(&[Signal::SIGINT])?;
         let mut client = Client::send(&config, &request)?;
-        match client.next(&signals, Some(client::ANSWER_TIMEOUT))? {
+        let answer = client.next(&signals, Some(client::ANSWER_TIMEOUT));
+        match answer.map_err(|error| {
+            if client::is_lost(&error) { error.context(may_have_started(&runner)) } else { error }
+        })? {
             Event::Response(Response::Started { jid, .. }) if self.pace.detach => {
                 printer.flush()?;
                 to_stdout(format_args!("Executed command with job ID: {jid}"))?;

@@ -41,11 +41,19 @@ impl MinionNode {
     /// Runs until the agent has been stopped and has drained.
     pub async fn run(self) {
         let stopped = self.attachment.stopper();
-        let attachment = tokio::spawn(self.attachment.run());
-        self.agent.run().await;
-        stopped.notify_one();
-        // A panic there has been printed already.
-        let _ = attachment.await;
+        let mut attachment = tokio::spawn(self.attachment.run());
+        let detached = tokio::select! {
+            biased;
+            () = self.agent.run() => {
+                stopped.notify_one();
+                attachment.await
+            }
+            detached = &mut attachment => detached,
+        };
+        // A minion that lived on without its link would never be restarted.
+        if let Err(Ok(panic)) = detached.map_err(|error| error.try_into_panic()) {
+            std::panic::resume_unwind(panic);
+        }
     }
 }
 

@@ -21,7 +21,7 @@ const UNSUPPORTED: &[&str] = &["ext_source", "display_progress", "outputter", "s
 pub const RUNNERS: &[Runner] = &[
     Runner {
         name: "jobs.active",
-        parameters: &["display_progress"],
+        parameters: &["display_progress", "timeout"],
         doc: "Asks every minion which jobs it is running.\n\nCLI Example: `salt-run jobs.active`",
         body: |context, arguments| Box::pin(active(context, arguments)),
     },
@@ -104,9 +104,11 @@ async fn account(context: &Context, jid: JobId) -> Result<Option<Account>> {
 pub async fn known_account(context: &Context, arguments: &Arguments) -> Result<Account> {
     arguments.unsupported(UNSUPPORTED)?;
     let jid = arguments.jid()?;
-    let unknown =
-        || format!("job {jid} is not in this relay's cache: it was issued elsewhere, or is too old");
-    account(context, jid).await?.with_context(unknown)
+    account(context, jid).await?.with_context(|| not_cached(jid))
+}
+
+pub fn not_cached(jid: JobId) -> String {
+    format!("job {jid} is not in this relay's cache: it was issued elsewhere, or is too old")
 }
 
 async fn status(context: Context, arguments: Arguments) -> Result<Value> {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use anyhow::Result;
 use brine_modules::SALT_VERSION;
 use brine_proto::local::{KeyDecision, KeyState, Request, Response};
-use brine_proto::{NodeId, TargetKind, TargetSpec};
+use brine_proto::{NodeId, Role, TargetKind, TargetSpec};
 use brine_value::{Map, Value, map};
 
 use super::arguments::{Arguments, Misuse};
@@ -16,7 +16,7 @@ pub const RUNNERS: &[Runner] = &[
     Runner {
         name: "manage.down",
         parameters: &["removekeys", "tgt", "tgt_type", "timeout", "gather_job_timeout"],
-        doc: "The minions that do not answer a ping. `removekeys=True` also deletes their keys.\n\n\
+        doc: "The minions that do not answer a ping. `removekeys=True` also deletes their keys, but no relay's.\n\n\
               CLI Example: `salt-run manage.down`",
         body: |context, arguments| Box::pin(down(context, arguments)),
     },
@@ -70,7 +70,9 @@ async fn down(context: Context, arguments: Arguments) -> Result<Value> {
             return Ok(names(&down));
         };
         let is_down = |id: &NodeId| down.binary_search(id).is_ok();
-        let keys = keys.into_iter().filter(|key| key.state == KeyState::Accepted && is_down(&key.id));
+        let keys = keys
+            .into_iter()
+            .filter(|key| key.state == KeyState::Accepted && key.role == Role::Minion && is_down(&key.id));
         let keys = keys.map(|key| (key.id, key.fingerprint)).collect();
         request(&context, Request::DecideKeys { decision: KeyDecision::Delete, keys }).await?;
     }

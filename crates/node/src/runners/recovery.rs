@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use brine_proto::local::Exec;
-use brine_proto::{JobId, Moment, NodeId, Outcome, TargetKind, TargetSpec};
+use brine_proto::record::IssuedJob;
+use brine_proto::{JobId, NodeId, Outcome, TargetKind, TargetSpec};
 use brine_value::{Map, Value, map};
 
 use super::arguments::Arguments;
-use super::jobs::{Account, known_account};
+use super::jobs::{known_account, not_cached};
 use super::{Context, Runner};
 use crate::clock;
 use crate::hub::Hub;
@@ -27,9 +28,9 @@ pub const RUNNERS: &[Runner] = &[
     },
     Runner {
         name: "jobs.retry",
-        parameters: &["jid", "timeout"],
+        parameters: &["jid", "timeout", "cancelled"],
         doc: "Issues a job anew to the minions on which it failed, expired or was interrupted, with its TTL and \
-              batch settings. Gives the new id and the returns.\n\n\
+              batch settings. `cancelled=True` adds those that it was withdrawn from. Gives the new id and the returns.\n\n\
               CLI Example: `salt-run jobs.retry 20260102030405000123`",
         body: |context, arguments| Box::pin(retry(context, arguments)),
     },
@@ -43,26 +44,26 @@ pub const RUNNERS: &[Runner] = &[
 ];
 
 async fn wait(context: Context, arguments: Arguments) -> Result<Value> {
-    let (jid, started) = (own_account(&context, &arguments).await?.jid(), clock::now());
-    let worth_waiting = move |outcome: &Outcome, deadline| {
-        *outcome != Outcome::Unknown || clock::now() < (started + RELINK).max(deadline)
-    };
-    wait_while(&context, jid, arguments.seconds("timeout")?, worth_waiting).await?;
+    let jid = own_job(&context, &arguments).await?.job.jid;
+    wait_until_over(&context, jid, arguments.seconds("timeout")?).await?;
     Ok(as_exec_shows(&context, known_account(&context, &arguments).await?.outcomes).into())
 }
 
 async fn cancel(context: Context, arguments: Arguments) -> Result<Value> {
-    let (jid, timeout) = (own_account(&context, &arguments).await?.jid(), context.timeout(&arguments).await?);
+    let (jid, timeout) = (own_job(&context, &arguments).await?.job.jid, context.timeout(&arguments).await?);
     let (stored, is_stored) = tokio::sync::oneshot::channel();
     context.hub.tell(move |hub| hub.cancel(jid, move |synced| drop(stored.send(synced))));
     is_stored.await?.map_err(anyhow::Error::msg)?;
-    wait_while(&context, jid, Some(timeout), |_, _| true).await?;
+    wait_until_over(&context, jid, Some(timeout)).await?;
     Ok(known_account(&context, &arguments).await?.status())
 }
 
 async fn retry(context: Context, arguments: Arguments) -> Result<Value> {
-    let Account { job, outcomes } = own_account(&context, &arguments).await?;
-    let needs_retry = |it: &Outcome| it.is_final() && !it.is_success() && *it != Outcome::Cancelled;
+    let issued = own_job(&context, &arguments).await?;
+    let (outcomes, with_cancelled) =
+        (known_account(&context, &arguments).await?.outcomes, arguments.flag("cancelled", false));
+    let needs_retry =
+        |it: &Outcome| it.is_final() && !it.is_success() && (with_cancelled || *it != Outcome::Cancelled);
     let ids: Vec<_> = outcomes.into_iter().filter(|(_, it)| needs_retry(it)).map(|(id, _)| id).collect();
     if ids.is_empty() {
         return Ok(map! { "jid" => Value::Null, "return" => Map::new() }.into());
@@ -70,12 +71,12 @@ async fn retry(context: Context, arguments: Arguments) -> Result<Value> {
     let names: Vec<_> = ids.iter().map(NodeId::as_str).collect();
     let exec = Exec {
         target: TargetSpec::new(TargetKind::List, names.join(",")),
-        work: job.issued.job.work,
-        ttl: Some(job.issued.ttl),
+        work: issued.job.work,
+        ttl: Some(issued.ttl),
         timeout: context.timeout(&arguments).await?,
         detach: false,
         subset: None,
-        batch: job.issued.batch,
+        batch: issued.batch,
         sudo_user: None,
     };
     let (jid, outcomes) = context.exec(move |hub, client| hub.exec_on(&ids, exec, client)).await?;
@@ -83,33 +84,36 @@ async fn retry(context: Context, arguments: Arguments) -> Result<Value> {
     Ok(map! { "jid" => jid.map(|jid| jid.to_string()), "return" => as_exec_shows(&context, outcomes) }.into())
 }
 
-async fn own_account(context: &Context, arguments: &Arguments) -> Result<Account> {
-    let account = known_account(context, arguments).await?;
-    let origin = &account.job.issued.job.origin;
-    ensure!(
-        account.job.issued_below.is_none(),
-        "job {} was issued at {origin}; run this there",
-        account.jid()
-    );
-    Ok(account)
+async fn own_job(context: &Context, arguments: &Arguments) -> Result<IssuedJob> {
+    let jid = arguments.jid()?;
+    let job =
+        context.hub.read(|_| (), move |cache, ()| cache.job(jid)).await?.with_context(|| not_cached(jid))?;
+    ensure!(job.issued_below.is_none(), "job {jid} was issued at {}; run this there", job.issued.job.origin);
+    Ok(job.issued)
 }
 
-/// Waits while some minion's open outcome, with the job's deadline there, passes the test.
-async fn wait_while(
-    context: &Context,
-    jid: JobId,
-    timeout: Option<Duration>,
-    test: impl Fn(&Outcome, Moment) -> bool + Copy + Send + 'static,
-) -> Result<()> {
-    let give_up_at = timeout.map(|timeout| clock::now() + timeout);
-    let is_open = move |hub: &mut Hub| hub.open_outcomes(jid).any(|(_, it, deadline)| test(&it, deadline));
-    while context.hub.ask(is_open).await?
-        && give_up_at.is_none_or(|it| clock::now() < it)
-        && !context.is_abandoned()
-    {
+/// Waits while the job runs or may still start somewhere, and then a while more if some minion is out of reach.
+async fn wait_until_over(context: &Context, jid: JobId, timeout: Option<Duration>) -> Result<()> {
+    let look = move |hub: &mut Hub| {
+        let mut open = hub.open_outcomes(jid).peekable();
+        let is_open = open.peek().is_some();
+        (is_open, open.any(|(_, outcome, deadline)| outcome != Outcome::Unknown || clock::now() < deadline))
+    };
+    let (give_up_at, mut last_alive) = (timeout.map(|timeout| clock::now() + timeout), clock::now());
+    loop {
+        let ((is_open, is_alive), now) = (context.hub.ask(look).await?, clock::now());
+        if is_alive {
+            last_alive = now;
+        }
+        if !is_open
+            || last_alive + RELINK <= now
+            || give_up_at.is_some_and(|it| it <= now)
+            || context.is_abandoned()
+        {
+            return Ok(());
+        }
         tokio::time::sleep(POLL).await;
     }
-    Ok(())
 }
 
 /// Id to return, and the runner fails unless every minion succeeded.
