@@ -3,7 +3,7 @@
 //! Sent all at once, their replies overflow the socket's buffer, and the lost packets stall the job for
 //! seconds. So only a window of orders is unanswered at a time.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use brine_proto::wire::Down;
@@ -13,8 +13,8 @@ use super::pipes::Pipes;
 use super::{Output, Relay};
 use crate::LinkId;
 
-/// Fits Linux's default receive buffer.
-const BASE_WINDOW: usize = 256;
+/// Fits Linux's default receive buffer, and keeps the links in play within the CPU's cache.
+const BASE_WINDOW: usize = 128;
 /// Fits the 4 MiB buffer that we ask for.
 const MAX_WINDOW: usize = 1024;
 /// The window grows by one for each of these in the mean round trip, to keep a long path full.
@@ -42,8 +42,9 @@ pub(super) struct Fanout {
     pipes: Pipes,
     links: u32,
     round_trip_sum: Duration,
-    unsettled_links: BTreeSet<LinkId>,
-    settle_at: Option<Moment>,
+    /// When each link's oldest settled job is to be sent alone. Most have gone with an order by then.
+    settling: VecDeque<(Moment, LinkId, JobId)>,
+    next_burst: Moment,
 }
 
 impl Fanout {
@@ -75,7 +76,10 @@ impl Fanout {
     pub fn next_deadline(&self) -> Option<Moment> {
         let lapse = self.lapses.front().filter(|_| !self.waiting.is_empty()).map(|(lapse, ..)| *lapse);
         let drained = self.pipes.next_drained().map(|(drained, _)| drained);
-        [lapse, drained, self.settle_at].into_iter().flatten().min()
+        [lapse, drained, self.settling.front().map(|(due, ..)| self.next_burst.max(*due))]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn window(&self) -> usize {
@@ -126,28 +130,36 @@ impl Relay {
             self.send_settled(link);
             self.out.push_back(Output::Down(link, Down::Order { parcel, terms }));
         }
-        if self.fanout.settle_at.is_some_and(|due| due <= now) {
-            let links: Vec<_> = self.fanout.unsettled_links.iter().take(SETTLE_BURST).copied().collect();
-            links.into_iter().for_each(|link| self.send_settled(link));
-            self.fanout.settle_at = (!self.fanout.unsettled_links.is_empty()).then(|| now + SETTLE_INTERVAL);
+        if self.fanout.next_burst <= now {
+            self.send_overdue_settled(now);
         }
     }
 
     /// Notes that the origin has the outcome that the minion on `link` sent for `jid`.
     pub(super) fn settle(&mut self, now: Moment, link: LinkId, jid: JobId) {
         if let Some(downlink) = self.children.get_mut(&link) {
-            downlink.settled.push(jid);
-            if self.fanout.unsettled_links.is_empty() {
-                self.fanout.settle_at = Some(now + SETTLE_DELAY);
+            if downlink.settled.is_empty() {
+                self.fanout.settling.push_back((now + SETTLE_DELAY, link, jid));
             }
-            self.fanout.unsettled_links.insert(link);
+            downlink.settled.push(jid);
+        }
+    }
+
+    fn send_overdue_settled(&mut self, now: Moment) {
+        let mut sent = 0;
+        while sent < SETTLE_BURST
+            && let Some((_, link, jid)) = self.fanout.settling.pop_front_if(|(due, ..)| *due <= now)
+        {
+            if self.children.get(&link).is_some_and(|downlink| downlink.settled.first() == Some(&jid)) {
+                self.send_settled(link);
+                sent += 1;
+            }
+            self.fanout.next_burst = now + SETTLE_INTERVAL;
         }
     }
 
     fn send_settled(&mut self, link: LinkId) {
-        if self.fanout.unsettled_links.remove(&link)
-            && let Some(downlink) = self.children.get_mut(&link)
-        {
+        if let Some(downlink) = self.children.get_mut(&link).filter(|downlink| !downlink.settled.is_empty()) {
             self.out.push_back(Output::Down(link, Down::Settled(std::mem::take(&mut downlink.settled))));
         }
     }

@@ -29,18 +29,18 @@ fn batches_sent(outputs: &[Output]) -> usize {
 #[test]
 fn an_answer_or_a_lapse_frees_a_slot_in_the_window() {
     let mut relay = fanning_out(600, Duration::ZERO, 0);
-    assert_eq!(count_orders(&poll(&mut relay, START)), 256);
+    assert_eq!(count_orders(&poll(&mut relay, START)), 128);
     relay.minion_reported(START, LinkId(7), jid(1), id("top-1"), Outcome::Running).unwrap();
     assert_eq!(count_orders(&poll(&mut relay, at(1))), 1);
     assert_eq!(relay.next_deadline(), Some(at(100)));
     assert_eq!(count_orders(&poll(&mut relay, at(99))), 0);
-    assert_eq!(count_orders(&poll(&mut relay, at(101))), 256);
-    assert_eq!(relay.load().orders_waiting, 600 - 513);
+    assert_eq!(count_orders(&poll(&mut relay, at(101))), 128);
+    assert_eq!(relay.load().orders_waiting, 600 - 257);
 }
 
 #[test]
 fn the_window_grows_with_distance_and_shrinks_for_large_jobs() {
-    for (millis, job_bytes, window) in [(50, 0, 500), (900, 0, 1024), (0, 48 << 10, 64), (0, 16 << 20, 1)] {
+    for (millis, job_bytes, window) in [(50, 0, 500), (900, 0, 1024), (0, 48 << 10, 32), (0, 16 << 20, 1)] {
         let mut relay = fanning_out(1100, Duration::from_millis(millis), job_bytes);
         assert_eq!(count_orders(&poll(&mut relay, START)), window);
     }
