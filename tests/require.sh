@@ -1,4 +1,4 @@
-# Checks for the tools that tests/run and .ci/run need. A missing one is installed or fails the run.
+# Checks for the tools that tests/run, bench/run and .ci/run need. A missing one is installed or fails the run.
 
 fail() {
     printf 'error: %s\nhint: %s\n' "$1" "$2" >&2
@@ -19,4 +19,35 @@ require_package() {
         apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -qy "$package" || true
     fi
     "$@" >/dev/null 2>&1 || fail "\`$*\` failed" "install $package, or your system's equivalent"
+}
+
+# require_salt RELEASE...: installs each from PyPI into $SALT_VENVS/RELEASE, unless it is there already.
+require_salt() {
+    for release; do
+        has_salt "$release" && continue
+        echo "installing Salt $release in $SALT_VENVS" >&2
+        mkdir -p "$SALT_VENVS"
+        touch "$SALT_VENVS/$release.unfinished"
+        install_salt "$release" ||
+            fail "cannot install Salt $release" "it needs PyPI, and is known to work with Python 3.11"
+        rm "$SALT_VENVS/$release.unfinished"
+    done
+}
+
+# An environment that was made by other means counts too. One that was moved, or lost its Python, does not.
+has_salt() {
+    [ ! -e "$SALT_VENVS/$1.unfinished" ] && [ -x "$SALT_VENVS/$1/bin/python" ] &&
+        grep -qsF "$SALT_VENVS/$1/bin/python" "$SALT_VENVS/$1/bin/salt-minion"
+}
+
+# uv is several times as quick as pip, and the releases share what it downloads.
+# timelib only parses dates in templates, and compiling it would take longer than all the rest.
+install_salt() {
+    uv=$SALT_VENVS/uv/bin/uv
+    if [ ! -x "$uv" ] || [ ! -x "$SALT_VENVS/uv/bin/python" ]; then
+        python3 -m venv --clear "$SALT_VENVS/uv" || return
+        "$SALT_VENVS/uv/bin/pip" install --quiet --disable-pip-version-check uv==0.13.15 >&2 || return
+    fi
+    "$uv" venv --quiet --clear --python "$SALT_VENVS/uv/bin/python" "$SALT_VENVS/$1" || return
+    echo timelib | "$uv" pip install --quiet --python "$SALT_VENVS/$1" --excludes - "salt==$1"
 }
