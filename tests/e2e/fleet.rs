@@ -6,11 +6,12 @@ mod namespace;
 mod network;
 mod node;
 mod port;
+mod stock;
 mod terminal;
 mod wait;
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -22,15 +23,20 @@ pub use self::command::{Ran, Running, binary, program};
 pub use self::jobs::{HELD_JOB, MARKING_JOB, is_alive};
 use self::network::Network;
 pub use self::node::Node;
-use self::port::Port;
+use self::port::{TcpPort, UdpPort};
+pub use self::stock::{RELEASES, Stock};
 pub use self::terminal::Terminal;
 pub use self::wait::{wait_for, wait_until};
+
+const DEFAULT_QUIC_PORT: u16 = 4507;
 
 /// Makes nodes. Keep it for as long as they run, since it holds their ports.
 pub struct Fleet {
     folder: Arc<TempDir>,
-    ports: Mutex<BTreeMap<String, Port>>,
+    ports: Mutex<BTreeMap<String, UdpPort>>,
+    stock_ports: Mutex<BTreeMap<String, [TcpPort; 2]>>,
     network: Option<Network>,
+    has_default_ports: bool,
     topology: Value,
     /// Config for every node.
     settings: Vec<(&'static str, Value)>,
@@ -68,7 +74,9 @@ impl Fleet {
         Self {
             folder: Arc::new(folder),
             ports: Mutex::default(),
+            stock_ports: Mutex::default(),
             network: None,
+            has_default_ports: false,
             topology: Value::Null,
             settings: Vec::new(),
         }
@@ -77,6 +85,11 @@ impl Fleet {
     /// Each node gets a host of its own, on a network that nothing else can see.
     pub fn networked() -> Self {
         Self { network: Some(Network::new()), ..Self::new() }
+    }
+
+    /// Networked, with every port at its default, so that an address is all that a minion needs.
+    pub fn with_default_ports() -> Self {
+        Self { has_default_ports: true, ..Self::networked() }
     }
 
     /// Sets a key on every node that is made from now on.
@@ -114,19 +127,68 @@ impl Fleet {
         self
     }
 
+    /// Sets a site's `stock_minions`.
+    pub fn serving_stock(mut self, site: &str) -> Self {
+        self.topology["sites"][site]["stock_minions"] = true.into();
+        self
+    }
+
     /// A relay that is not started yet.
     pub fn relay(&self, id: &str) -> Node {
         let node = self.node(id, "master");
         node.set("interface", self.ip(id).to_string()).set("quic_port", self.port(id));
         if !self.topology.is_null() {
             self.give_topology(&node);
+        } else if self.network.is_none() {
+            // Or else they would all want Salt's two ports on loopback.
+            node.set("stock_minions", false);
         }
         node
+    }
+
+    /// A relay that is not started yet, and serves stock minions at [`Self::stock_addresses`].
+    pub fn stock_relay(&self, id: &str) -> Node {
+        let (requests, publications) = self.stock_addresses(id);
+        let node = self.relay(id).with("stock_minions", true);
+        node.with("ret_port", requests.port()).with("publish_port", publications.port())
+    }
+
+    /// Where the relay of this name takes requests, and where it publishes.
+    pub fn stock_addresses(&self, name: &str) -> (SocketAddr, SocketAddr) {
+        let mut ports = self.stock_ports.lock().unwrap();
+        let ports = ports.entry(name.to_owned()).or_insert_with(|| [(); 2].map(|()| TcpPort::reserve()));
+        ports.each_ref().map(|port| (self.ip(name), port.number()).into()).into()
     }
 
     /// A minion that is not started yet, whose `master` is the address of `relay`.
     pub fn minion(&self, id: &str, relay: &str) -> Node {
         self.node(id, "minion").with("master", self.address(relay))
+    }
+
+    /// A `salt-minion` that is not started yet, whose `master` is the address of `relay`.
+    pub fn stock_minion(&self, id: &str, release: &'static str, relay: &str) -> Stock {
+        let node = self.stock_node(id, "minion").with("master", self.ip(relay).to_string());
+        Stock::new(node, release, &["salt-minion"])
+    }
+
+    /// A `salt-master` that is not started yet.
+    pub fn stock_master(&self, id: &str, release: &'static str) -> Stock {
+        Stock::new(self.stock_node(id, "master"), release, &["salt-master"])
+    }
+
+    /// A `salt-syndic` below `relay`, with the `salt-master` that it needs, neither started yet.
+    pub fn stock_syndic(&self, id: &str, release: &'static str, relay: &str) -> Stock {
+        let node = self.stock_node(id, "master").with("syndic_master", self.ip(relay).to_string());
+        // Salt takes a syndic's id and keys from the minion's config.
+        node.write("minion", &json!({"id": id, "root_dir": node.dir()}).to_string());
+        Stock::new(node, release, &["salt-master", "salt-syndic"])
+    }
+
+    fn stock_node(&self, id: &str, config_file: &'static str) -> Node {
+        assert!(self.has_default_ports, "stock Salt needs `Fleet::with_default_ports`");
+        // Each attempt costs Salt far more than it costs a native node.
+        Node::new(self.folder.clone(), id, config_file, Some(self.network().host(id).namespace))
+            .with("acceptance_wait_time", 1)
     }
 
     fn node(&self, id: &str, config_file: &'static str) -> Node {
@@ -141,14 +203,17 @@ impl Fleet {
 
     /// The UDP port that is reserved under this name.
     pub fn port(&self, name: &str) -> u16 {
-        self.ports.lock().unwrap().entry(name.to_owned()).or_insert_with(Port::reserve).number()
+        if self.has_default_ports {
+            return DEFAULT_QUIC_PORT;
+        }
+        self.ports.lock().unwrap().entry(name.to_owned()).or_insert_with(UdpPort::reserve).number()
     }
 
     pub fn address(&self, name: &str) -> String {
         format!("{}:{}", self.ip(name), self.port(name))
     }
 
-    fn ip(&self, name: &str) -> Ipv4Addr {
+    pub fn ip(&self, name: &str) -> Ipv4Addr {
         self.network.as_ref().map_or(Ipv4Addr::LOCALHOST, |network| network.host(name).ip)
     }
 

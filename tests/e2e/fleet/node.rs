@@ -187,7 +187,7 @@ impl Node {
         self.prepare(program(&binary()), line)
     }
 
-    fn prepare(&self, mut command: Command, line: &str) -> Command {
+    pub(super) fn prepare(&self, mut command: Command, line: &str) -> Command {
         command.args(shlex::split(line).expect("unbalanced quotes"));
         command.env("SALT_CONFIG_DIR", &self.dir).env("HOME", &self.dir).current_dir(&self.dir);
         command
