@@ -103,7 +103,7 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 /// The grains that differ between the hosts of a real fleet.
-fn host_grains(id: &str, index: usize) -> Map {
+pub fn host_grains(id: &str, index: usize) -> Map {
     let mut random = fastrand::Rng::with_seed(index as u64);
     let (host, domain) = id.split_once('.').unwrap_or((id, ""));
     let ipv4 = Ipv4Addr::from_bits(0x0a00_0001 + index as u32).to_string();

@@ -13,6 +13,7 @@ mod report;
 mod rounds;
 mod salt;
 mod sandbox;
+mod stock_load;
 mod tree;
 mod usage;
 #[path = "../../crates/brine/src/demo/wan.rs"]
@@ -70,6 +71,8 @@ struct Options {
     chaos: parts::chaos::Options,
     #[command(flatten)]
     backlog: parts::backlog::Options,
+    #[command(flatten)]
+    stock: parts::stock::Options,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -86,6 +89,8 @@ enum Part {
     Chaos,
     /// A syndic that fills with returns and drains, against bare sled
     Backlog,
+    /// Clients of Salt's protocol on one master, against stock Salt
+    Stock,
 }
 
 /// The processes that the harness starts from its own binary.
@@ -93,6 +98,8 @@ enum Part {
 enum Worker {
     /// Run many minions in this process
     Load(load::Args),
+    /// Run many clients of Salt's protocol in this process
+    StockLoad(stock_load::Args),
     #[command(hide = true)]
     FloorServer(floor::Args),
     #[command(hide = true)]
@@ -119,6 +126,7 @@ fn work(worker: Worker) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = match worker {
         Worker::Load(args) => runtime.block_on(load::run(args)),
+        Worker::StockLoad(args) => runtime.block_on(stock_load::run(args)),
         Worker::FloorServer(args) => runtime.block_on(floor::server::run(args)),
         Worker::FloorClient { args, server } => runtime.block_on(floor::client::run(args, server)),
     };
@@ -134,7 +142,7 @@ fn measure(options: &Options) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     // Better to miss Salt now than after the fleet's minutes.
-    if options.parts.iter().any(|part| matches!(part, Part::Single | Part::Memory)) {
+    if options.parts.iter().any(|part| matches!(part, Part::Single | Part::Memory | Part::Stock)) {
         options.salt_venv()?;
     }
     let mut report = Report::new(&brine)?;
@@ -148,6 +156,7 @@ fn measure(options: &Options) -> Result<ExitCode> {
             Part::Memory => parts::memory::measure(options, &brine),
             Part::Chaos => parts::chaos::measure(&options.chaos, &brine),
             Part::Backlog => parts::backlog::measure(&options.backlog, &brine),
+            Part::Stock => parts::stock::measure(options, &brine),
         }?;
         println!("\n{section}");
         report.sections.push(section);

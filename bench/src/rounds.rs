@@ -53,6 +53,11 @@ impl Round {
         Self::measure(daemons, &mut work)?;
         (0..count).map(|_| Self::measure(daemons, &mut work)).collect()
     }
+
+    /// Of all the daemons, with the pause after.
+    pub fn daemons_cpu(&self) -> Duration {
+        self.daemons.iter().map(|daemon| daemon.during + daemon.after).sum()
+    }
 }
 
 /// The daemons whose CPU time a round reads.

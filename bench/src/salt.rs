@@ -1,12 +1,12 @@
-//! A stock Salt master with one minion, and no syndic.
+//! A stock Salt master, with no syndic.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{User, geteuid};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::process::{self, Finished};
 use crate::sandbox::{LOOPBACK, START_TIMEOUT, Sandbox};
@@ -19,28 +19,47 @@ pub struct Salt {
     venv: PathBuf,
 }
 
-impl Salt {
-    /// Returns once the minion has started. Settings are the defaults, but for paths, ports, the user,
-    /// `auto_accept`, and the `fqdns` grain, which would ask DNS.
-    pub fn start(venv: &Path, id: &str) -> Result<Self> {
-        let listeners = [TcpListener::bind((LOOPBACK, 0))?, TcpListener::bind((LOOPBACK, 0))?];
-        let (publish_port, ret_port) = (listeners[0].local_addr()?.port(), listeners[1].local_addr()?.port());
-        drop(listeners);
-        let user = User::from_uid(geteuid())?.context("Salt needs a user with a name")?.name;
-        let mut salt = Self { sandbox: Sandbox::new()?, venv: venv.to_owned() };
-        let master = json!({
-            "interface": LOOPBACK, "publish_port": publish_port, "ret_port": ret_port,
-            "user": user, "auto_accept": true, "enable_fqdns_grains": false,
-        });
-        let minion = json!({
-            "id": id, "master": LOOPBACK, "publish_port": publish_port, "master_port": ret_port,
-            "user": user, "enable_fqdns_grains": false,
-        });
-        salt.sandbox.configure(MASTER, "master", master)?;
-        salt.sandbox.configure(MINION, "minion", minion)?;
-        for daemon in [MASTER, MINION] {
-            salt.sandbox.start(daemon, &mut salt.command(daemon, daemon))?;
+/// Where a master listens for stock minions.
+#[derive(Clone, Copy)]
+pub struct Ports {
+    pub publish: u16,
+    pub ret: u16,
+}
+
+impl Ports {
+    pub fn choose() -> Result<Self> {
+        let [publish, ret] = [TcpListener::bind((LOOPBACK, 0))?, TcpListener::bind((LOOPBACK, 0))?];
+        Ok(Self { publish: publish.local_addr()?.port(), ret: ret.local_addr()?.port() })
+    }
+
+    pub fn check_listening(self) -> Result<()> {
+        for port in [self.publish, self.ret] {
+            TcpStream::connect((LOOPBACK, port)).with_context(|| format!("nothing listens on {port}"))?;
         }
+        Ok(())
+    }
+}
+
+impl Salt {
+    /// Returns once the master listens. Settings are the defaults, but for paths, ports, the user,
+    /// `auto_accept`, and the `fqdns` grain, which would ask DNS.
+    pub fn master(venv: &Path, ports: Ports) -> Result<Self> {
+        let mut salt = Self { sandbox: Sandbox::new()?, venv: venv.to_owned() };
+        let settings = json!({
+            "interface": LOOPBACK, "publish_port": ports.publish, "ret_port": ports.ret, "auto_accept": true,
+        });
+        salt.start_daemon(MASTER, "master", settings)?;
+        salt.sandbox.wait_for(START_TIMEOUT, || ports.check_listening())?;
+        Ok(salt)
+    }
+
+    /// Returns once the minion has started.
+    pub fn with_one_minion(venv: &Path, id: &str) -> Result<Self> {
+        let ports = Ports::choose()?;
+        let mut salt = Self::master(venv, ports)?;
+        let settings =
+            json!({"id": id, "master": LOOPBACK, "publish_port": ports.publish, "master_port": ports.ret});
+        salt.start_daemon(MINION, "minion", settings)?;
         // The master caches a minion's grains when it first asks for its pillar.
         let cached = salt.sandbox.dir(MASTER).join("var/cache/salt/master/grains").join(format!("{id}.p"));
         salt.sandbox.wait_for(START_TIMEOUT, || {
@@ -57,6 +76,13 @@ impl Salt {
 
     pub fn version(&self) -> Result<String> {
         Ok(self.run(&["--version"])?.text()?.trim().to_owned())
+    }
+
+    fn start_daemon(&mut self, daemon: &str, file: &str, mut settings: Value) -> Result<()> {
+        settings["user"] = User::from_uid(geteuid())?.context("Salt needs a user with a name")?.name.into();
+        settings["enable_fqdns_grains"] = false.into();
+        self.sandbox.configure(daemon, file, settings)?;
+        self.sandbox.start(daemon, &mut self.command(daemon, daemon)).map(drop)
     }
 
     fn command(&self, program: &str, config: &str) -> Command {

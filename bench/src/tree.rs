@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::process::{self, Finished};
+use crate::salt::Ports;
 use crate::sandbox::{self, LOOPBACK, START_TIMEOUT, Sandbox};
 
 pub const MASTER: &str = "master";
@@ -73,6 +74,21 @@ impl Tree {
         let dir = tree.sandbox.configure(MINION, "minion", json!({"id": id, "master": tree.syndics[0]}))?;
         tree.start_node(MINION, &dir)?;
         tree.wait_for_minions(1, START_TIMEOUT)?;
+        Ok(tree)
+    }
+
+    /// A master with no topology, which listens for stock minions.
+    pub fn for_stock_minions(brine: &Path, ports: Ports) -> Result<Self> {
+        let (sandbox, brine) = (Sandbox::new()?, brine.to_owned());
+        let mut tree = Self { sandbox, syndics: Vec::new(), brine, binaries: Binaries::Copied };
+        let quic_port = UdpSocket::bind((LOOPBACK, 0))?.local_addr()?.port();
+        let settings = json!({
+            "id": MASTER, "interface": LOOPBACK, "auto_accept": true,
+            "quic_port": quic_port, "publish_port": ports.publish, "ret_port": ports.ret,
+        });
+        let dir = tree.sandbox.configure(MASTER, "master", settings)?;
+        tree.start_node(MASTER, &dir)?;
+        tree.sandbox.wait_for(START_TIMEOUT, || ports.check_listening())?;
         Ok(tree)
     }
 

@@ -161,7 +161,7 @@ impl Fleet {
 }
 
 /// Describes each minion whose answer is missing or wrong.
-fn wrong_answers(ids: &[String], answers: &Value, is_right: impl Fn(&Value) -> bool) -> Vec<String> {
+pub fn wrong_answers(ids: &[String], answers: &Value, is_right: impl Fn(&Value) -> bool) -> Vec<String> {
     ids.iter().filter(|id| !is_right(&answers[id])).map(|id| format!("{id}: {}", answers[id])).collect()
 }
 

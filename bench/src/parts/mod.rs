@@ -5,3 +5,4 @@ pub mod chaos;
 pub mod fleet;
 pub mod memory;
 pub mod single;
+pub mod stock;

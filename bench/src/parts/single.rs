@@ -40,7 +40,7 @@ impl Rivals {
     pub fn start(options: &Options, brine: &Path, binaries: Binaries) -> Result<Self> {
         let id = load::minion_id(0, 1);
         let brine = Tree::with_one_minion(brine, &id, binaries)?;
-        Ok(Self { brine, salt: Salt::start(&options.salt_venv()?, &id)?, id })
+        Ok(Self { brine, salt: Salt::with_one_minion(&options.salt_venv()?, &id)?, id })
     }
 
     /// Returns Brine's time and Salt's.
