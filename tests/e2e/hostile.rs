@@ -58,6 +58,7 @@ fn accepted_record(Credentials { identity, key, .. }: &Credentials) -> KeyRecord
         was_accepted: true,
         was_relay: role.is_relay(),
         token: None,
+        may_adopt: false,
     }
 }
 
@@ -71,6 +72,8 @@ fn application(id: &str, site: &str) -> Up {
         asked_at: site.parse().unwrap(),
         move_from: None,
         token: None,
+        predecessor: None,
+        adoption: None,
     };
     Up::Apply(Applicant::sign(&application, &key).unwrap())
 }

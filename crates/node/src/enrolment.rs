@@ -7,13 +7,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use brine_pki::{Applicant, Credentials, Identity, JoinToken, NodeKey, PkiFolder, Trust};
 use brine_proto::keys::{Application, Generation, KeyName, Verdict};
 use brine_proto::wire::{Down, MAX_JOB_BYTES, Up};
-use brine_proto::{Address, Fingerprint, Moment, NodeId, SitePath};
+use brine_proto::{Address, Fingerprint, Moment, NodeId, Role, SitePath};
 use brine_quic::{Dialer, Introduction, Limits, LinkError, Pin, Timing};
 use brine_topology::Config;
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
-use crate::clock;
+use crate::hub::has_keys_to_hand_over;
+use crate::{clock, succession};
 
 /// How long an applicant stays on the line, so that it hears at once when an operator accepts it.
 pub const APPLICANT_HOLD: Duration = Duration::from_secs(30);
@@ -78,7 +79,21 @@ impl Enroller {
     pub async fn apply(&self, introduction: Introduction, move_from: Option<Generation>) -> Result<Grant> {
         let Introduction { link, relay, trust } = introduction;
         let (sender, pump) = link.split();
-        sender.send(&self.application(&relay.site, move_from)?);
+        let mut application = self.draft(&relay.site, move_from)?;
+        let is_first_use = self.folder().trust()?.is_none() && expected_ca(&self.config)?.is_none();
+        if self.folder().certificate()?.is_none() {
+            let predecessor = succession::predecessor(&self.config, &self.key_name());
+            let unusable = |error: &anyhow::Error| log::warn!("applying without Salt's key: {error:#}");
+            application.predecessor = predecessor.inspect_err(unusable).ok().flatten();
+        }
+        sender.send(&self.sign(&application)?);
+        let mut endorsement = None;
+        let accept = |certificate, relays, endorsement: Option<Bytes>| {
+            if is_first_use {
+                succession::check_endorsement(&self.config, &trust, endorsement.as_deref())?;
+            }
+            Ok(Grant { credentials: self.accept(certificate, trust.clone())?, relays })
+        };
         let (inbox, mut answers) = mpsc::channel(1);
         let link = tokio::time::timeout(
             APPLICANT_HOLD,
@@ -93,7 +108,7 @@ impl Enroller {
                 ended = &mut link => {
                     // The grant and the link's end may have been read together.
                     if let Ok(Down::Verdict { verdict: Verdict::Granted { certificate, relays }, .. }) = answers.try_recv() {
-                        return Ok(Grant { credentials: self.accept(certificate, trust)?, relays });
+                        return accept(certificate, relays, endorsement);
                     }
                     let ended = ended.unwrap_or(LinkError::Silent);
                     return Err(match note {
@@ -104,7 +119,7 @@ impl Enroller {
             };
             match answer {
                 Down::Verdict { verdict: Verdict::Granted { certificate, relays }, .. } => {
-                    return Ok(Grant { credentials: self.accept(certificate, trust)?, relays });
+                    return accept(certificate, relays, endorsement);
                 }
                 Down::Verdict { verdict: Verdict::Pending(reason), .. } => {
                     let (id, key) = (&self.config.id, self.key.fingerprint());
@@ -115,7 +130,8 @@ impl Enroller {
                     );
                     log::warn!("{}", note.insert(text).trim_end());
                 }
-                Down::Verdict { verdict: Verdict::Refused(reason), .. } => {
+                Down::Endorsement(signature) => endorsement = Some(signature),
+                Down::Verdict { verdict: Verdict::Refused(reason) | Verdict::Barred(reason), .. } => {
                     bail!(Waiting(format!("no certificate through {}: {}", relay.id, printable(&reason))));
                 }
                 _ => bail!("{} answered our application with something else", relay.id),
@@ -123,17 +139,23 @@ impl Enroller {
         }
     }
 
-    pub fn application(&self, asked_at: &SitePath, move_from: Option<Generation>) -> Result<Up> {
+    pub fn draft(&self, asked_at: &SitePath, move_from: Option<Generation>) -> Result<Application> {
         let token = self.config.join_token.as_deref().map(JoinToken::parse).transpose()?;
-        let application = Application {
+        Ok(Application {
             id: self.config.id.clone(),
             role: self.config.role,
             public_key: self.key.public_key().into(),
             asked_at: asked_at.clone(),
             move_from,
             token: token.map(|token| token.prove(&self.key_name())),
-        };
-        Ok(Up::Apply(Applicant::sign(&application, &self.key)?))
+            predecessor: None,
+            adoption: (self.config.role == Role::Syndic && has_keys_to_hand_over(&self.config))
+                .then(Vec::new),
+        })
+    }
+
+    pub fn sign(&self, application: &Application) -> Result<Up> {
+        Ok(Up::Apply(Applicant::sign(application, &self.key)?))
     }
 
     /// Checks a new certificate and stores it, pinning its CA if none is pinned yet.
@@ -185,10 +207,14 @@ pub fn longest_wait(config: &Config, error: &anyhow::Error) -> Duration {
 /// The CA that `master_finger` or the join token names.
 pub fn expected_ca(config: &Config) -> Result<Option<Fingerprint>> {
     let from_token = config.join_token.as_deref().map(JoinToken::parse).transpose()?.map(|token| token.ca());
-    if let (Some(finger), Some(token)) = (config.master_finger, from_token) {
+    // A config from Salt's time names the RSA key, which vouches for the CA in its turn.
+    let salts = config.master_finger.and_then(|_| succession::pinned_by_salt(config).ok().flatten());
+    let finger =
+        config.master_finger.filter(|it| salts.is_none_or(|key| brine_pki::fingerprint(key.der()) != *it));
+    if let (Some(finger), Some(token)) = (finger, from_token) {
         ensure!(finger == token, "master_finger and join_token name different CAs; remove one of them");
     }
-    Ok(config.master_finger.or(from_token))
+    Ok(finger.or(from_token))
 }
 
 pub fn timing(config: &Config) -> Timing {

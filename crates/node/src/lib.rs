@@ -14,9 +14,10 @@ mod minion;
 mod profile;
 mod runners;
 mod socket;
+mod succession;
 mod throttle;
 mod whereabouts;
 
-pub use daemon::{Options, check, local_fingerprints, raise_open_file_limit, run};
+pub use daemon::{Options, check, local_fingerprints, raise_open_file_limit, run, stock_fingerprint};
 pub use minion::{MinionNode, module_settings};
 pub use socket::connect;

@@ -14,7 +14,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use time::OffsetDateTime;
 
-use crate::{Trust, fingerprint, identity, key};
+use crate::{Trust, identity, key};
 
 const CA_LIFETIME: Duration = Duration::from_secs(30 * 365 * 86_400);
 
@@ -42,7 +42,7 @@ impl Authority {
         let key = KeyPair::from_pem(key).context("the key is not an unencrypted PKCS#8 key in PEM")?;
         let trust = Trust::new(certificate.clone())?;
         ensure!(
-            fingerprint(&key.subject_public_key_info()) == trust.fingerprint(),
+            key::hash(&key.subject_public_key_info()) == trust.fingerprint(),
             "the key does not belong to the certificate"
         );
         let issuer = Issuer::from_ca_cert_der(&certificate, key)?;
@@ -71,7 +71,7 @@ impl Authority {
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        if record.role.is_relay() {
+        if record.role.is_relay() && !key::is_stock_key(&record.public_key) {
             params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
         }
         let key = SubjectPublicKeyInfo::from_der(&record.public_key)?;

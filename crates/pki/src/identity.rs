@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use brine_proto::keys::{Generation, KeyName};
-use brine_proto::wire::Member;
+use brine_proto::wire::{Kind, Member};
 use brine_proto::{Fingerprint, NodeId, Role, SitePath};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use rustls::pki_types::{CertificateDer, TrustAnchor, UnixTime};
 use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
-use crate::fingerprint;
+use crate::key::{fingerprint, hash, is_stock_key};
 
 const URI_PREFIX: &str = "brine:v1:";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
@@ -22,6 +22,8 @@ pub struct Identity {
     pub site: SitePath,
     pub generation: Generation,
     pub key: Fingerprint,
+    /// The certificate only tells relays that the key is accepted. It opens no link.
+    pub is_stock: bool,
     /// The certificate's dates, in Unix seconds.
     pub issued: u64,
     pub expires: u64,
@@ -52,9 +54,15 @@ impl Identity {
             site: percent_decode_str(site).decode_utf8()?.parse()?,
             generation: Generation { epoch: epoch.parse()?, moves: moves.parse()? },
             key: fingerprint(certificate.public_key().raw),
+            is_stock: is_stock_key(certificate.public_key().raw),
             issued: seconds(certificate.validity().not_before),
             expires: seconds(certificate.validity().not_after),
         })
+    }
+
+    /// The SubjectPublicKeyInfo in a certificate.
+    pub fn public_key_in(certificate: &[u8]) -> Result<Vec<u8>> {
+        Ok(parse(certificate)?.public_key().raw.to_vec())
     }
 
     pub fn key_name(&self) -> KeyName {
@@ -62,7 +70,12 @@ impl Identity {
     }
 
     pub fn member(&self) -> Member {
-        Member { id: self.id.clone(), key: self.key, site: self.site.clone() }
+        Member {
+            id: self.id.clone(),
+            key: self.key,
+            site: self.site.clone(),
+            kind: kind(self.role, self.is_stock),
+        }
     }
 
     /// Halfway through the certificate's life, in Unix seconds.
@@ -78,6 +91,7 @@ impl Identity {
     /// The relays that this node takes jobs from.
     pub fn obeys(&self, relay: &Self) -> bool {
         relay.role.is_relay()
+            && !(self.is_stock || relay.is_stock)
             && match self.role {
                 Role::Minion => relay.site == self.site,
                 Role::Syndic => self.site.parent().is_some_and(|parent| parent == relay.site),
@@ -87,7 +101,19 @@ impl Identity {
 
     /// Whether `other` is another relay of this relay's site.
     pub fn is_sibling_of(&self, other: &Self) -> bool {
-        self.role.is_relay() && self.role == other.role && self.site == other.site && self.id != other.id
+        self.role.is_relay()
+            && !(self.is_stock || other.is_stock)
+            && self.role == other.role
+            && self.site == other.site
+            && self.id != other.id
+    }
+}
+
+pub(crate) fn kind(role: Role, is_stock: bool) -> Kind {
+    match role {
+        _ if !is_stock => Kind::Native,
+        Role::Minion => Kind::Stock,
+        Role::Syndic | Role::Master => Kind::StockSyndic,
     }
 }
 
@@ -119,7 +145,7 @@ impl Trust {
     pub fn new(certificate: CertificateDer<'static>) -> Result<Self> {
         let parsed = parse(&certificate)?;
         ensure!(parsed.is_ca(), "it is not a CA certificate (basicConstraints must say CA:TRUE)");
-        let fingerprint = fingerprint(parsed.public_key().raw);
+        let fingerprint = hash(parsed.public_key().raw);
         let anchor = webpki::anchor_from_trusted_cert(&certificate)?.to_owned();
         Ok(Self { certificate, anchor, fingerprint })
     }

@@ -2,9 +2,14 @@
 
 use anyhow::{Result, ensure};
 use aws_lc_rs::{digest, hmac};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use brine_proto::Fingerprint;
 use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PublicKeyData, SigningKey};
 use rustls::pki_types::{PrivateKeyDer, PrivatePkcs8KeyDer};
+
+/// Follows the first header of every RSA SubjectPublicKeyInfo.
+const RSA_ALGORITHM: &[u8] = b"\x30\x0d\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01";
+const PEM_LINE_BYTES: usize = 48;
 
 /// An ECDSA P-256 key, made on the node and never sent anywhere.
 pub struct NodeKey(KeyPair);
@@ -47,11 +52,22 @@ impl NodeKey {
     }
 }
 
-/// The fingerprint of a SubjectPublicKeyInfo.
+/// The fingerprint of a node's SubjectPublicKeyInfo. A stock minion's is what Salt prints for it.
 pub fn fingerprint(public_key: &[u8]) -> Fingerprint {
-    Fingerprint(
-        digest::digest(&digest::SHA256, public_key).as_ref().try_into().expect("SHA-256 has 32 bytes"),
-    )
+    if !is_stock_key(public_key) {
+        return hash(public_key);
+    }
+    let lines = public_key.chunks(PEM_LINE_BYTES).map(|line| BASE64_STANDARD.encode(line) + "\n");
+    hash(lines.collect::<String>().as_bytes())
+}
+
+/// Salt's keys are RSA, and those of our own nodes never are.
+pub fn is_stock_key(public_key: &[u8]) -> bool {
+    public_key.get(4..).is_some_and(|rest| rest.starts_with(RSA_ALGORITHM))
+}
+
+pub(crate) fn hash(bytes: &[u8]) -> Fingerprint {
+    Fingerprint(digest::digest(&digest::SHA256, bytes).as_ref().try_into().expect("SHA-256 has 32 bytes"))
 }
 
 pub(crate) fn derive(pair: &KeyPair, purpose: &str) -> hmac::Key {

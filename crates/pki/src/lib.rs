@@ -2,7 +2,7 @@
 //!
 //! - Identity is read from a certificate that the pinned CA signed, never from a field of a message.
 //! - No clock decides whether a link is allowed: revocation does. Dates only say when to renew.
-//! - Private keys and token secrets never appear in a message or a log.
+//! - A node's key, the CA's key and token secrets never appear in a message or a log.
 
 mod application;
 mod authority;
@@ -17,7 +17,7 @@ pub use application::Applicant;
 pub use authority::Authority;
 pub use folder::{Credentials, PkiFolder};
 pub use identity::{Identity, Trust};
-pub use key::{NodeKey, fingerprint};
-pub use registry::{Admission, Registry, Standing};
+pub use key::{NodeKey, fingerprint, is_stock_key};
+pub use registry::{Admission, Registry, Standing, member_of};
 pub use revocations::Revocations;
 pub use token::JoinToken;

@@ -10,7 +10,7 @@ use brine_proto::local::{KeyDecision, KeyState};
 use brine_proto::wire::Member;
 use brine_proto::{NodeId, Role, SitePath};
 
-use crate::Applicant;
+use crate::{Applicant, identity, is_stock_key};
 
 /// Keys that no operator has accepted. Anyone who can reach a relay can add one.
 pub const MAX_UNACCEPTED_KEYS: usize = 100_000;
@@ -34,6 +34,8 @@ pub enum Admission {
     Manual,
     Automatic,
     Token(u64),
+    /// An operator accepted it, or its predecessor, under Salt.
+    Inherited,
     Reject,
 }
 
@@ -61,7 +63,7 @@ impl Registry {
     }
 
     pub fn admits(&self, member: &Member) -> bool {
-        self.accepted(&member.id).is_some_and(|it| it.name.key == member.key && it.site == member.site)
+        self.accepted(&member.id).is_some_and(|record| member_of(record) == *member)
     }
 
     /// In id order, with deleted keys.
@@ -94,13 +96,15 @@ impl Registry {
             return Standing::Listed(state);
         }
         // Only an operator admits a relay, or a key that an operator once revoked.
-        let needs_operator = role.is_relay() || known.as_ref().is_some_and(|it| it.was_accepted);
+        let was_revoked = known.as_ref().is_some_and(|it| it.was_accepted);
+        let needs_operator = role.is_relay() || was_revoked;
         let holds_id =
             |other: &&KeyRecord| other.name != *name && !matches!(other.state, None | Some(KeyState::Denied));
         let state = match admission {
             _ if self.of(&name.id).any(|other| holds_id(&other)) => KeyState::Denied,
             Admission::Reject => KeyState::Rejected,
             Admission::Automatic | Admission::Token(_) if !needs_operator => KeyState::Accepted,
+            Admission::Inherited if !was_revoked => KeyState::Accepted,
             _ => KeyState::Pending,
         };
         let denied = self.of(&name.id).filter(|it| it.state == Some(KeyState::Denied)).count();
@@ -120,6 +124,7 @@ impl Registry {
             was_accepted: false,
             was_relay: false,
             token: None,
+            may_adopt: role == Role::Syndic && applicant.application().adoption.is_some(),
         });
         place(&mut record, role, site);
         if let (KeyState::Accepted, Admission::Token(serial)) = (state, admission) {
@@ -157,6 +162,12 @@ impl Registry {
         place(&mut record, role, site);
         let state = record.state;
         self.transition(record, state);
+    }
+
+    /// Whether an accepted syndic may bring keys with it, which it may once.
+    pub fn take_right_to_adopt(&mut self, name: &KeyName) -> bool {
+        let record = self.accepted(&name.id).filter(|it| it.name == *name && it.may_adopt).cloned();
+        record.map(|record| self.put(KeyRecord { may_adopt: false, ..record })).is_some()
     }
 
     /// Takes what another master's record adds to ours.
@@ -246,6 +257,11 @@ impl Registry {
     }
 }
 
+pub fn member_of(record: &KeyRecord) -> Member {
+    let kind = identity::kind(record.role, is_stock_key(&record.public_key));
+    Member { id: record.name.id.clone(), key: record.name.key, site: record.site.clone(), kind }
+}
+
 /// The record that is ahead, with all that either knows of certificates issued. The same in either order.
 fn join(one: KeyRecord, other: KeyRecord) -> KeyRecord {
     let order = |it: &KeyRecord| {
@@ -259,6 +275,7 @@ fn join(one: KeyRecord, other: KeyRecord) -> KeyRecord {
     }
     ahead.was_accepted |= behind.was_accepted;
     ahead.was_relay |= behind.was_relay;
+    ahead.may_adopt &= behind.may_adopt;
     ahead.token = ahead.token.max(behind.token);
     ahead
 }

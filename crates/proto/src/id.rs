@@ -143,7 +143,7 @@ impl<T: FromStr<Err = InvalidName>> de::Visitor<'_> for Parsed<T> {
     }
 }
 
-/// The SHA-256 of a public key (its SubjectPublicKeyInfo), shown as Salt shows one: `ab:cd:…`.
+/// A SHA-256 that names a public key, shown as Salt shows one: `ab:cd:…`.
 #[derive(Clone, Copy, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct Fingerprint(#[serde(with = "serde_bytes")] pub [u8; 32]);
 

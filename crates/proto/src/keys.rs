@@ -45,6 +45,9 @@ pub struct KeyRecord {
     pub was_relay: bool,
     /// The join token that admitted it.
     pub token: Option<u64>,
+    /// A syndic that has yet to hand over the keys that Salt had accepted on its host.
+    #[serde(default)]
+    pub may_adopt: bool,
 }
 
 impl KeyRecord {
@@ -66,9 +69,32 @@ pub struct Application {
     /// Set by a node that wants to move to `asked_at`. Naming its generation makes a replay useless.
     pub move_from: Option<Generation>,
     pub token: Option<TokenProof>,
+    pub predecessor: Option<Predecessor>,
+    /// From a syndic that replaces Salt's: an empty list until it is enrolled, and then the accepted keys.
+    pub adoption: Option<Vec<(NodeId, Bytes)>>,
 }
 
-/// A packed [`Application`], signed with the key that it names.
+/// The RSA key that Salt had on the applicant's host, and its signature on the applicant's id and key.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Predecessor {
+    pub public_key: Bytes,
+    pub signature: Bytes,
+}
+
+/// The RSA key that a site's stock minions pin, in PEM.
+#[derive(Clone, Deserialize, Eq, PartialEq, Serialize)]
+pub struct SiteKey {
+    pub private: String,
+    pub public: String,
+}
+
+impl std::fmt::Debug for SiteKey {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("SiteKey").finish_non_exhaustive()
+    }
+}
+
+/// A packed [`Application`], signed with the key that it names. A stock minion's is its relay's word alone.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct SignedApplication {
     pub body: Bytes,
@@ -103,4 +129,7 @@ pub enum Verdict {
     /// No certificate, and none is on its way.
     #[serde(rename = "3")]
     Refused(String),
+    /// The same, because the key is rejected or denied: asking again is of no use.
+    #[serde(rename = "4")]
+    Barred(String),
 }

@@ -145,6 +145,12 @@ pub enum Progress {
     /// In a batch that was halted: takes the place of `Ended(Cancelled)` where the turn never came.
     #[serde(rename = "4")]
     Skipped,
+    /// Of a stock syndic: the last word on a minion below it.
+    #[serde(rename = "5")]
+    Guest(NodeId, Outcome),
+    /// Of a stock syndic: takes the place of `Ended` once its minions are accounted for.
+    #[serde(rename = "6")]
+    Dissolved,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]

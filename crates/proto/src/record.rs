@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::codec::Malformed;
 use crate::local::Batch;
 use crate::wire::Member;
-use crate::{Job, JobId, NodeId, Outcome, SitePath, TargetSpec, frame};
+use crate::{Job, JobId, NodeId, Outcome, Return, SitePath, TargetSpec, frame};
 
 pub const VERSION: u8 = 1;
 
@@ -61,6 +61,8 @@ pub enum HistoryPart {
     Issued(Box<IssuedJob>, Vec<Member>),
     #[serde(rename = "2")]
     Outcomes(Vec<(NodeId, Outcome)>),
+    #[serde(rename = "3")]
+    Guest(Member, Return),
 }
 
 /// A minion that a relay has heard of.

@@ -5,13 +5,14 @@
 
 use std::time::Duration;
 
+use brine_value::Value;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{self, Malformed};
-use crate::keys::{KeyName, KeyRecord, Revocation, SignedApplication, Verdict};
+use crate::keys::{KeyName, KeyRecord, Revocation, SignedApplication, SiteKey, Verdict};
 use crate::record::HistoryEntry;
-use crate::{Address, Fingerprint, Job, JobId, Moment, NodeId, Outcome, SitePath};
+use crate::{Address, Fingerprint, Job, JobId, Moment, NodeId, Outcome, SitePath, TargetKind};
 
 /// The TLS application protocol names the wire version, so a mismatch fails the handshake.
 pub const ALPN: &[u8] = b"brine/1";
@@ -31,9 +32,48 @@ pub struct Member {
     pub id: NodeId,
     pub key: Fingerprint,
     pub site: SitePath,
+    #[serde(default)]
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+pub enum Kind {
+    #[default]
+    #[serde(rename = "1")]
+    Native,
+    /// Salt's own minion. It keeps no journal, so it is sent a job at most once.
+    #[serde(rename = "2")]
+    Stock,
+    /// Salt's own syndic. It stands for its whole site, and its return lists the guests that it passed a job to.
+    #[serde(rename = "3")]
+    StockSyndic,
+    /// A minion below a stock syndic, with that syndic's key and site. Only its returns are known.
+    #[serde(rename = "4")]
+    Guest,
 }
 
 impl Member {
+    pub fn is_stock(&self) -> bool {
+        self.kind != Kind::Native
+    }
+
+    /// Whether it connects to the relays of `site`.
+    pub fn attaches_at(&self, site: &SitePath) -> bool {
+        if self.kind == Kind::StockSyndic {
+            self.site.parent().as_ref() == Some(site)
+        } else {
+            self.site == *site
+        }
+    }
+
+    pub fn guest(&self, id: NodeId) -> Self {
+        Self { id, kind: Kind::Guest, ..self.clone() }
+    }
+
+    pub fn speaks_for(&self, guest: &Self) -> bool {
+        self.kind == Kind::StockSyndic && (self.key, &self.site) == (guest.key, &guest.site)
+    }
+
     pub fn key_name(&self) -> KeyName {
         KeyName { id: self.id.clone(), key: self.key }
     }
@@ -45,11 +85,45 @@ pub struct Parcel {
     pub jid: JobId,
     pub origin: NodeId,
     pub body: Bytes,
+    /// The target for each stock syndic. It goes only toward that syndic, since it may name other minions.
+    #[serde(default)]
+    pub for_syndics: Vec<(Member, SaltTarget)>,
+}
+
+/// A target that stock Salt can resolve by itself.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct SaltTarget {
+    pub kind: TargetKind,
+    /// A list's ids, a compound target's words, or else one pattern.
+    pub words: Vec<String>,
+}
+
+impl SaltTarget {
+    pub fn everyone() -> Self {
+        Self { kind: TargetKind::Glob, words: vec!["*".into()] }
+    }
+
+    /// Salt's `tgt`.
+    pub fn value(&self) -> Value {
+        match &self.words[..] {
+            [pattern] if !matches!(self.kind, TargetKind::List | TargetKind::Compound) => {
+                pattern.as_str().into()
+            }
+            words => words.iter().map(String::as_str).collect(),
+        }
+    }
 }
 
 impl Parcel {
     pub fn new(job: &Job) -> Self {
-        Self { jid: job.jid, origin: job.origin.clone(), body: codec::pack(&(&job.user, &job.work)).into() }
+        let body = codec::pack(&(&job.user, &job.work)).into();
+        Self { jid: job.jid, origin: job.origin.clone(), body, for_syndics: Vec::new() }
+    }
+
+    /// A copy with the targets of only some stock syndics.
+    pub fn toward(&self, is_ahead: impl Fn(&Member) -> bool) -> Self {
+        let for_syndics = self.for_syndics.iter().filter(|(syndic, _)| is_ahead(syndic)).cloned().collect();
+        Self { jid: self.jid, origin: self.origin.clone(), body: self.body.clone(), for_syndics }
     }
 
     pub fn open(&self) -> Result<Job, Malformed> {
@@ -175,6 +249,9 @@ pub enum Up {
     /// Jobs issued at or below the sender, up to this place in its history. Answered by [`Down::Archived`].
     #[serde(rename = "9")]
     History { through: u64, entries: Vec<HistoryEntry> },
+    /// A stock minion below the sender asks for its own key to be deleted.
+    #[serde(rename = "10")]
+    Resign(Member),
 }
 
 /// From parent to child.
@@ -211,6 +288,12 @@ pub enum Down {
     /// To a relay that said it lacks this job for this minion: it has its outcome, and will not come again.
     #[serde(rename = "11")]
     Closed(JobId, Member),
+    /// To a sibling.
+    #[serde(rename = "12")]
+    SiteKey(SiteKey),
+    /// To an applicant with a predecessor: the site's RSA key vouches for the CA.
+    #[serde(rename = "13")]
+    Endorsement(Bytes),
 }
 
 /// Why a link was closed: the QUIC application error code.

@@ -5,6 +5,7 @@
 //! run replays exactly.
 //!
 //! - A job starts at most once: the [`Minion`] journals it first, and answers any later copy from the journal.
+//!   A stock minion has no journal, so only the relay with the only copy sends it a job.
 //! - `Expired` and `Cancelled` need proof: the minion's word, or that the only copy was never passed on.
 //! - An outcome is acknowledged only when its origin has it on disk. Every hop keeps it until then.
 //! - A link speaks only for its own subtree.

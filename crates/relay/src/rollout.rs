@@ -6,8 +6,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use brine_proto::local::{Batch, Progress};
-use brine_proto::wire::{Member, Terms, Wish};
-use brine_proto::{Moment, NodeId, Outcome};
+use brine_proto::wire::{Kind, Member, Terms, Wish};
+use brine_proto::{Moment, NodeId, Outcome, codec};
 
 use crate::{DEFAULT_TTL, first_terms};
 
@@ -17,6 +17,9 @@ const LAST_WORD: Duration = Duration::from_secs(1);
 
 /// A minion that is lost while it runs keeps its place at least this long: enough to find another relay.
 const FAILOVER: Duration = Duration::from_secs(20);
+
+/// A stock minion says that a job runs only when it is asked, so its silence counts for at least this long.
+const STOCK_SILENCE: Duration = Duration::from_secs(10);
 
 pub struct RolloutPlan {
     /// In id order, each with whether it is connected.
@@ -48,6 +51,8 @@ pub struct Rollout {
     awaited: usize,
     untold: usize,
     progress: Vec<(u32, Progress)>,
+    /// Those below stock syndics that the operator has heard of.
+    guests: BTreeSet<NodeId>,
     withdrawals: Vec<NodeId>,
     out: VecDeque<RolloutOutput>,
 }
@@ -87,6 +92,7 @@ enum State {
 enum Timer {
     /// A release, and the range of its minions' indexes.
     Silence(usize, usize, usize),
+    StockSilence(usize),
     GiveUp(usize),
     Deadline(usize),
     PlaceFree(usize),
@@ -128,6 +134,7 @@ impl Rollout {
             timers: BTreeSet::new(),
             awaited: 0,
             progress: Vec::new(),
+            guests: BTreeSet::new(),
             withdrawals: Vec::new(),
             out: VecDeque::new(),
         }
@@ -195,6 +202,13 @@ impl Rollout {
                     _ => {}
                 }
             }
+            Outcome::Returned(guests) if slot.member.kind == Kind::StockSyndic => {
+                slot.state = State::Final;
+                for guest in codec::unpack::<Vec<NodeId>>(&guests.data).unwrap_or_default() {
+                    self.tell_of_guest(index, guest, Outcome::Unknown);
+                }
+                self.tell(index, Progress::Dissolved);
+            }
             Outcome::Returned(_) | Outcome::Interrupted | Outcome::Expired | Outcome::Cancelled => {
                 slot.state = State::Final;
                 let ran = matches!(outcome, Outcome::Returned(_) | Outcome::Interrupted);
@@ -206,6 +220,13 @@ impl Rollout {
                 }
             }
         }
+    }
+
+    /// A minion below a stock syndic has returned.
+    pub fn observe_guest(&mut self, syndic: &NodeId, guest: NodeId, outcome: Outcome) {
+        self.index_of(syndic)
+            .into_iter()
+            .for_each(|index| self.tell_of_guest(index, guest.clone(), outcome.clone()));
     }
 
     /// Gives up on those whose time is over, and releases those whose turn has come.
@@ -292,11 +313,17 @@ impl Rollout {
             }
             Timer::Silence(release, lowest, highest) => {
                 for index in lowest..=highest {
-                    if self.minions[index].release == release && self.minions[index].state == State::Silent {
-                        self.give_up(index);
+                    match &self.minions[index] {
+                        slot if slot.release != release || slot.state != State::Silent => {}
+                        slot if slot.member.is_stock() => {
+                            let grace = STOCK_SILENCE.saturating_sub(self.timeout);
+                            self.timers.insert((now + grace, Timer::StockSilence(index)));
+                        }
+                        _ => self.give_up(index),
                     }
                 }
             }
+            Timer::StockSilence(index) if self.minions[index].state == State::Silent => self.give_up(index),
             Timer::GiveUp(index) if matches!(self.minions[index].state, State::Queued | State::Lost) => {
                 self.give_up(index);
             }
@@ -311,7 +338,7 @@ impl Rollout {
                     State::Waiting | State::Running | State::Final => {}
                 }
             }
-            Timer::GiveUp(_) | Timer::Deadline(_) => {}
+            Timer::StockSilence(_) | Timer::GiveUp(_) | Timer::Deadline(_) => {}
             Timer::PlaceFree(_) => self.window.iter_mut().for_each(|window| window.taken -= 1),
         }
     }
@@ -355,6 +382,13 @@ impl Rollout {
             if *left == 0 {
                 self.halt();
             }
+        }
+    }
+
+    fn tell_of_guest(&mut self, syndic: usize, guest: NodeId, outcome: Outcome) {
+        let is_ours = self.index_of(&guest).is_some_and(|index| index != syndic);
+        if !self.minions[syndic].told && !is_ours && self.guests.insert(guest.clone()) {
+            self.progress.push((syndic as u32, Progress::Guest(guest, outcome)));
         }
     }
 

@@ -11,7 +11,7 @@ use anyhow::Result;
 use brine_proto::custody::{Anchor, Note};
 use brine_proto::record::{HistoryEntry, HistoryPart, IssuedJob, KnownMember};
 use brine_proto::wire::{Batch, Member};
-use brine_proto::{JobId, NodeId, Outcome, SitePath};
+use brine_proto::{JobId, NodeId, Outcome, Return, SitePath};
 
 use crate::Change;
 use crate::table::{Table, Transaction};
@@ -32,6 +32,8 @@ enum Kind {
     Targets = b't',
     /// A job's name, sequence: some of its final outcomes.
     Outcomes = b'o',
+    /// A job's name, sequence: a return from below a stock syndic.
+    Guest = b'g',
     /// jid, sequence: notes on a job that is held here.
     Notes = b'n',
     /// jid: its notes up to this sequence are void, and have yet to be swept away.
@@ -139,6 +141,11 @@ impl Cache {
         Ok(outcomes)
     }
 
+    /// The returns that stock syndics sent for the job, oldest first. They may not be theirs to send.
+    pub fn guests(&self, job: &CachedJob) -> Result<Vec<(Member, Return)>> {
+        self.table.scan(&job.key(Kind::Guest)).collect()
+    }
+
     pub fn batch(&self, serial: u64) -> Result<Option<Batch>> {
         self.table.get(&Kind::Batch.of_number(serial))
     }
@@ -209,6 +216,7 @@ impl Cache {
             Change::Outcomes(jid, outcomes) => {
                 transaction.insert(&self.next_key(Kind::Outcomes.of_job(*jid, None)), outcomes);
             }
+            Change::Guest(jid, guest, result) => self.stage_guest(transaction, *jid, None, guest, result)?,
             Change::Notes(jid, anchor, notes) => {
                 transaction.insert(&self.next_key(Kind::Notes.of_jid(*jid)), &(jid, anchor, notes));
             }
@@ -272,6 +280,21 @@ impl Cache {
             HistoryPart::Outcomes(outcomes) => {
                 transaction.insert(&self.next_key(Kind::Outcomes.of_job(jid, site)), outcomes);
             }
+            HistoryPart::Guest(guest, result) => self.stage_guest(transaction, jid, site, guest, result)?,
+        }
+        Ok(())
+    }
+
+    fn stage_guest(
+        &self,
+        transaction: &mut Transaction,
+        jid: JobId,
+        site: Option<&SitePath>,
+        guest: &Member,
+        result: &Return,
+    ) -> Result<()> {
+        if transaction.contains(&Kind::Job.of_job(jid, site))? {
+            transaction.insert(&self.next_key(Kind::Guest.of_job(jid, site)), &(guest, result));
         }
         Ok(())
     }
@@ -293,7 +316,7 @@ impl Cache {
                 && self.table.get(&refreshed)?.unwrap_or(jid) < oldest_kept
             {
                 transaction.remove_all(&refreshed)?;
-                for kind in [Kind::Job, Kind::Targets, Kind::Outcomes] {
+                for kind in [Kind::Job, Kind::Targets, Kind::Outcomes, Kind::Guest] {
                     transaction.remove_all(&job.key(kind))?;
                 }
                 pruned += 1;

@@ -11,7 +11,7 @@ use brine_proto::custody::{Anchor, Note};
 use brine_proto::keys::{KeyName, KeyRecord, Revocation};
 use brine_proto::record::{HistoryEntry, IssuedJob, KnownMember};
 use brine_proto::wire::{Batch, Member};
-use brine_proto::{JobId, NodeId, Outcome};
+use brine_proto::{JobId, NodeId, Outcome, Return};
 
 use crate::log::Log;
 use crate::{Cache, NoteLog, OpenRollout, damage};
@@ -30,6 +30,7 @@ pub enum Change {
     /// Every minion of a batch has had its turn.
     Released(JobId),
     Outcomes(JobId, Vec<(NodeId, Outcome)>),
+    Guest(JobId, Member, Return),
     Notes(JobId, Anchor, Vec<Note>),
     Discharged(JobId),
     Batch(Batch),

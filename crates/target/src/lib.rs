@@ -7,6 +7,7 @@
 mod compound;
 mod error;
 mod expression;
+mod forwarding;
 mod glob;
 mod grain;
 mod inventory;

@@ -9,6 +9,7 @@ mod links;
 mod options;
 mod paths;
 mod settings;
+mod stock;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -16,6 +17,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use brine_proto::wire::Member;
 use brine_proto::{Address, Fingerprint, NodeId, ORIGIN_TAGS, Role};
 use brine_target::Nodegroups;
 use brine_value::Map;
@@ -25,6 +27,7 @@ pub use self::folder::config_dir;
 use self::links::Links;
 use self::paths::Paths;
 use self::settings::Settings;
+pub use self::stock::{KeySigning, Serving, Stock};
 use crate::problem::Report;
 use crate::{Problem, Problems, Topology};
 
@@ -53,6 +56,7 @@ pub struct Config {
     pub autoreject_file: Option<PathBuf>,
     pub acceptance_wait_time: Duration,
     pub nodegroups: Nodegroups,
+    pub stock: Stock,
     pub timeout: Duration,
     /// Zero: for ever.
     pub keep_jobs: Duration,
@@ -92,6 +96,7 @@ impl Config {
         let Links { listen, masters, master_finger, join_token, keepalive_interval, link_timeout } =
             Links::read(&folder, &id, role, &mut report);
         grains::read(&folder.dir, &folder.minion.values, &mut report);
+        let stock = Stock::read(&folder, &id, role, &mut report);
 
         let mut settings = Settings::new(folder.options_for(role), &mut report);
         let Paths { autosign_file, autoreject_file, log_file, pidfile, pki_dir, cache_dir, socket } =
@@ -112,6 +117,7 @@ impl Config {
             autoreject_file,
             acceptance_wait_time: acceptance_wait_time.max(MIN_ACCEPTANCE_WAIT),
             nodegroups: settings.nodegroups(),
+            stock,
             timeout: settings.duration("timeout", SECOND).unwrap_or(5 * SECOND),
             keep_jobs: keep_jobs.unwrap_or(DAY),
             certificate_lifetime: settings.period("certificate_lifetime", SECOND).unwrap_or(90 * DAY),
@@ -145,6 +151,18 @@ impl Config {
         let mut report = Report::default();
         let grains = grains::read(&self.dir, &self.minion_options, &mut report);
         report.finish().map(|_| grains)
+    }
+
+    /// Whether the config lets a stock syndic speak for this id. The minion on its host has its own.
+    pub fn assigns(&self, syndic: &Member, guest: &NodeId) -> bool {
+        match (self.stock.syndics.get(&syndic.id), &self.topology) {
+            _ if *guest == syndic.id => true,
+            (Some(globs), _) => globs.iter().any(|glob| glob.matches(guest.as_str())),
+            (None, Some(topology)) if topology.site(&syndic.site).is_some() => topology
+                .place_minion(guest, &syndic.site)
+                .is_some_and(|site| syndic.site.contains(&site.path)),
+            (None, _) => true,
+        }
     }
 
     /// The last digits of this node's job ids. No two relays of a topology share them.

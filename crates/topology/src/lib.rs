@@ -10,6 +10,6 @@ mod problem;
 pub mod ring;
 mod topology;
 
-pub use config::{Config, config_dir};
+pub use config::{Config, KeySigning, Serving, Stock, config_dir};
 pub use problem::{Problem, Problems};
 pub use topology::{Site, Topology};

@@ -158,6 +158,8 @@ fn follow(
     let succeeded = report.finish(matches!(ending, Ok(Ending::Interrupted)));
     report.printer.flush()?;
     match ending {
+        // Only a stock syndic could have had a match.
+        Ok(Ending::Done) if report.minions().is_empty() => return nothing_matched(report.printer),
         Ok(Ending::Done) if succeeded => return Ok(ExitCode::SUCCESS),
         Ok(Ending::Done) => to_stderr("ERROR: Minions returned with non-zero exit code"),
         Ok(Ending::Interrupted) => {

@@ -73,9 +73,9 @@ impl Drop for ProgressLine {
 
 impl Tally {
     fn add(&mut self, stage: Stage) {
-        self.matched += 1;
+        self.matched += usize::from(stage != Stage::Dissolved);
         match stage {
-            Stage::Waiting | Stage::Skipped => {}
+            Stage::Waiting | Stage::Skipped | Stage::Dissolved => {}
             Stage::Running => self.running += 1,
             Stage::Succeeded | Stage::Failed => self.returned += 1,
             Stage::NotConnected | Stage::NoResponse => self.out_of_reach += 1,

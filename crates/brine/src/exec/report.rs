@@ -13,7 +13,7 @@ const RULE: &str = "-------------------------------------------";
 pub struct Report {
     pub printer: Printer,
     jid: JobId,
-    /// In id order.
+    /// In id order, and then those below stock syndics as they are heard of.
     minions: Vec<Minion>,
     args: ReportArgs,
     /// The start of a command that calls a runner.
@@ -42,6 +42,8 @@ pub enum Stage {
     NoResponse,
     /// Its turn in a halted batch never came.
     Skipped,
+    /// A stock syndic, whose minions have taken its place.
+    Dissolved,
 }
 
 impl Report {
@@ -87,6 +89,12 @@ impl Report {
                     self.end(index, &outcome);
                 }
                 Progress::Skipped => self.show_absence(index, Stage::Skipped, &Outcome::Cancelled),
+                Progress::Guest(id, outcome) => {
+                    let site = minion.site;
+                    self.minions.push(Minion { id, site, stage: Stage::Waiting, held: None });
+                    self.end(self.minions.len() - 1, &outcome);
+                }
+                Progress::Dissolved => minion.stage = Stage::Dissolved,
             }
         }
         self.announce(released);
@@ -97,6 +105,8 @@ impl Report {
     /// If the news stopped early, the remaining minions are accounted for too, except in a stream that the
     /// operator has `interrupted`.
     pub fn finish(&mut self, interrupted: bool) -> bool {
+        self.minions.retain(|minion| minion.stage != Stage::Dissolved);
+        self.minions.sort_by(|one, other| one.id.cmp(&other.id));
         if self.args.all_at_once || !interrupted {
             for index in 0..self.minions.len() {
                 match self.minions[index].stage {

@@ -76,7 +76,7 @@ struct ActionArgs {
     /// Show these keys' fingerprints
     #[arg(short, long, value_name = "KEYS")]
     finger: Option<String>,
-    /// Show all fingerprints; that of master.pub is the one for `master_finger`
+    /// Show all fingerprints; `master_finger` is that of master.pub, or on a stock minion that of stock.pub
     #[arg(short = 'F', long)]
     finger_all: bool,
     /// Show the fingerprints of this host's own key and of the CA that it trusts; works on any node
@@ -258,8 +258,11 @@ fn fingerprints(config: &Config, pattern: &Pattern) -> Result<Map> {
     let (master_finger, mut keys) = fetch(config)?;
     keys.retain(|key| pattern.matches(key));
     let mut listing = listing::details(&keys, listing::fingerprint);
-    if pattern.matches_name(CA_NAME) {
-        listing.set("local", map! { CA_NAME => master_finger.to_string() });
+    let own = [(CA_NAME, master_finger)].into_iter().chain(brine_node::stock_fingerprint(config)?);
+    let own: Map =
+        own.filter(|(name, _)| pattern.matches_name(name)).map(|(name, it)| (name, it.to_string())).collect();
+    if !own.is_empty() {
+        listing.set("local", own);
     }
     Ok(listing)
 }

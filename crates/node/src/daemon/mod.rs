@@ -14,7 +14,7 @@ use brine_topology::Config;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-pub use self::preflight::{check, local_fingerprints};
+pub use self::preflight::{check, local_fingerprints, stock_fingerprint};
 pub use self::process::raise_open_file_limit;
 use self::process::{Detached, PidFile};
 use crate::hub::RelayNode;

@@ -7,11 +7,11 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use brine_pki::PkiFolder;
 use brine_proto::{Fingerprint, Role};
-use brine_topology::Config;
+use brine_topology::{Config, Serving};
 use nix::unistd::{AccessFlags, User, eaccess};
 
 use super::process;
-use crate::enrolment;
+use crate::{enrolment, hub};
 
 /// What would stop the node from starting, other than its config files and its port. It changes nothing.
 pub fn check(config: &Config) -> Vec<String> {
@@ -23,13 +23,22 @@ pub fn check(config: &Config) -> Vec<String> {
     results.push(pki.key().map(drop));
     results.push(pki.certificate().map(drop));
     results.push(check_ca(config, &pki));
+    results.push(check_private(&config.pki_dir.join("stock.pem")));
+    results.push(hub::check_site_key(config));
     results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect()
 }
 
 pub fn local_fingerprints(config: &Config) -> Result<Vec<(&'static str, Fingerprint)>> {
     let pki = PkiFolder::new(&config.pki_dir);
     let key = pki.key()?.map(|key| ("node.key", key.fingerprint()));
-    Ok(key.into_iter().chain(pki.trust()?.map(|trust| ("ca.crt", trust.fingerprint()))).collect())
+    let ca = pki.trust()?.map(|trust| ("ca.crt", trust.fingerprint()));
+    Ok([key, ca, stock_fingerprint(config)?].into_iter().flatten().collect())
+}
+
+/// The name and fingerprint of the key that this relay's stock minions pin.
+pub fn stock_fingerprint(config: &Config) -> Result<Option<(&'static str, Fingerprint)>> {
+    let key = if config.stock.serving == Serving::No { None } else { hub::stored_site_key(config)? };
+    Ok(key.map(|key| ("stock.pub", brine_pki::fingerprint(key.public().der()))))
 }
 
 /// Makes the folders that are missing, and hands the node's own to `owner`.

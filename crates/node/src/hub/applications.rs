@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use brine_pki::{Applicant, Credentials, Identity};
-use brine_proto::Moment;
 use brine_proto::keys::{KeyName, SignedApplication, Verdict};
 use brine_proto::wire::{Down, Member, Up};
+use brine_proto::{Moment, SitePath};
 use brine_relay::{Below, LinkId, Source, Violation};
 
-use super::Hub;
+use super::stock::LISTENER;
+use super::{Hub, adoption, has_keys_to_hand_over};
 use crate::enrolment::{self, APPLICANT_HOLD};
 use crate::{clock, profile};
 
@@ -48,30 +49,47 @@ impl Hub {
         let _timer = profile::time("relay: application");
         let Some(child) = self.children.get_mut(&link) else { return Ok(()) };
         let applicant = Applicant::verify(&signed).map_err(|error| Violation(format!("{error:#}")))?;
-        let (name, asked_at) = (applicant.name().clone(), &applicant.application().asked_at);
+        let (name, asked_at) = (applicant.name(), &applicant.application().asked_at);
         let is_here = *asked_at == self.credentials.identity.site;
         let is_entitled = match &child.peer {
-            None => is_here && !std::mem::replace(&mut child.has_applied, true),
-            Some(peer) if peer.identity.key_name() == name => is_here,
+            None => is_here && !applicant.is_stock() && !std::mem::replace(&mut child.has_applied, true),
+            Some(peer) if peer.identity.key_name() == *name => is_here,
             Some(peer) => matches!(peer.kind, Below::Syndic(_)) && peer.kind.covers(asked_at),
         };
         if !is_entitled {
             return Err(Violation(format!("it may not apply for {} at site {asked_at}", name.id)));
         }
-        if self.applicants.0.len() >= MAX_APPLICANTS {
-            self.send_verdict(link, name, Verdict::Refused("too many nodes are applying; try again".into()));
-            return Ok(());
+        if child.peer.is_none() && applicant.application().predecessor.is_some() {
+            self.endorse_ca(link);
         }
-        let to_master = self.send_toward_master(&Up::Apply(signed));
+        self.forward_application(link, &applicant, Some(signed));
+        Ok(())
+    }
+
+    /// The verdict will go back by `link`.
+    pub(super) fn forward_application(
+        &mut self,
+        link: LinkId,
+        applicant: &Applicant,
+        signed: Option<SignedApplication>,
+    ) {
+        let name = applicant.name().clone();
+        if self.applicants.0.len() >= MAX_APPLICANTS {
+            return self.send_verdict(
+                link,
+                name,
+                Verdict::Refused("too many nodes are applying; try again".into()),
+            );
+        }
+        let to_master = self.send_toward_master(&Up::Apply(signed.unwrap_or_else(|| applicant.unsigned())));
         let route = Route { to_applicant: link, to_master, forget_at: clock::now() + APPLICANT_HOLD * 2 };
         self.applicants.0.insert(name.clone(), route);
         if self.office.is_some() {
-            self.judge(&applicant);
+            self.judge(applicant);
         } else if to_master.is_none() {
             let reason = format!("{} has no link toward a master", self.credentials.identity.id);
             self.verdict_received(name, Verdict::Refused(reason));
         }
-        Ok(())
     }
 
     /// No verdict will come by this link, so those who wait for one should ask again.
@@ -96,11 +114,16 @@ impl Hub {
             match &verdict {
                 Verdict::Granted { certificate, .. } => {
                     match self.enroller.accept(certificate.clone(), self.credentials.trust.clone()) {
-                        Ok(credentials) => self.adopt(credentials),
+                        Ok(credentials) => {
+                            if has_keys_to_hand_over(self.config()) {
+                                adoption::mark_adopted(self.config());
+                            }
+                            self.adopt(credentials);
+                        }
                         Err(error) => log::error!("cannot use the renewed certificate: {error:#}"),
                     }
                 }
-                Verdict::Pending(reason) | Verdict::Refused(reason) => {
+                Verdict::Pending(reason) | Verdict::Refused(reason) | Verdict::Barred(reason) => {
                     log::warn!(
                         "this relay's certificate is not renewed yet: {}",
                         enrolment::printable(reason)
@@ -111,7 +134,9 @@ impl Hub {
         let route = match verdict {
             // The operator's decision follows by the same way.
             Verdict::Pending(_) => self.applicants.0.get(&name).copied(),
-            Verdict::Granted { .. } | Verdict::Refused(_) => self.applicants.0.remove(&name),
+            Verdict::Granted { .. } | Verdict::Refused(_) | Verdict::Barred(_) => {
+                self.applicants.0.remove(&name)
+            }
         };
         if let Some(route) = route {
             self.send_verdict(route.to_applicant, name, verdict);
@@ -122,7 +147,11 @@ impl Hub {
         if member == self.credentials.identity.member() {
             self.renew_at = clock::now();
         } else if let Some(link) = self.relay.route(&member, Source::Parent) {
-            self.send_down(link, Down::Reapply(member));
+            if self.children.contains_key(&link) {
+                self.send_down(link, Down::Reapply(member));
+            } else {
+                self.reapply_for_stock(&member.id);
+            }
         }
     }
 
@@ -133,15 +162,25 @@ impl Hub {
             (Some(office), _) => {
                 office.certify_self(&self.enroller).map(|credentials| self.adopt(credentials))
             }
-            (None, parent) => {
-                self.enroller.application(&parent.unwrap_or(own.site), None).map(|application| {
-                    if self.send_toward_master(&application).is_none() {
-                        self.renew_at = clock::now();
-                    }
-                })
-            }
+            (None, parent) => self.apply_for_renewal(&parent.unwrap_or(own.site)),
         };
         let _ = renewed.inspect_err(|error| log::error!("cannot renew this relay's certificate: {error:#}"));
+    }
+
+    fn apply_for_renewal(&mut self, asked_at: &SitePath) -> anyhow::Result<()> {
+        if !self.welcomed_parents().any(|(_, parent)| parent.source == Source::Parent) {
+            self.renew_at = clock::now();
+            return Ok(());
+        }
+        let mut application = self.enroller.draft(asked_at, None)?;
+        if let Some(keys) = &mut application.adoption {
+            self.renew_at = clock::now() + APPLICANT_HOLD;
+            *keys = adoption::keys_to_hand_over(self.config())?;
+        }
+        if self.send_toward_master(&self.enroller.sign(&application)?).is_none() {
+            self.renew_at = clock::now();
+        }
+        Ok(())
     }
 
     /// Takes a new certificate. If it says more than a later date, every link must be made again.
@@ -162,7 +201,7 @@ impl Hub {
     }
 
     /// Prefers the parent listed first, so that one master sees an application and the others learn from it.
-    fn send_toward_master(&self, application: &Up) -> Option<LinkId> {
+    pub(super) fn send_toward_master(&self, application: &Up) -> Option<LinkId> {
         let above = self
             .welcomed_parents()
             .filter(|(_, parent)| parent.source == Source::Parent && !parent.sender.is_congested());
@@ -172,6 +211,9 @@ impl Hub {
     }
 
     fn send_verdict(&mut self, link: LinkId, name: KeyName, verdict: Verdict) {
+        if link == LISTENER {
+            return self.stock_verdict(&name, verdict);
+        }
         let Some(child) = self.children.get(&link) else { return };
         let may_wait = matches!(verdict, Verdict::Pending(_)) && !self.gate.is_crowded(child);
         if child.peer.is_none() && !may_wait {

@@ -258,7 +258,10 @@ impl Hub {
             Up::Keys(records) if !is_minion && peer.identity.role == Role::Master => {
                 self.keys_received(records)
             }
-            Up::Grains(_) | Up::Presence(_) | Up::Status(_) | Up::Keys(_) => {
+            Up::Resign(member) if matches!(peer.kind, Below::Syndic(_)) && peer.kind.covers(&member.site) => {
+                self.resignation_received(member)
+            }
+            Up::Resign(_) | Up::Grains(_) | Up::Presence(_) | Up::Status(_) | Up::Keys(_) => {
                 return Err(Violation(format!("it sent a message that no {} may send", peer.identity.role)));
             }
         }
@@ -278,17 +281,17 @@ impl Hub {
             "{} linked",
             child.describe()
         );
+        let round_trip = child.least_round_trip();
+        if matches!(kind, Below::Sibling(_)) {
+            self.share_site_key(link);
+        }
         self.welcome(link);
         let revoked: Vec<_> =
             self.revocations.iter().filter(|it| it.was_relay || kind.minion().is_none()).collect();
         for some in revoked.chunks(MAX_LIST_ITEMS) {
             self.send_down(link, Down::Revoked(some.iter().copied().cloned().collect()));
         }
-        self.relay.child_up(
-            clock::now(),
-            link,
-            Child { id, kind, clock, round_trip: child.least_round_trip() },
-        );
+        self.relay.child_up(clock::now(), link, Child { id, kind, clock, round_trip });
         Ok(())
     }
 

@@ -94,7 +94,11 @@ impl Hub {
             Write::BatchDelivered(serial) => Change::BatchDelivered(serial),
         };
         let changes = writes.into_iter().map(to_change).collect();
-        self.commit_intake(changes, move |hub| hub.relay.committed(clock::now(), serial));
+        let from_stock = std::mem::take(&mut self.stock.unstored);
+        self.commit_intake(changes, move |hub| {
+            hub.relay.committed(clock::now(), serial);
+            from_stock.into_iter().for_each(|stored| stored.send(()).unwrap_or(()));
+        });
     }
 
     /// Commits what peers have sent, and runs `acknowledge` only if that succeeds.

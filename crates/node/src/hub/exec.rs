@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use brine_proto::local::{Exec, Response};
 use brine_proto::record::{HistoryPart, IssuedJob};
-use brine_proto::wire::{MAX_JOB_BYTES, Member, Parcel, Wish};
+use brine_proto::wire::{Kind, MAX_JOB_BYTES, Member, Parcel, Wish};
 use brine_proto::{Job, JobId, Moment, NodeId, Outcome, SitePath, TargetSpec};
 use brine_relay::{DEFAULT_TTL, Rollout, RolloutOutput, RolloutPlan, Source};
 use brine_store::{Change, NoteLog, OpenRollout};
@@ -49,9 +49,11 @@ impl Hub {
         }
     }
 
-    /// As `exec`, on exactly these minions, which are in id order. The target is only recorded.
+    /// As `exec`, on exactly these minions, which are in id order. The target is for the record, and for stock syndics.
     pub fn exec_on(&mut self, ids: &[NodeId], exec: Exec, client: Client) {
-        self.issue(ids.iter().filter_map(|id| self.roster.get(id)).cloned().collect(), exec, client);
+        let members =
+            ids.iter().filter_map(|id| self.roster.get(id)).filter(|it| it.kind != Kind::StockSyndic);
+        self.issue(members.cloned().collect(), exec, client);
     }
 
     /// Halts a batch, withdraws the job and has it signalled. Runs `then` once a restart would not undo that.
@@ -65,8 +67,23 @@ impl Hub {
         self.commit(Vec::new(), move |_, synced| then(synced));
     }
 
-    fn issue(&mut self, members: Vec<Member>, exec: Exec, client: Client) {
+    fn issue(&mut self, mut members: Vec<Member>, exec: Exec, client: Client) {
         let _timer = profile::time("origin: new job");
+        let for_syndics = match self.syndics_for(&exec.target) {
+            Ok(for_syndics) => for_syndics,
+            Err(error) => return client.refuse(error),
+        };
+        if let Some((Member { id, site, .. }, _)) = for_syndics.first() {
+            if exec.batch.is_some() || exec.subset.is_some() {
+                return client.refuse(format!(
+                    "a batch or subset cannot count the minions below the stock syndic {id}; leave them out, \
+                     as with -C '… and not C@{}'",
+                    site.name()
+                ));
+            }
+            members.extend(for_syndics.iter().map(|(syndic, _)| syndic.clone()));
+            members.sort();
+        }
         let refusal = match self.disk.refusal() {
             _ if members.is_empty() => return client.send(Response::NoMatch),
             _ if self.stop_at.is_some() => Some("the node is stopping"),
@@ -80,7 +97,7 @@ impl Hub {
             JobId::next(self.last_jid, clock::since_epoch().as_millis() as u64, self.config().origin_tag());
         let user = exec.sudo_user.map_or(client.user.clone(), |name| format!("sudo_{name}"));
         let job = Job { jid, origin: self.config().id.clone(), user, work: exec.work };
-        let parcel = Parcel::new(&job);
+        let parcel = Parcel { for_syndics, ..Parcel::new(&job) };
         if parcel.body.len() > MAX_JOB_BYTES {
             return client
                 .refuse(format!("the job's arguments are above the limit of {MAX_JOB_BYTES} bytes"));
@@ -144,6 +161,12 @@ impl Hub {
     /// Returns whether a rollout was listening.
     pub(super) fn observe(&mut self, now: Moment, jid: JobId, id: &NodeId, outcome: Outcome) -> bool {
         self.executions.get_mut(&jid).map(|execution| execution.rollout.observe(now, id, outcome)).is_some()
+    }
+
+    pub(super) fn observe_guest(&mut self, jid: JobId, syndic: &NodeId, guest: NodeId, outcome: Outcome) {
+        if let Some(execution) = self.executions.get_mut(&jid) {
+            execution.rollout.observe_guest(syndic, guest, outcome);
+        }
     }
 
     pub(super) fn poll_executions(&mut self, now: Moment) {

@@ -73,6 +73,7 @@ impl Hub {
                     is_sound
                 }
                 HistoryPart::Outcomes(outcomes) => outcomes.iter().all(|(_, outcome)| outcome.is_final()),
+                HistoryPart::Guest(guest, _) => site.contains(&guest.site),
             };
             if !is_sound || !subtree.contains(site) {
                 return Err(Violation(format!("its history of job {jid} at site {site} is not its to tell")));

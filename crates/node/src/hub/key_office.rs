@@ -1,7 +1,8 @@
 //! A master's judgement of applications: where the node belongs, and whether it gets in without an operator.
 
 use anyhow::Result;
-use brine_pki::{Admission, Applicant, Authority, Credentials, JoinToken, Registry, Standing};
+use brine_classic::PublicKey;
+use brine_pki::{Admission, Applicant, Authority, Credentials, JoinToken, Registry, Standing, is_stock_key};
 use brine_proto::keys::{Application, KeyName, KeyRecord, TokenProof, Verdict};
 use brine_proto::local::{KeyDecision, KeyState};
 use brine_proto::{NodeId, Role, SitePath};
@@ -9,8 +10,8 @@ use brine_target::Glob;
 use brine_topology::{Config, Topology};
 
 use super::autosign::IdList;
-use crate::clock;
 use crate::enrolment::Enroller;
+use crate::{clock, succession};
 
 /// The master's site where there is no `topology.yaml`.
 const IMPLIED_ROOT: &str = "global";
@@ -44,6 +45,8 @@ impl KeyOffice {
             asked_at: site.clone(),
             move_from: None,
             token: None,
+            predecessor: None,
+            adoption: None,
         };
         let applicant = Applicant::verify(&Applicant::sign(&application, key)?)?;
         let name = applicant.name();
@@ -66,15 +69,28 @@ impl KeyOffice {
         let (name, application) = (applicant.name(), applicant.application());
         if let Some(record) = self.registry.accepted(&name.id).filter(|record| record.name == *name) {
             if application.move_from == Some(record.generation)
-                && let Ok((role, site)) = place(config, application)
+                && let Ok((role, site)) = place(config, applicant)
                 && role == record.role
             {
                 self.registry.relocate(name, role, site);
             }
+            application
+                .adoption
+                .iter()
+                .filter(|keys| !keys.is_empty())
+                .for_each(|keys| self.adopt_from_syndic(config, name, keys));
             return Ok(String::new());
         }
-        let (role, site) = place(config, application).map_err(Verdict::Refused)?;
-        let (admission, note) = self.admission(config, applicant);
+        let (role, site) = place(config, applicant).map_err(Verdict::Refused)?;
+        if applicant.is_stock() {
+            let is_canonical = PublicKey::from_der(&application.public_key)
+                .is_ok_and(|it| *it.der() == application.public_key);
+            is_canonical.then_some(()).ok_or_else(|| Verdict::Barred("the key cannot be used".into()))?;
+        }
+        let (mut admission, note) = self.admission(config, applicant);
+        if admission != Admission::Reject && self.retire_predecessor(applicant, role) {
+            admission = Admission::Inherited;
+        }
         match self.registry.apply(applicant, role, site, admission) {
             Standing::Listed(_) => Ok(note),
             Standing::Overflow => Err(Verdict::Refused("the master has too many unaccepted keys".into())),
@@ -100,14 +116,16 @@ impl KeyOffice {
                 }
             }
             Some((_, KeyState::Rejected)) => {
-                format!(
+                return Verdict::Barred(format!(
                     "this key is rejected; `brine key -a {id} --include-rejected` at the master accepts it"
-                )
+                ));
             }
-            Some((_, KeyState::Denied)) => format!(
-                "this key is denied, since another holds the id {id}; if this host was rebuilt, \
-                 run `brine key -d {id}` at the master"
-            ),
+            Some((_, KeyState::Denied)) => {
+                return Verdict::Barred(format!(
+                    "this key is denied, since another holds the id {id}; if this host was rebuilt, \
+                     run `brine key -d {id}` at the master"
+                ));
+            }
             None => "this key was deleted".into(),
         };
         Verdict::Refused(refusal)
@@ -115,18 +133,27 @@ impl KeyOffice {
 
     /// Makes every key's role and site agree with the topology.
     pub fn place_all(&mut self, config: &Config) -> Result<()> {
-        let Some(topology) = &config.topology else { return Ok(()) };
         let nowhere = root_site(config)?.child(NOWHERE)?;
         let listed =
             self.registry.records().filter(|record| record.state.is_some() && record.role != Role::Master);
         let placed = listed.filter_map(|record| {
-            let (role, site) = place_in(topology, &record.name.id, &renamed(topology, &record.site))
-                .unwrap_or((Role::Minion, nowhere.clone()));
+            let (id, is_stock) = (&record.name.id, is_stock_key(&record.public_key));
+            let attached_at = record.site.parent().filter(|_| is_stock && record.role == Role::Syndic);
+            let attached_at = attached_at.as_ref().unwrap_or(&record.site);
+            let (role, site) = match &config.topology {
+                _ if is_stock && is_listed_syndic(config, id) => {
+                    (Role::Syndic, attached_at.child(id.as_str()).ok()?)
+                }
+                Some(topology) => place_in(topology, id, &renamed(topology, &record.site))
+                    .unwrap_or((Role::Minion, nowhere.clone())),
+                None if is_stock => (Role::Minion, attached_at.clone()),
+                None => return None,
+            };
             ((role, &site) != (record.role, &record.site))
                 .then(|| (record.name.clone(), record.role, role, site))
         });
         for (name, old_role, role, site) in placed.collect::<Vec<_>>() {
-            log::info!("the topology makes {} a {role} of site {site}", name.id);
+            log::info!("the config makes {} a {role} of site {site}", name.id);
             if role.is_relay() && role != old_role {
                 // It may have got in by `auto_accept`, so it must apply again, for an operator to see.
                 self.registry.decide(&name, KeyDecision::Delete);
@@ -135,6 +162,19 @@ impl KeyOffice {
             }
         }
         Ok(())
+    }
+
+    /// Deletes the stock key that the applicant has proved to hold. Returns whether it was accepted in that role.
+    fn retire_predecessor(&mut self, applicant: &Applicant, role: Role) -> bool {
+        let old =
+            succession::proven_predecessor(applicant).and_then(|name| self.registry.get(&name).cloned());
+        let Some(old) = old.filter(|it| matches!(it.state, Some(KeyState::Accepted | KeyState::Pending)))
+        else {
+            return false;
+        };
+        log::info!("a native node has taken the place of the stock {} {}", old.role, old.name.id);
+        self.registry.decide(&old.name, KeyDecision::Delete);
+        old.state == Some(KeyState::Accepted) && (old.role == role || role == Role::Minion)
     }
 
     fn admission(&mut self, config: &Config, applicant: &Applicant) -> (Admission, String) {
@@ -177,16 +217,15 @@ pub(super) fn root_site(config: &Config) -> Result<SitePath> {
 }
 
 /// The role and site for an application, or why it can have none.
-fn place(
-    config: &Config,
-    Application { id, role, asked_at, .. }: &Application,
-) -> Result<(Role, SitePath), String> {
+pub(super) fn place(config: &Config, applicant: &Applicant) -> Result<(Role, SitePath), String> {
+    let Application { id, role, asked_at, .. } = applicant.application();
+    let below =
+        || asked_at.child(id.as_str()).map(|site| (Role::Syndic, site)).map_err(|error| error.to_string());
     let placed = match (&config.topology, role) {
+        _ if applicant.is_stock() && is_listed_syndic(config, id) => below()?,
         (_, Role::Master) => return Err("a master does not apply; it needs a copy of the CA".into()),
         (None, Role::Minion) => (Role::Minion, asked_at.clone()),
-        (None, Role::Syndic) => {
-            (Role::Syndic, asked_at.child(id.as_str()).map_err(|error| error.to_string())?)
-        }
+        (None, Role::Syndic) => below()?,
         (Some(topology), _) => place_in(topology, id, asked_at).ok_or_else(|| no_site(id))?,
     };
     match (placed.0, role) {
@@ -196,6 +235,12 @@ fn place(
         }
         _ => Ok(placed),
     }
+}
+
+/// Whether it is `stock_syndics` that makes the id a syndic, with a site of its own name.
+fn is_listed_syndic(config: &Config, id: &NodeId) -> bool {
+    config.stock.syndics.contains_key(id)
+        && config.topology.as_ref().is_none_or(|it| it.site_of_relay(id).is_none())
 }
 
 fn place_in(topology: &Topology, id: &NodeId, asked_at: &SitePath) -> Option<(Role, SitePath)> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use brine_pki::{Applicant, Identity, JoinToken, Registry};
+use brine_pki::{Applicant, Identity, JoinToken, Registry, member_of};
 use brine_proto::keys::{KeyName, KeyRecord, Revocation, Verdict};
 use brine_proto::local::{KeyDecision, KeyInfo, KeyState, Response};
 use brine_proto::wire::{Close, Down, MAX_LIST_ITEMS, Member, Up};
@@ -80,6 +80,24 @@ impl Hub {
         }
     }
 
+    /// `saltutil.revoke_auth` on a stock minion.
+    pub(super) fn resignation_received(&mut self, member: Member) {
+        let Some(office) = &mut self.office else {
+            if self.send_toward_master(&Up::Resign(member.clone())).is_none() {
+                log::warn!("{} asked for its key to be deleted, but no master is in reach", member.id);
+            }
+            return;
+        };
+        if member.is_stock()
+            && self.enroller.config.stock.allow_minion_key_revoke
+            && office.registry.admits(&member)
+        {
+            log::warn!("{} has deleted its own key", member.id);
+            office.registry.decide(&member.key_name(), KeyDecision::Delete);
+            self.apply_key_changes(|_, _| {});
+        }
+    }
+
     pub(super) fn keys_received(&mut self, records: Vec<KeyRecord>) {
         if let Some(office) = &mut self.office {
             records.into_iter().for_each(|record| office.registry.merge(record));
@@ -105,7 +123,7 @@ impl Hub {
     pub(super) fn enlist_accepted_keys(&mut self) {
         let Some(office) = &self.office else { return };
         let revocations: Vec<_> = office.registry.records().filter_map(Registry::revocation).collect();
-        let is_minion = |it: &&KeyRecord| it.state == Some(KeyState::Accepted) && it.role == Role::Minion;
+        let is_minion = |it: &&KeyRecord| it.state == Some(KeyState::Accepted) && takes_jobs(it);
         for record in office.registry.records().filter(is_minion) {
             self.roster.insert(&member_of(record), Bytes::new());
         }
@@ -155,7 +173,10 @@ impl Hub {
     }
 
     /// Makes the registry's changes take effect, stores them, shares them, and then runs `then`.
-    fn apply_key_changes(&mut self, then: impl FnOnce(&mut Hub, Result<(), String>) + Send + 'static) {
+    pub(super) fn apply_key_changes(
+        &mut self,
+        then: impl FnOnce(&mut Hub, Result<(), String>) + Send + 'static,
+    ) {
         let Some(office) = &mut self.office else { return };
         let changes = office.registry.take_changes();
         changes.iter().for_each(|record| self.follow_record(&record.name.id));
@@ -182,7 +203,7 @@ impl Hub {
     /// Makes the roster agree with the records for one id.
     fn follow_record(&mut self, id: &NodeId) {
         let Some(office) = &self.office else { return };
-        let accepted = office.registry.accepted(id).map(|record| (member_of(record), record.role));
+        let accepted = office.registry.accepted(id).map(|record| (member_of(record), takes_jobs(record)));
         if let Some(old) = self.roster.get(id).cloned() {
             match &accepted {
                 Some((new, _)) if *new == old => return,
@@ -191,7 +212,7 @@ impl Hub {
             }
             self.relay.member_revoked(clock::now(), &old);
         }
-        if let Some((member, Role::Minion)) = accepted {
+        if let Some((member, true)) = accepted {
             self.roster.insert(&member, Bytes::new());
         }
     }
@@ -230,6 +251,7 @@ impl Hub {
     }
 }
 
-fn member_of(record: &KeyRecord) -> Member {
-    Member { id: record.name.id.clone(), key: record.name.key, site: record.site.clone() }
+/// A relay of ours takes jobs only if it says so.
+fn takes_jobs(record: &KeyRecord) -> bool {
+    record.role == Role::Minion || brine_pki::is_stock_key(&record.public_key)
 }

@@ -45,6 +45,7 @@ impl RelayNode {
         let config = configs.borrow().clone();
         let key = Arc::new(PkiFolder::new(&config.pki_dir).key_or_new()?);
         let listener = Arc::new(Listener::bind(config.listen, &key)?);
+        super::stock::check_ports(&config)?;
         let opened = Some(Store::open(&config.cache_dir, &config.pki_dir)?);
         let (links, accepted) = mpsc::channel(LINKS_WAITING);
         tokio::spawn(listener.accept(links));

@@ -2,6 +2,7 @@
 //!
 //! The [`Relay`] logic decides; the hub checks who is speaking, and performs what the logic asks for.
 
+mod adoption;
 mod applications;
 mod autosign;
 mod children;
@@ -14,6 +15,7 @@ mod lifecycle;
 mod parents;
 mod presence;
 mod roster;
+mod stock;
 mod tree;
 
 use std::collections::{BTreeMap, HashMap};
@@ -32,6 +34,7 @@ use brine_store::{Cache, Change, Contents, Store};
 use brine_topology::Config;
 use tokio::sync::{mpsc, oneshot, watch};
 
+pub use self::adoption::has_keys_to_hand_over;
 use self::applications::Applicants;
 use self::children::{ChildLink, Gate};
 use self::disk::Disk;
@@ -40,6 +43,8 @@ use self::key_office::KeyOffice;
 pub use self::lifecycle::RelayNode;
 use self::parents::{Dials, ParentLink};
 use self::roster::Roster;
+use self::stock::Stock;
+pub use self::stock::{check_site_key, stored_site_key};
 use crate::enrolment::{self, Enroller};
 use crate::minion::AgentHandle;
 use crate::socket::Client;
@@ -76,6 +81,7 @@ pub struct Hub {
     gate: Gate,
     applicants: Applicants,
     minion_frames: Budget,
+    stock: Stock,
 
     executions: BTreeMap<JobId, Execution>,
     last_jid: Option<JobId>,
@@ -183,6 +189,7 @@ impl Hub {
             gate: Gate::default(),
             applicants: Applicants::default(),
             minion_frames: Budget::new(MINION_FRAMES_BYTES),
+            stock: Stock::default(),
             executions: BTreeMap::new(),
             last_jid: contents.last_jid,
             handle: HubHandle(errand_sender),
@@ -198,6 +205,10 @@ impl Hub {
         };
         hub.restore_roster(contents.members);
         hub.restore_jobs(contents.notes, contents.rollouts);
+        hub.adopt_listed_keys()?;
+        if hub.office.is_none() && has_keys_to_hand_over(hub.config()) {
+            hub.renew_at = now;
+        }
         hub.apply_config()?;
         hub.link_own_minion();
         Ok((hub, Inputs { errands, traffic }))
@@ -278,6 +289,7 @@ impl Hub {
     fn settle(&mut self) {
         let _timer = profile::time("relay: routing");
         let now = clock::now();
+        self.rotate_if_due();
         loop {
             self.poll_executions(now);
             self.relay.poll(now);
@@ -316,6 +328,8 @@ impl Hub {
                     });
                 }
                 Output::Progress(jid, id, outcome) => has_news |= self.observe(now, jid, &id, outcome),
+                Output::Publish(parcel, terms, members) => self.publish(&parcel, terms, members),
+                Output::Guest(jid, guest, result) => self.record_guest(jid, guest, result),
                 Output::RouteChanged(id) => self.presence_changed(id),
             }
         }
@@ -331,6 +345,7 @@ impl Hub {
             self.renew();
         }
         self.tend_disk(now);
+        self.tend_stock(now);
     }
 
     fn next_deadline(&self) -> Option<Moment> {
@@ -347,7 +362,7 @@ impl Hub {
         self.place_keys();
         self.prune_soon();
         self.relay.set_neighbours(self.neighbours().into_iter().map(|(id, _)| id).collect());
-        Ok(())
+        self.reconfigure_stock()
     }
 
     fn has_drained(&self) -> bool {

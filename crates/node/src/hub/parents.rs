@@ -99,6 +99,11 @@ impl Hub {
             Down::Revoked(revocations) if is_above => self.revoke(revocations),
             Down::Verdict { name, verdict } if is_above => self.verdict_received(name, verdict),
             Down::Reapply(member) if is_above => self.ask_to_reapply(member),
+            Down::SiteKey(key) if !is_above => {
+                let sibling = parent.identity.id.clone();
+                self.site_key_received(&sibling, &key);
+            }
+            Down::SiteKey(_) | Down::Endorsement(_) => {}
             // A sibling has no say over keys. Masters exchange their records instead.
             Down::Revoked(_) | Down::Verdict { .. } | Down::Reapply(_) => {}
             Down::Order { .. } | Down::Settled(_) => {

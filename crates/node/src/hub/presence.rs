@@ -25,6 +25,7 @@ impl Hub {
                 None => self.vouch(&member, &certificate, false).is_ok_and(|is_good| is_good),
             };
             if !is_current || !own.site.contains(&member.site) {
+                self.dismiss_stock(&member);
                 self.unhurried.push(Change::MemberGone(member.id));
                 continue;
             }
@@ -59,8 +60,7 @@ impl Hub {
     pub(super) fn presence_received(&mut self, link: LinkId, all: Vec<Presence>) -> Result<(), Violation> {
         let _timer = profile::time("relay: presence from a relay");
         let Some(kind) = self.relay.child(link).map(|child| child.kind.clone()) else { return Ok(()) };
-        if let Some(Member { id, site, .. }) =
-            all.iter().map(Presence::member).find(|it| !kind.covers(&it.site))
+        if let Some(Member { id, site, .. }) = all.iter().map(Presence::member).find(|it| !kind.leads_to(it))
         {
             return Err(Violation(format!("it spoke for {id} of site {site}")));
         }
@@ -126,14 +126,18 @@ impl Hub {
     }
 
     pub(super) fn forget_member(&mut self, member: &Member) {
+        self.dismiss_stock(member);
         self.roster.remove(&member.id);
         self.unhurried.push(Change::MemberGone(member.id.clone()));
     }
 
     /// Records a member whose key is in good standing.
     pub(super) fn learn(&mut self, member: &Member, certificate: Bytes, grains: Option<Map>) {
-        if self.roster.get(&member.id).is_some_and(|known| known.site != member.site) {
-            self.relay.member_moved(member);
+        if let Some(old) = self.roster.get(&member.id).filter(|known| *known != member).cloned() {
+            self.dismiss_stock(&old);
+            if old.site != member.site && old.kind == member.kind {
+                self.relay.member_moved(member);
+            }
         }
         let certificate = if self.office.is_some() { Bytes::new() } else { certificate };
         let is_new = self.roster.insert(member, certificate);
@@ -161,7 +165,7 @@ impl Hub {
                 self.roster.certificate(&member.id).and_then(|it| Some(Identity::claimed_by(it).ok()?.role))
             }
         };
-        role.is_some_and(|role| role.is_relay())
+        role.is_some_and(|role| role.is_relay()) && !member.is_stock()
     }
 
     /// A syndic's check of a claim: the CA must have said the same. `Ok(false)` if that has been revoked since.
@@ -197,7 +201,7 @@ impl Hub {
         };
         let own = &self.credentials.identity;
         let is_syndic_itself = self.office.is_none() && member.id == own.id;
-        if source == Source::Sibling && (member.site != own.site || is_syndic_itself) {
+        if source == Source::Sibling && (!member.attaches_at(&own.site) || is_syndic_itself) {
             return None;
         }
         let connected = self.relay.route(member, source).is_some();

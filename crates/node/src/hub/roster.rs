@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use brine_proto::NodeId;
 use brine_proto::record::KnownMember;
-use brine_proto::wire::Member;
+use brine_proto::wire::{Kind, Member};
 use brine_target::{Inventory, Target};
 use brine_value::{Map, msgpack};
 use bytes::Bytes;
@@ -14,6 +14,8 @@ pub(super) struct Roster {
     /// A master leaves the certificates out: its own records vouch for keys.
     members: BTreeMap<NodeId, (Member, Bytes)>,
     inventory: Inventory,
+    /// These members are not in the inventory: a target names their minions, never them.
+    stock_syndics: BTreeSet<NodeId>,
     /// Those that our parents have yet to hear news of.
     changed: BTreeSet<NodeId>,
     /// Relays below us that run no jobs, for a parent that may remember when they did.
@@ -38,10 +40,15 @@ impl Roster {
     pub fn insert(&mut self, member: &Member, certificate: Bytes) -> bool {
         let entry = (member.clone(), certificate);
         let old = self.members.insert(member.id.clone(), entry.clone());
-        if old.as_ref().is_some_and(|(old, _)| old.key != member.key) {
+        if old.as_ref().is_some_and(|(old, _)| (old.key, old.kind) != (member.key, member.kind)) {
             self.inventory.remove(&member.id);
+            self.stock_syndics.remove(&member.id);
         }
-        self.inventory.insert(member.id.clone(), member.site.clone());
+        if member.kind == Kind::StockSyndic {
+            self.stock_syndics.insert(member.id.clone());
+        } else {
+            self.inventory.insert(member.id.clone(), member.site.clone());
+        }
         self.retired.remove(&member.id);
         old != Some(entry)
     }
@@ -49,6 +56,15 @@ impl Roster {
     pub fn remove(&mut self, id: &NodeId) {
         self.members.remove(id);
         self.inventory.remove(id);
+        self.stock_syndics.remove(id);
+    }
+
+    pub fn stock_syndics(&self) -> impl Iterator<Item = &Member> {
+        self.stock_syndics.iter().filter_map(|id| self.get(id))
+    }
+
+    pub fn can_have_grains(&self, id: &NodeId) -> bool {
+        !self.stock_syndics.contains(id)
     }
 
     pub fn has_grains(&self, id: &NodeId) -> bool {

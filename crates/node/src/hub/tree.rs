@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use brine_proto::local::{KeyState, Response, Tree, TreeRelay, TreeSite};
-use brine_proto::wire::{MAX_LIST_ITEMS, RelayStatus, Up};
+use brine_proto::wire::{Kind, MAX_LIST_ITEMS, RelayStatus, Up};
 use brine_proto::{Address, Moment, NodeId, Role, SitePath};
 use brine_relay::{Below, LinkId, Load, Source, Violation};
 
@@ -79,7 +79,7 @@ impl Hub {
         let mut statuses = self.statuses(|_| true);
         statuses.insert((&own.site, &own.id), &own);
         let mut counts = BTreeMap::<_, (usize, usize)>::new();
-        for member in self.roster.members() {
+        for member in self.roster.members().filter(|member| member.kind != Kind::StockSyndic) {
             let (known, connected) = counts.entry(&member.site).or_default();
             *known += 1;
             *connected += usize::from(self.relay.route(member, Source::Own).is_some());
@@ -92,10 +92,14 @@ impl Hub {
             let mut links: BTreeMap<_, _> = expected.collect();
             links
                 .extend(status.iter().flat_map(|it| &it.parents).map(|(id, time)| (id.clone(), Some(*time))));
+            let stock = self.roster.get(id).filter(|member| member.kind == Kind::StockSyndic);
+            // It tells us nothing of its links.
+            links.retain(|_, _| stock.is_none());
             TreeRelay {
                 id: id.clone(),
                 address: address.clone(),
-                reachable: status.is_some(),
+                reachable: status.is_some()
+                    || stock.is_some_and(|it| self.relay.route(it, Source::Own).is_some()),
                 minions: status.map_or(0, |status| status.minions),
                 links: links.into_iter().collect(),
             }
@@ -176,6 +180,7 @@ impl Hub {
         let records = self.office.iter().flat_map(|office| office.registry.records());
         let syndics = records.filter(|it| it.role == Role::Syndic && it.state == Some(KeyState::Accepted));
         relays.extend(syndics.map(|record| ((record.site.clone(), record.name.id.clone()), None)));
+        relays.extend(self.roster.stock_syndics().map(|it| ((it.site.clone(), it.id.clone()), None)));
         let sites = self.config().topology.iter().flat_map(|topology| topology.sites());
         for site in sites.filter(|site| own.site.contains(&site.path)) {
             let listed = site.relays.iter().cloned();

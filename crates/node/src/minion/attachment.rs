@@ -216,7 +216,7 @@ impl Attachment {
                     }
                     if session.renew_at <= now {
                         session.renew_at = enrolment::next_renewal(&session.identity);
-                        match self.enroller.application(&session.relay.site, None) {
+                        match self.enroller.draft(&session.relay.site, None).and_then(|it| self.enroller.sign(&it)) {
                             Ok(application) => sender.send(&application),
                             Err(error) => log::error!("cannot renew the certificate: {error:#}"),
                         }
@@ -277,16 +277,20 @@ impl Attachment {
                 session.identity = self.credentials.insert(new).identity.clone();
                 return Ok((session.must_relink || !is_same).then_some(Next::Redial));
             }
-            Down::Verdict { verdict: Verdict::Pending(reason) | Verdict::Refused(reason), .. } => {
+            Down::Verdict {
+                verdict: Verdict::Pending(reason) | Verdict::Refused(reason) | Verdict::Barred(reason),
+                ..
+            } => {
                 log::warn!("the certificate is not renewed yet: {}", enrolment::printable(&reason));
                 if session.must_relink {
                     session.renew_at = clock::now() + jittered(self.enroller.config.acceptance_wait_time);
                 }
             }
-            Down::Reapply(_) | Down::Order { .. } | Down::Settled(_) => {}
+            Down::Reapply(_) | Down::Endorsement(_) | Down::Order { .. } | Down::Settled(_) => {}
             Down::Dispatch { .. }
             | Down::Delivered(_)
             | Down::Hail
+            | Down::SiteKey(_)
             | Down::Archived(_)
             | Down::Closed(..) => {
                 bail!("{} took this minion for a relay", session.relay.id)

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context as _, Result};
 use brine_proto::record::IssuedJob;
-use brine_proto::wire::Member;
-use brine_proto::{JobId, NodeId, Outcome, TargetKind, TargetSpec};
+use brine_proto::wire::{Kind, Member};
+use brine_proto::{JobId, NodeId, Outcome, Return, TargetKind, TargetSpec, codec};
 use brine_store::{Cache, CachedJob};
 use brine_target::Glob;
 use brine_value::{Map, Value, map};
@@ -92,13 +92,42 @@ async fn account(context: &Context, jid: JobId) -> Result<Option<Account>> {
     let read = move |cache: &Cache, mut known: BTreeMap<NodeId, Outcome>| {
         let Some(job) = cache.job(jid)? else { return Ok(None) };
         known.extend(cache.outcomes(&job)?);
-        let with_outcome = |it: Member| {
-            let outcome = known.remove(&it.id).unwrap_or(Outcome::Unknown);
-            (it.id, outcome)
-        };
-        Ok(Some(Account { outcomes: cache.targets(&job)?.into_iter().map(with_outcome).collect(), job }))
+        let (mut outcomes, mut syndics) = (BTreeMap::new(), Vec::new());
+        for member in cache.targets(&job)? {
+            let outcome = known.remove(&member.id).unwrap_or(Outcome::Unknown);
+            match member.kind {
+                Kind::StockSyndic => syndics.push((member, outcome)),
+                _ => drop(outcomes.insert(member.id, outcome)),
+            }
+        }
+        add_guests(&mut outcomes, syndics, cache.guests(&job)?);
+        Ok(Some(Account { outcomes, job }))
     };
     context.hub.read(look, read).await
+}
+
+/// A stock syndic gives way to its minions once it has listed them. Until then it stands for those not heard of.
+fn add_guests(
+    outcomes: &mut BTreeMap<NodeId, Outcome>,
+    syndics: Vec<(Member, Outcome)>,
+    returns: Vec<(Member, Return)>,
+) {
+    for (guest, result) in returns {
+        if syndics.iter().any(|(syndic, _)| syndic.speaks_for(&guest)) {
+            outcomes.entry(guest.id).or_insert(Outcome::Returned(result));
+        }
+    }
+    for (Member { id, .. }, outcome) in syndics {
+        if let Outcome::Returned(list) = &outcome {
+            for guest in codec::unpack::<Vec<NodeId>>(&list.data).unwrap_or_default() {
+                outcomes.entry(guest).or_insert(Outcome::Unknown);
+            }
+        } else {
+            // The minion on its host has the same id.
+            let apart = outcomes.contains_key(&id).then(|| format!("{id} (syndic)").parse().ok()).flatten();
+            outcomes.insert(apart.unwrap_or(id), outcome);
+        }
+    }
 }
 
 pub async fn known_account(context: &Context, arguments: &Arguments) -> Result<Account> {

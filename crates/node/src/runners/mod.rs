@@ -118,18 +118,27 @@ impl Context {
             match response {
                 Response::Started { jid, minions, .. } => {
                     issued = Some(jid);
-                    outcomes = minions.into_iter().map(|(id, _)| (id, Outcome::Cancelled)).collect();
+                    outcomes = minions.into_iter().map(|(id, _)| (id, Some(Outcome::Cancelled))).collect();
                 }
                 Response::Progress(news) => {
                     for (index, progress) in news {
-                        if let Progress::Ended(outcome) = progress {
-                            outcomes[index as usize].1 = outcome;
+                        match progress {
+                            Progress::Ended(outcome) => outcomes[index as usize].1 = Some(outcome),
+                            Progress::Guest(id, outcome) => outcomes.push((id, Some(outcome))),
+                            Progress::Dissolved => outcomes[index as usize].1 = None,
+                            Progress::Released | Progress::Running | Progress::Skipped => {}
                         }
                     }
                 }
                 Response::Error { message, usage: true } => return Err(Misuse(message).into()),
                 Response::Error { message, .. } => anyhow::bail!(message),
-                _ => return Ok((issued, outcomes)),
+                _ => {
+                    outcomes.sort_by(|(one, _), (other, _)| one.cmp(other));
+                    return Ok((
+                        issued,
+                        outcomes.into_iter().filter_map(|(id, it)| Some((id, it?))).collect(),
+                    ));
+                }
             }
         }
         anyhow::bail!("the node is stopping")

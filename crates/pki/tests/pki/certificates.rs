@@ -143,3 +143,23 @@ fn a_ca_needs_its_own_key() {
         Authority::from_pem(&certificate, &other_key).err().unwrap().to_string().contains("does not belong")
     );
 }
+
+#[test]
+fn a_stock_key_has_salts_fingerprint_and_its_certificate_opens_no_link() {
+    let public_key = pem::parse(include_str!("../../../classic/tests/classic/fixtures/minion.pub"))
+        .unwrap()
+        .into_contents();
+    let key = brine_pki::fingerprint(&public_key);
+    let by_salt =
+        "44:89:33:f3:fe:ef:26:2a:eb:b7:7b:a0:35:5d:1f:61:e8:85:ce:f2:4c:49:07:cc:bf:6e:0e:d2:cb:6f:f6:a1";
+    assert_eq!(key.to_string(), by_salt);
+    let (authority, mut record) =
+        (authority(), record("old", Role::Syndic, "top/eu", &crate::support::key()));
+    (record.name.key, record.public_key) = (key, public_key.into());
+    let certificate = authority.issue(&record, NOW, std::time::Duration::from_secs(60)).unwrap();
+    let stock = authority.trust().verify(&certificate).unwrap();
+    assert_eq!(stock.member(), brine_pki::member_of(&record));
+    assert!(!stock.obeys(&identity("top", Role::Master, "top")));
+    assert!(!identity("web", Role::Minion, "top/eu").obeys(&stock));
+    assert!(!identity("eu-1", Role::Syndic, "top/eu").is_sibling_of(&stock));
+}

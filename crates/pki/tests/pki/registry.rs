@@ -96,7 +96,12 @@ fn what_is_revoked_is_a_key_and_not_an_id() {
 #[test]
 fn a_move_voids_the_certificate_for_the_old_site() {
     let (mut registry, a) = (Registry::default(), applicant("a"));
-    let member = |path| Member { id: a.name().id.clone(), key: a.name().key, site: site(path) };
+    let member = |path| Member {
+        id: a.name().id.clone(),
+        key: a.name().key,
+        site: site(path),
+        kind: Default::default(),
+    };
     apply(&mut registry, &a, Automatic);
     (0..2).for_each(|_| registry.relocate(a.name(), Role::Minion, site("top/eu")));
     assert_eq!(valid_from(&registry, &a), Some((0, 1)));

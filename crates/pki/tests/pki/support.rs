@@ -35,12 +35,22 @@ pub fn record(id: &str, role: Role, path: &str, key: &NodeKey) -> KeyRecord {
         was_accepted: true,
         was_relay: role.is_relay(),
         token: None,
+        may_adopt: false,
     }
 }
 
 pub fn application(id: &str, key: &NodeKey) -> Application {
     let (id, public_key) = (id.parse().unwrap(), key.public_key().into());
-    Application { id, role: Role::Minion, public_key, asked_at: site("top"), move_from: None, token: None }
+    Application {
+        id,
+        role: Role::Minion,
+        public_key,
+        asked_at: site("top"),
+        move_from: None,
+        token: None,
+        predecessor: None,
+        adoption: None,
+    }
 }
 
 /// With a key of its own.

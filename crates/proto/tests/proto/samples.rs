@@ -37,6 +37,7 @@ pub fn ups() -> Vec<Up> {
         }]),
         Up::Keys(key_records()),
         Up::History { through: 1 << 41, entries: history() },
+        Up::Resign(Member { kind: Kind::Stock, ..member() }),
     ]
 }
 
@@ -47,7 +48,10 @@ pub fn downs() -> Vec<Down> {
         Down::Welcome { relays: relays.clone(), max_return_bytes: 64 << 20 },
         Down::Order { parcel: Parcel::new(&job(Work::Single(call()))), terms: terms()[0] },
         Down::Dispatch {
-            parcel: Parcel::new(&job(Work::Multiple(vec![call(), call()]))),
+            parcel: Parcel {
+                for_syndics: vec![(Member { kind: Kind::StockSyndic, ..member() }, SaltTarget::everyone())],
+                ..Parcel::new(&job(Work::Multiple(vec![call(), call()])))
+            },
             terms: terms()[1],
             targets: vec![member()],
         },
@@ -62,6 +66,9 @@ pub fn downs() -> Vec<Down> {
         Down::Archived(1 << 41),
         Down::Order { parcel: Parcel::new(&job(Work::Single(call()))), terms: terms()[2] },
         Down::Closed(jid(), member()),
+        verdict(Verdict::Barred("never".into())),
+        Down::SiteKey(SiteKey { private: "private".into(), public: "public".into() }),
+        Down::Endorsement(BLOB),
     ]
 }
 
@@ -75,6 +82,8 @@ pub fn applications() -> Vec<Application> {
         asked_at: member().site,
         move_from: Some(GENERATION),
         token: Some(TokenProof { terms, tag: BLOB }),
+        predecessor: Some(Predecessor { public_key: BLOB, signature: BLOB }),
+        adoption: Some(vec![(member().id, BLOB)]),
     }]
 }
 
@@ -97,7 +106,8 @@ pub fn issued_jobs() -> Vec<IssuedJob> {
 pub fn history() -> Vec<HistoryEntry> {
     let issued = HistoryPart::Issued(Box::new(issued_jobs().remove(0)), vec![member()]);
     let ended = HistoryPart::Outcomes(vec![(member().id, Outcome::Expired)]);
-    [issued, ended].map(|part| HistoryEntry { jid: jid(), site: member().site, part }).into()
+    let guest = HistoryPart::Guest(member().guest(origin()), Return::new(&"up".into(), 0));
+    [issued, ended, guest].map(|part| HistoryEntry { jid: jid(), site: member().site, part }).into()
 }
 
 pub fn notes() -> Vec<(Anchor, Note)> {
@@ -141,6 +151,7 @@ pub fn key_records() -> Vec<KeyRecord> {
         was_accepted: true,
         was_relay: role.is_relay(),
         token: state.map(|_| 5),
+        may_adopt: role == Role::Syndic,
     };
     let states = [Some(Accepted), Some(Pending), Some(Rejected), Some(Denied), None];
     states
@@ -192,5 +203,10 @@ fn origin() -> NodeId {
 }
 
 fn member() -> Member {
-    Member { id: "web1".parse().unwrap(), key: Fingerprint([0xab; 32]), site: "global/eu".parse().unwrap() }
+    Member {
+        id: "web1".parse().unwrap(),
+        key: Fingerprint([0xab; 32]),
+        site: "global/eu".parse().unwrap(),
+        kind: Kind::Native,
+    }
 }

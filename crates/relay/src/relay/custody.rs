@@ -267,6 +267,10 @@ impl Relay {
         if !to_minion || delivery.passed != Passed::Never {
             delivery.passed = passed;
         }
+        if to_minion && delivery.member.is_stock() {
+            self.publications.entry((self.ledger.barrier(), jid)).or_default().insert(link);
+            return;
+        }
         if to_minion {
             return self.fanout.enqueue(self.ledger.barrier(), link, jid);
         }
@@ -283,8 +287,8 @@ impl Relay {
             };
             let terms = Terms { deadline: downlink.child.clock.restate(terms.deadline), ..terms };
             for targets in targets.chunks(MAX_LIST_ITEMS) {
-                let dispatch =
-                    Down::Dispatch { parcel: job.parcel.clone(), terms, targets: targets.to_vec() };
+                let parcel = job.parcel.toward(|syndic| downlink.child.kind.may_report_for(&syndic.site));
+                let dispatch = Down::Dispatch { parcel, terms, targets: targets.to_vec() };
                 self.out.push_back(Output::Down(link, dispatch));
             }
         }
@@ -294,7 +298,7 @@ impl Relay {
     pub(super) fn order_for(&self, link: LinkId, jid: JobId) -> Option<(Parcel, Terms)> {
         let (child, job) = (self.child(link)?, self.jobs.get(&jid)?);
         let terms = job.deliveries.get(&child.id).filter(|delivery| delivery.via == Some(link))?.terms;
-        Some((job.parcel.clone(), Terms { deadline: child.clock.restate(terms.deadline), ..terms }))
+        Some((job.parcel.toward(|_| false), Terms { deadline: child.clock.restate(terms.deadline), ..terms }))
     }
 
     pub(super) fn order_sent(&mut self, link: LinkId, jid: JobId) {

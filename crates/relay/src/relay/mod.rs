@@ -10,14 +10,15 @@ mod recovery;
 mod reports;
 mod rerouting;
 mod routes;
+mod stock;
 mod strays;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use brine_proto::custody::{Note, Source};
-use brine_proto::wire::{Batch, Down, Member, Up, Wish};
-use brine_proto::{JobId, Moment, NodeId, Outcome, PeerClock, SitePath};
+use brine_proto::wire::{Batch, Down, Member, Parcel, Terms, Up, Wish};
+use brine_proto::{JobId, Moment, NodeId, Outcome, PeerClock, Return, SitePath};
 
 use self::custody::{Custody, Passes, State};
 use self::disclaimers::Disclaimers;
@@ -25,6 +26,7 @@ use self::fanout::Fanout;
 use self::ledger::Ledger;
 use self::outbox::Outbox;
 use self::routes::Routes;
+use self::stock::Publications;
 use crate::LinkId;
 
 /// Jobs that some minion has yet to finish. At this bound an origin refuses new ones.
@@ -49,6 +51,7 @@ pub struct Relay {
     is_disk_full: bool,
     disclaimers: Disclaimers,
     passes: Passes,
+    publications: Publications,
     fanout: Fanout,
     ledger: Ledger,
     outbox: Outbox,
@@ -92,8 +95,13 @@ impl Below {
         }
     }
 
+    /// Whether a relay on this link may announce this member.
+    pub fn leads_to(&self, member: &Member) -> bool {
+        self.covers(&member.site) || matches!(self, Self::Sibling(site) if member.attaches_at(site))
+    }
+
     /// A sibling leads to no site below, but such a site's reports for us may come round by it.
-    fn may_report_for(&self, site: &SitePath) -> bool {
+    pub(super) fn may_report_for(&self, site: &SitePath) -> bool {
         matches!(self, Self::Syndic(own) | Self::Sibling(own) if own.contains(site))
     }
 
@@ -134,6 +142,11 @@ pub enum Output {
     Load(u64),
     /// News of a job issued here. A final outcome is in the next commit.
     Progress(JobId, NodeId, Outcome),
+    /// For stock members, on our clock. Publish the job only under [`Precedent::None`](brine_proto::wire::Precedent),
+    /// and give all that becomes of it to [`Relay::stock_reported`].
+    Publish(Parcel, Terms, Vec<Member>),
+    /// A return from below a stock syndic, for a job that may have been issued here. Put it in the next commit.
+    Guest(JobId, Member, Return),
     /// A route to this minion came or went.
     RouteChanged(NodeId),
 }
@@ -180,6 +193,7 @@ impl Relay {
             is_disk_full: false,
             disclaimers: Disclaimers::default(),
             passes: Passes::default(),
+            publications: Publications::default(),
             fanout: Fanout::default(),
             ledger: Ledger::default(),
             outbox: Outbox::new(undelivered),
@@ -292,6 +306,7 @@ impl Relay {
         self.stop_awaiting_if_due(now);
         self.expire_due(now);
         self.send_dispatches();
+        self.send_publications();
         self.send_orders(now);
         self.commit_if_due(now);
     }

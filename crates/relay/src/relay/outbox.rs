@@ -195,9 +195,12 @@ impl Outbox {
 
     /// `receipt` answers for the reports gathered since the last one, so a batch may end only here.
     pub fn expect_receipt(&mut self, lane: &Lane, receipt: Receipt) {
-        let draft = self.draft(lane);
-        draft.receipts.push(receipt);
-        if draft.bytes >= BATCH_BYTES {
+        self.draft(lane).receipts.push(receipt);
+        self.end_batch_if_full(lane);
+    }
+
+    pub fn end_batch_if_full(&mut self, lane: &Lane) {
+        if self.draft(lane).bytes >= BATCH_BYTES {
             self.drafts.entry(lane.clone()).or_default().push(Draft::default());
         }
     }

@@ -1,7 +1,7 @@
 //! Reports on their way up: checked against the link they came by, then recorded or forwarded.
 
 use brine_proto::custody::{Change, Passed};
-use brine_proto::wire::{Batch, MAX_UNSETTLED_JOBS, Member, Report};
+use brine_proto::wire::{Batch, Kind, MAX_UNSETTLED_JOBS, Member, Report};
 use brine_proto::{JobId, Moment, NodeId, Outcome};
 
 use super::custody::State;
@@ -73,7 +73,8 @@ impl Relay {
                 continue;
             }
             let is_believed = if report.from_minion {
-                !matches!(report.outcome, Outcome::Queued | Outcome::Unknown)
+                report.outcome != Outcome::Queued
+                    && (report.outcome != Outcome::Unknown || report.member.is_stock())
             } else {
                 matches!(report.outcome, Outcome::Queued | Outcome::Expired | Outcome::Cancelled)
                     && self.delivery(report.jid, &report.member.id).is_some_and(|it| it.passed == sole_holder)
@@ -130,16 +131,20 @@ impl Relay {
         }
     }
 
-    fn route_report(&mut self, now: Moment, lane: &Lane, report: Report) {
+    pub(super) fn route_report(&mut self, now: Moment, lane: &Lane, report: Report) {
         let is_news = self.apply(now, &lane.origin, &report);
         // If we forgot in a crash that a job will never start, we would start it. So that is said after the sync.
         let is_promise = !report.from_minion && report.outcome.is_final();
         if lane.origin != self.id {
             // Parents learn of a lost minion from its presence. We forward even what we hold no record of,
             // since the job may have reached the minion by another relay.
-            if report.outcome != Outcome::Unknown {
+            if report.outcome != Outcome::Unknown || report.from_minion {
                 self.ledger.open(now);
                 self.outbox.gather(lane, report, is_promise);
+            }
+        } else if report.member.kind == Kind::Guest {
+            if let Outcome::Returned(result) = report.outcome {
+                self.out.push_back(Output::Guest(report.jid, report.member, result));
             }
         } else if is_news {
             let Report { jid, member, outcome, .. } = report;
@@ -161,6 +166,10 @@ impl Relay {
             return false;
         };
         let state = match report.outcome {
+            // Job ids can be guessed.
+            _ if report.from_minion && report.member.is_stock() && delivery.passed == Passed::Never => {
+                return false;
+            }
             // Stale: nothing would tell us when the minion stops running it.
             Outcome::Running if self.routes.links_to(&report.member).next().is_none() => return false,
             Outcome::Running => State::Running,

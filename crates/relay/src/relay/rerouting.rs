@@ -22,9 +22,22 @@ impl Relay {
 
     /// The link to send a delivery down. While we are cut off, a job from above may also cross to a sibling,
     /// since no parent can send it there.
-    pub(super) fn way_for(&self, Delivery { member, source, .. }: &Delivery) -> Option<LinkId> {
-        let may_cross = *source == Source::Parent && self.outbox.is_cut_off();
-        self.route(member, *source).or_else(|| self.route(member, Source::Own).filter(|_| may_cross))
+    ///
+    /// A stock minion could not be sent a second copy. So its job stays with the relay that has the only one, which
+    /// passes it across if need be.
+    pub(super) fn way_for(&self, Delivery { member, source, passed, .. }: &Delivery) -> Option<LinkId> {
+        let may_cross = *source == Source::Parent && (member.is_stock() || self.outbox.is_cut_off());
+        let way =
+            self.route(member, *source).or_else(|| self.route(member, Source::Own).filter(|_| may_cross))?;
+        match passed {
+            Passed::Once(holder)
+                if member.is_stock() && self.child(way).is_some_and(|it| it.id != *holder) =>
+            {
+                let is_holder = |it: &Child| it.id == *holder && it.kind.leads_to(member);
+                Some(self.children.iter().find(|(_, it)| is_holder(&it.child)).map_or(way, |(link, _)| *link))
+            }
+            _ => Some(way),
+        }
     }
 
     /// A minion that reappears is sent each of its open jobs again, in the order issued.
@@ -39,12 +52,10 @@ impl Relay {
     pub(super) fn route_lost(&mut self, now: Moment, link: LinkId, member: &Member) {
         for jid in self.jobs_open_for(member) {
             let delivery = &self.jobs[&jid].deliveries[&member.id];
-            if delivery.via != Some(link) {
-                continue;
-            }
-            if self.way_for(delivery).is_some() {
+            let (has_way, was_on_link) = (self.way_for(delivery).is_some(), delivery.via == Some(link));
+            if has_way && was_on_link {
                 self.detach_and_advance(now, jid, &member.id);
-            } else if delivery.state != State::Held {
+            } else if !has_way && delivery.state != State::Held && (was_on_link || member.is_stock()) {
                 // The relay on that link still has the job, and a withdrawal must still go there.
                 self.report(now, jid, &member.id, Outcome::Unknown, false);
             }

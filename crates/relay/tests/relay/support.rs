@@ -18,7 +18,7 @@ pub fn id(name: &str) -> NodeId {
 }
 
 pub fn member(name: &str, site: &str) -> Member {
-    Member { id: id(name), key: Fingerprint([1; 32]), site: site.parse().unwrap() }
+    Member { id: id(name), key: Fingerprint([1; 32]), site: site.parse().unwrap(), kind: Default::default() }
 }
 
 /// In id order.
@@ -31,7 +31,7 @@ pub fn jid(number: u64) -> JobId {
 }
 
 pub fn parcel(number: u64, origin: &str) -> Parcel {
-    Parcel { jid: jid(number), origin: id(origin), body: Default::default() }
+    Parcel { jid: jid(number), origin: id(origin), body: Default::default(), for_syndics: Vec::new() }
 }
 
 pub fn terms() -> Terms {

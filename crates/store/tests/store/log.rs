@@ -24,6 +24,7 @@ fn key(name: &str, state: Option<KeyState>, was_accepted: bool) -> KeyRecord {
         was_accepted,
         was_relay: false,
         token: None,
+        may_adopt: false,
     }
 }
 

@@ -54,7 +54,7 @@ pub fn jid(number: u64) -> JobId {
 }
 
 pub fn member(name: &str) -> Member {
-    Member { id: id(name), key: Fingerprint([1; 32]), site: "top".parse().unwrap() }
+    Member { id: id(name), key: Fingerprint([1; 32]), site: "top".parse().unwrap(), kind: Default::default() }
 }
 
 pub fn issued(number: u64) -> IssuedJob {

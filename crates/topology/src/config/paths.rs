@@ -41,6 +41,17 @@ impl Paths {
     }
 }
 
+/// Where Salt's master or minion on this host has its keys, if there is one.
+pub(super) fn salt_pki_dir(settings: &mut Settings, config_dir: &Path, role: &str) -> PathBuf {
+    let (root, beside_config) = (root_dir(settings), config_dir.join("pki").join(role));
+    let default = under(&root, "/etc/salt/pki").join(role);
+    match settings.text("pki_dir") {
+        Some(named) => under(&root, &named),
+        None if !default.exists() && beside_config.exists() => beside_config,
+        None => default,
+    }
+}
+
 pub(super) fn root_dir(settings: &mut Settings) -> PathBuf {
     let absolute = settings.text("root_dir").and_then(|root| {
         std::path::absolute(root).map_or_else(

@@ -167,11 +167,7 @@ impl Reader<'_> {
     fn stock_minions(&mut self, site: &str, value: &Value) -> bool {
         let at = ["sites", site, "stock_minions"];
         match (value, value.as_str().map(str::to_lowercase).as_deref()) {
-            (Value::Bool(true), _) | (_, Some("yes" | "on" | "true")) => {
-                let hint = "Brine does not speak Salt's ZeroMQ protocol; run `brine node` on those minions";
-                self.report.warnings.push(self.problem(&at, "`stock_minions` has no effect", hint));
-                return true;
-            }
+            (Value::Bool(true), _) | (_, Some("yes" | "on" | "true")) => return true,
             (Value::Bool(false) | Value::Null, _) | (_, Some("no" | "off" | "false")) => {}
             _ => self.refuse(&at, "`stock_minions` must be true or false", "write `true`, or leave it out"),
         }

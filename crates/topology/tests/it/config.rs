@@ -56,7 +56,7 @@ fn defaults() {
     assert_eq!((masters(&config), config.listen.to_string()), ("salt:4507".into(), "0.0.0.0:4507".into()));
     let Config { acceptance_wait_time, timeout, keep_jobs, keepalive_interval, link_timeout, .. } = config;
     let times = [acceptance_wait_time, timeout, keep_jobs, keepalive_interval, link_timeout];
-    assert_eq!(times, [10, 5, 86_400, 4, 12].map(Duration::from_secs));
+    assert_eq!(times, [10, 5, 86_400, 4, 9].map(Duration::from_secs));
     assert_eq!((config.certificate_lifetime.as_secs(), config.max_output_bytes), (90 * 86_400, 64 << 20));
     assert_eq!((config.user, config.master_finger, &*config.log_level), (None, None, "warning"));
     let paths = [config.pki_dir, config.cache_dir, config.socket, config.log_file, config.pidfile];

@@ -39,7 +39,7 @@ fn sites_come_parents_first_with_relays_as_listed() {
     assert_eq!(oslo.relays, [(id("z"), "h1:4507".parse().unwrap()), (id("7"), "h2:9".parse().unwrap())]);
     assert_eq!(topology.site(&oslo.path), Some(oslo));
     assert!(oslo.stock_minions);
-    assert_problems(&warnings, &[("topology.yaml:2", "`stock_minions` has no effect")]);
+    assert_problems(&warnings, &[]);
 }
 
 #[test]

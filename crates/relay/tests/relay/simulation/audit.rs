@@ -9,6 +9,7 @@
 //!   is still on its way may then start, once.
 //! - Jobs start in order through any fault where one path leads to the minion. Where two relays share a site,
 //!   each may hold a job that the other cannot know of.
+//! - Through faults, a job on a stock minion may stay unknown. It still starts at most once, and in time.
 //! - The jobs that a syndic issued lose their record with its disk. They still start at most once, and in time.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -254,11 +255,18 @@ impl Audit {
 
     pub fn assert_all_final(&self) {
         for (jid, job) in self.jobs.iter().filter(|(_, job)| !job.is_lost) {
-            for Member { id, .. } in &job.plan.targets {
+            let is_certain = |it: &&Member| !it.is_stock() || self.scenario != Scenario::Storm;
+            for Member { id, .. } in job.plan.targets.iter().filter(is_certain) {
                 let is_final = job.turns.get(id).is_some_and(|turn| turn.recorded.is_some());
                 assert!(is_final, "{jid} of {} has no final outcome on {id}", job.origin);
             }
         }
+    }
+
+    pub fn has_unknowns(&self, origin: &NodeId) -> bool {
+        let mut turns =
+            self.jobs.values().filter(|job| job.origin == *origin).flat_map(|job| job.turns.values());
+        turns.any(|turn| turn.recorded.is_none())
     }
 
     fn job(&mut self, jid: JobId) -> &mut Job {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
-use brine_proto::JobId;
 use brine_proto::record::{JournalEntry, Stage};
 use brine_proto::wire::{Down, Member};
+use brine_proto::{JobId, NodeId};
 use brine_relay::{Below, Minion, MinionOutput};
 
 use super::audit::NO_JOURNAL;
@@ -26,6 +26,8 @@ pub struct Host {
     pub link: Option<usize>,
     pub away_until: u64,
     pub disk_fails_until: u64,
+    /// Of the jobs that a stock minion runs.
+    pub origins: BTreeMap<JobId, NodeId>,
     minion: Minion,
     running: BTreeSet<JobId>,
     /// What waits for an admission to reach the disk.
@@ -48,6 +50,7 @@ impl Host {
             link,
             away_until,
             disk_fails_until,
+            origins: BTreeMap::new(),
             minion,
             running,
             inbox,
@@ -108,6 +111,7 @@ impl World {
     }
 
     pub fn finish(&mut self, index: usize, jid: JobId) {
+        self.finish_on_stock(index, jid);
         let fails = self.is_stormy() && self.rng.u8(..6) == 0;
         let host = &mut self.hosts[index];
         if host.running.remove(&jid) {
@@ -130,6 +134,7 @@ impl World {
         (host.life, host.away_until) = (host.life + 1, self.now + outage);
         host.inbox.clear();
         host.running.clear();
+        host.origins.clear();
         // The write under way may have reached the disk.
         if let Some(write) = std::mem::take(&mut host.unwritten).pop_front().filter(|_| self.rng.bool()) {
             host.write(write);

@@ -11,6 +11,7 @@ mod host;
 mod network;
 mod operator;
 mod station;
+mod stock;
 mod world;
 
 use std::ops::Range;
@@ -40,6 +41,7 @@ enum Scenario {
 enum Flaw {
     AcknowledgesBeforeSync,
     SkipsJournal,
+    PublishesAgain,
 }
 
 #[test]
@@ -75,6 +77,11 @@ fn acknowledging_before_the_sync_is_caught() {
 #[test]
 fn skipping_the_journal_is_caught() {
     assert_caught(Flaw::SkipsJournal, "started twice");
+}
+
+#[test]
+fn publishing_again_to_a_stock_minion_is_caught() {
+    assert_caught(Flaw::PublishesAgain, "started twice");
 }
 
 fn run_seeds(default: Range<u64>, scenario: Scenario) {

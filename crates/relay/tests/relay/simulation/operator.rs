@@ -89,7 +89,12 @@ impl World {
                         let deadline =
                             (terms.wish == Wish::Start).then(|| station.clock.true_time(terms.deadline));
                         self.audit.released(self.now, jid, &targets, deadline);
-                        let parcel = Parcel { jid, origin: station.id.clone(), body: Default::default() };
+                        let parcel = Parcel {
+                            jid,
+                            origin: station.id.clone(),
+                            body: Default::default(),
+                            for_syndics: Vec::new(),
+                        };
                         station.relay.issue(now, &parcel, terms, targets);
                     }
                     RolloutOutput::Withdraw(ids) => station.relay.withdraw(now, jid, &ids, Wish::Withdraw),

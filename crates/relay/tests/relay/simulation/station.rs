@@ -74,13 +74,14 @@ impl Station {
 
 impl World {
     pub fn station_hears_child(&mut self, link: usize, up: Up) {
-        let (index, link) = (self.links[link].parent, LinkId(link as u64));
+        let (index, stock, link) = (self.links[link].parent, self.stock_member_on(link), LinkId(link as u64));
         let Station { relay, clock, .. } = &mut self.stations[index];
         let now = clock.read(self.now);
         match up {
-            Up::Outcome { jid, origin, outcome } => {
-                relay.minion_reported(now, link, jid, origin, outcome).unwrap()
-            }
+            Up::Outcome { jid, origin, outcome } => match stock {
+                Some(member) => drop(relay.stock_reported(now, member, jid, Some(origin), outcome)),
+                None => relay.minion_reported(now, link, jid, origin, outcome).unwrap(),
+            },
             Up::Batch(batch) => relay.batch_received(now, link, batch).unwrap(),
             Up::Presence(changes) => changes.into_iter().for_each(|change| match change {
                 Presence::Known { member, .. } => relay.member_arrived(now, link, member),
@@ -252,6 +253,11 @@ impl World {
                     let changes = writes.into_iter().map(|write| Change::Relay(clock, anchor, write));
                     self.commit(index, changes.collect(), Sequel::TellRelay(serial));
                 }
+                Output::Publish(parcel, terms, members) => {
+                    members.into_iter().for_each(|member| self.publish(index, &parcel, terms, member));
+                    has_news = true;
+                }
+                Output::Guest(..) => panic!("there is no stock syndic"),
                 Output::Load(serial) => self.load(index, serial),
             }
         }

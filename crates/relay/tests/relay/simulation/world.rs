@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use brine_proto::wire::{Kind, Member};
 use brine_proto::{JobId, SitePath};
 
 use super::audit::Audit;
@@ -34,6 +35,7 @@ pub struct World {
     events: BTreeMap<(u64, u64), Event>,
     scheduled: u64,
     is_traced: bool,
+    has_stock: bool,
 }
 
 #[derive(Debug)]
@@ -74,6 +76,7 @@ impl World {
             audit: Audit::new(scenario),
             events: BTreeMap::new(),
             scheduled: 0,
+            has_stock: seed % 3 == 2,
             is_traced: std::env::var_os("BRINE_TRACE").is_some(),
         };
         world.add_site(&SitePath::root("top").unwrap(), 0..0, true);
@@ -90,7 +93,10 @@ impl World {
         self.audit.assert_all_final();
         self.stations.iter().for_each(Station::assert_delivered);
         self.run_until(QUIET);
-        self.stations.iter().for_each(Station::assert_empty);
+        // An origin holds a job whose outcome is unknown for as long as its cache does.
+        let is_done =
+            |it: &&Station| !(self.has_stock && self.is_stormy() && self.audit.has_unknowns(&it.id));
+        self.stations.iter().filter(is_done).for_each(Station::assert_empty);
         self.hosts.iter().for_each(Host::assert_empty);
     }
 
@@ -150,7 +156,8 @@ impl World {
 
     fn add_host(&mut self, site: &SitePath, relays: Range<usize>, is_own: bool, has_one_path: bool) {
         let index = self.hosts.len();
-        let member = member(&format!("m{index:02}"), site.as_str());
+        let kind = if self.has_stock && !is_own && self.rng.bool() { Kind::Stock } else { Kind::Native };
+        let member = Member { kind, ..member(&format!("m{index:02}"), site.as_str()) };
         self.audit.has_one_path.extend(has_one_path.then(|| member.id.clone()));
         self.hosts.push(Host::new(member, relays, is_own, Clock::random(&mut self.rng)));
         self.schedule_in(0..SECOND, Event::Dial(Dialler::Host(index)));

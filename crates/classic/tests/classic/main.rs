@@ -1,0 +1,3 @@
+mod decoders;
+mod keys;
+mod properties;

@@ -1,0 +1,103 @@
+//! The keys that a Salt master or syndic had on this host become the tree's.
+
+use anyhow::Result;
+use brine_classic::{ListedKey, PublicKey, SaltPki};
+use brine_pki::{Admission, Applicant};
+use brine_proto::keys::KeyName;
+use brine_proto::local::KeyState;
+use brine_proto::{NodeId, SitePath, file};
+use brine_topology::Config;
+use bytes::Bytes;
+
+use super::Hub;
+use super::key_office::{KeyOffice, place};
+
+/// Present in our own folder once Salt's lists have been taken over.
+const MARKER: &str = "adopted";
+
+/// Whether a syndic has keys of Salt's that the master has yet to be given.
+pub fn has_keys_to_hand_over(config: &Config) -> bool {
+    let has_keys =
+        config.stock.master_pki_dir.join("minions").read_dir().is_ok_and(|mut it| it.next().is_some());
+    has_keys && !config.pki_dir.join(MARKER).exists()
+}
+
+pub(super) fn keys_to_hand_over(config: &Config) -> Result<Vec<(NodeId, Bytes)>> {
+    let listed = SaltPki(&config.stock.master_pki_dir).listed_keys()?.into_iter();
+    Ok(listed.filter(|it| it.state == KeyState::Accepted).map(|it| (it.id, it.key.der().clone())).collect())
+}
+
+pub(super) fn mark_adopted(config: &Config) {
+    let marked = file::replace(&config.pki_dir.join(MARKER), b"", 0o644);
+    let _ = marked.inspect_err(|error| log::error!("{error}"));
+}
+
+impl Hub {
+    /// At a master's start. Accepted keys are read each time, for those accepted during a spell back on Salt.
+    pub(super) fn adopt_listed_keys(&mut self) -> Result<()> {
+        let (Some(office), config) = (&mut self.office, self.enroller.config.clone()) else { return Ok(()) };
+        let (site, is_first) = (&self.credentials.identity.site, !config.pki_dir.join(MARKER).exists());
+        let listed = SaltPki(&config.stock.master_pki_dir).listed_keys()?;
+        let (has_any, mut count) = (!listed.is_empty(), 0);
+        for ListedKey { id, key, state } in listed {
+            let admission = match state {
+                KeyState::Accepted => Admission::Inherited,
+                _ if !is_first => continue,
+                KeyState::Rejected => Admission::Reject,
+                KeyState::Pending => Admission::Manual,
+                KeyState::Denied if office.registry.accepted(&id).is_some() => Admission::Manual,
+                KeyState::Denied => continue,
+            };
+            count += usize::from(office.adopt(&config, id, &key, site, admission));
+        }
+        if count > 0 {
+            log::info!("adopted {count} keys from {}", config.stock.master_pki_dir.display());
+        }
+        if has_any {
+            self.apply_key_changes(move |_, synced| synced.into_iter().for_each(|()| mark_adopted(&config)));
+        }
+        Ok(())
+    }
+}
+
+impl KeyOffice {
+    /// Accepts the minions of a syndic's own site that Salt had accepted there.
+    pub(super) fn adopt_from_syndic(&mut self, config: &Config, syndic: &KeyName, keys: &[(NodeId, Bytes)]) {
+        let site = self.registry.accepted(&syndic.id).map(|record| record.site.clone());
+        let Some(site) = site.filter(|_| self.registry.take_right_to_adopt(syndic)) else {
+            return log::debug!("{} has handed over its keys before", syndic.id);
+        };
+        let usable = keys.iter().filter_map(|(id, key)| Some((id, PublicKey::from_der(key).ok()?)));
+        let count = usable
+            .filter(|(id, key)| self.adopt(config, (*id).clone(), key, &site, Admission::Inherited))
+            .count();
+        log::info!("adopted {count} of the {} keys that Salt had accepted on {}", keys.len(), syndic.id);
+    }
+
+    /// Returns whether the key is listed anew. One that was deleted here stays deleted.
+    fn adopt(
+        &mut self,
+        config: &Config,
+        id: NodeId,
+        key: &PublicKey,
+        site: &SitePath,
+        admission: Admission,
+    ) -> bool {
+        let applicant = Applicant::stock(id, key.der().clone(), site.clone());
+        let is_open = |state| state == Some(KeyState::Pending) && admission == Admission::Inherited;
+        if self.registry.get(applicant.name()).is_some_and(|it| it.was_accepted || !is_open(it.state)) {
+            return false;
+        }
+        match place(config, &applicant) {
+            Ok((role, placed)) if site.contains(&placed) => {
+                self.registry.apply(&applicant, role, placed, admission);
+                return true;
+            }
+            Ok((_, placed)) => {
+                log::warn!("not adopting {}: it belongs to site {placed}", applicant.name().id)
+            }
+            Err(reason) => log::warn!("not adopting {}: {reason}", applicant.name().id),
+        }
+        false
+    }
+}
