@@ -9,7 +9,7 @@ mod keys;
 mod proofs;
 
 use std::fmt::Debug;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -47,9 +47,18 @@ impl Site {
 
     fn start_with(configure: impl FnOnce(Node) -> Node) -> Self {
         let fleet = Fleet::new();
-        let top = configure(fleet.stock_relay("top").with("auto_accept", true)).started();
+        let top = configure(fleet.stock_relay("top").with("auto_accept", true));
         let (requests, publications) = fleet.stock_addresses("top");
-        Self { top, requests, publications, _fleet: fleet }
+        let site = Self { top, requests, publications, _fleet: fleet };
+        site.start_top();
+        site
+    }
+
+    fn start_top(&self) {
+        self.top.start();
+        wait_until("the ports to open", || {
+            [self.requests, self.publications].iter().all(|address| TcpStream::connect(address).is_ok())
+        });
     }
 
     fn client(&self, id: &str, key: &Arc<KeyPair>) -> Client {

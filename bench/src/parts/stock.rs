@@ -20,7 +20,7 @@ const MIN_CPU_SAVING: f64 = 50.0;
 const MIN_MEMORY_SAVING: f64 = 10.0;
 
 const LOAD: &str = "load";
-const START_TIMEOUT_PER_MINION: Duration = Duration::from_millis(500);
+const START_TIMEOUT_PER_MINION: Duration = Duration::from_secs(1);
 /// With a shorter timeout, Salt would ask the clients that it has not yet read whether they run the job.
 const PING: [&str; 5] = ["*", "test.ping", "--out=json", "--static", "--timeout=600"];
 

@@ -1,10 +1,10 @@
 //! An accepted minion speaks for itself alone.
 
-use brine_stock_client::Job;
+use brine_stock_client::{Admission, Client, Job, Minion};
 use brine_value::{Map, Value, map};
 use serde_json::json;
 
-use super::{KEY, OTHER_KEY, Site, ask, changed};
+use super::{KEY, OTHER_KEY, Site, ask, changed, done};
 
 #[test]
 fn a_return_counts_once_and_only_from_a_minion_that_was_sent_the_job() {
@@ -47,26 +47,32 @@ fn a_job_reaches_no_subscriber_but_its_targets() {
 #[test]
 fn only_a_configured_syndic_returns_for_others() {
     let site = Site::start_with(|top| top.with("stock_syndics", json!({"syndic": ["below*"]})));
-    let mut syndic = site.puppet("syndic", &KEY);
     let (mut web1, mut rogue) = (site.puppet("web1", &KEY), site.puppet("rogue", &OTHER_KEY));
-    let jid = site.top.issue("--ttl 600 '*' test.echo hello");
-    let job = syndic.run_until("test.echo");
-    let returns = |sender: &str, id: &str| {
-        let returned = map! { id => map! { "return" => sender, "retcode" => 0, "success" => true } };
+    let mut syndic = Minion::new(site.client("syndic", &KEY), Map::new());
+    assert_eq!(done(syndic.client.sign_in()), Admission::Pending, "`auto_accept` admits no syndic");
+    site.top.accept(&["syndic"]);
+    let mut subscription = done(syndic.start());
+    let pass_up = |sender: &mut Client, job: &Job, id: &str| {
+        let returned =
+            map! { id => map! { "return" => sender.id.as_str(), "retcode" => 0, "success" => true } };
         let entry = map! {
-            "id" => sender, "jid" => jid.as_str(), "fun" => "test.echo", "load" => Map::new(), "return" => returned,
+            "id" => "syndic", "jid" => job.jid.as_str(), "fun" => job.fun.as_str(), "load" => Map::new(),
+            "master_id" => "top", "return" => returned,
         };
-        map! { "load" => vec![entry] }
+        ask(sender, "_syndic_return", map! { "load" => vec![entry] }).unwrap();
     };
+    let probe = done(syndic.receive(&mut subscription));
+    pass_up(&mut syndic.client, &probe, "below1");
 
-    for id in ["below1", "below2", "web1"] {
-        ask(rogue.client(), "_syndic_return", returns("syndic", id));
-        ask(rogue.client(), "_syndic_return", returns("rogue", id));
+    let jid = site.top.issue("--ttl 600 '*' test.echo hello");
+    while done(syndic.receive(&mut subscription)).jid != jid {}
+    let job = web1.run_until("test.echo");
+    for id in ["below1", "below2", "web1", "rogue"] {
+        pass_up(rogue.client(), &job, id);
     }
     for id in ["web1", "elsewhere", "below2"] {
-        ask(syndic.client(), "_syndic_return", returns("syndic", id));
+        pass_up(&mut syndic.client, &job, id);
     }
-    web1.run_until("test.echo");
     ask(web1.client(), "_return", job.returning("web1")).unwrap();
     site.top.wait_for_returns(&jid, json!({"web1": "web1", "below2": "syndic"}));
 }

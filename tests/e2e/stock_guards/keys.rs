@@ -65,16 +65,15 @@ fn the_keys_that_wait_under_one_id_are_bounded() {
         let load = changed(stranger.sign_in_load(), map! { "pub" => pem });
         done(stranger.exchange(map! { "enc" => "clear", "version" => 3, "load" => load }));
     }
-    let keys = site.top.json("key -L");
-    assert_eq!(keys["minions_pre"], json!(["web1"]));
-    assert_eq!(keys["minions_denied"].as_array().unwrap().len(), MAX_DENIED_KEYS_PER_ID, "{keys}");
+    site.top.wait_for_log("too many unaccepted keys");
+    assert_eq!(site.top.log().matches("this key is denied").count(), MAX_DENIED_KEYS_PER_ID);
+    assert_eq!(site.top.json("key -L")["minions_pre"], json!(["web1"]));
 }
 
 #[test]
 fn a_deleted_key_reads_no_later_job() {
     let site = Site::start();
     let (mut web1, mut gone) = (site.puppet("web1", &KEY), site.puppet("gone", &OTHER_KEY));
-    site.top.set("auto_accept", false).reload();
     let old = gone.client().session().unwrap().publish_key.clone();
     assert_eq!(web1.client().session().unwrap().publish_key, old);
 
@@ -141,7 +140,7 @@ fn a_restart_needs_no_new_sign_in() {
 
     for end in [Node::stop, Node::kill] {
         end(&site.top);
-        site.top.start();
+        site.start_top();
         assert!(is_served(web1.client()));
         web1.subscription = done(web1.minion.subscribe());
         // It drops a job whose serial number is not above the last, as a stock minion does.

@@ -6,7 +6,9 @@ use brine_stock_client::{Admission, pack};
 use brine_value::{Map, Value, map};
 use serde_json::json;
 
-use super::{KEY, OTHER_KEY, Site, ask, assert_bad_load, changed, done, is_served, without};
+use super::{
+    KEY, OTHER_KEY, Site, ask, assert_bad_load, changed, done, is_served, wait_for_admission, without,
+};
 
 const COMMANDS: [&str; 10] = [
     "_return",
@@ -36,16 +38,17 @@ fn a_replayed_request_is_refused_on_any_connection() {
     assert!(is_served(&mut web1));
 }
 
+/// Nonces are not stored, so only the time tells that an earlier run may have served a request.
 #[test]
 fn a_replay_is_refused_after_a_restart() {
     let site = Site::start();
     let mut web1 = site.signed_in("web1", &KEY);
-    let load = web1.load("_file_envs", Map::new());
+    let load = web1.load("_file_envs", map! { "ts" => seconds_ago(2) });
     let envelope = web1.envelope(&load).unwrap();
     assert!(done(web1.send(&load)).is_some());
 
     site.top.kill();
-    site.top.start();
+    site.start_top();
     assert_bad_load(&mut web1, envelope, "after a restart");
     assert_eq!(done(web1.request("_file_envs", Map::new())), vec!["base"].into());
 }
@@ -59,7 +62,9 @@ fn a_replay_is_refused_after_the_same_key_is_accepted_again() {
     assert_eq!(done(web1.send(&load)), Some(true.into()));
     site.top.wait_for_json("key -l accepted", &json!({"minions": []}));
 
-    let mut web1 = site.signed_in("web1", &KEY);
+    assert_eq!(done(web1.sign_in()), Admission::Pending);
+    site.top.accept(&["web1"]);
+    wait_for_admission(&mut web1, Admission::Accepted);
     assert_bad_load(&mut web1, envelope, "under the new acceptance");
     assert_eq!(done(web1.request("_file_envs", Map::new())), vec!["base"].into());
 }
@@ -118,11 +123,14 @@ fn older_envelopes_are_refused() {
 
 #[test]
 fn an_old_request_is_refused_only_with_request_server_ttl() {
-    let an_hour_ago = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() - 3600;
     for (ttl, is_taken) in [(0, true), (600, false)] {
         let site = Site::start_with(|top| top.with("request_server_ttl", ttl));
         let mut web1 = site.signed_in("web1", &KEY);
-        assert_eq!(ask(&mut web1, "_file_envs", map! { "ts" => an_hour_ago }).is_some(), is_taken, "{ttl}");
+        assert_eq!(
+            ask(&mut web1, "_file_envs", map! { "ts" => seconds_ago(3600) }).is_some(),
+            is_taken,
+            "{ttl}"
+        );
         assert!(is_served(&mut web1));
     }
 }
@@ -157,4 +165,8 @@ fn nothing_is_served_in_clear() {
     }
     assert_eq!(site.top.json("run jobs.list_jobs"), json!({}));
     assert!(is_served(&mut web1));
+}
+
+fn seconds_ago(seconds: u64) -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() - seconds
 }

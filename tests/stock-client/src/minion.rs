@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use brine_value::{Map, Value, map};
 
 use crate::client::{Admission, Client};
@@ -82,12 +82,13 @@ impl Minion {
 
     /// Runs the job and sends its return, unless a stock minion would drop it.
     pub async fn run(&mut self, job: &Job) -> Result<()> {
-        let serial = job.fields.get_str("serial").and_then(Value::as_int).context("the job has no serial")?;
-        let key = self.client.session()?.publish_key.clone();
-        if self.serial.as_ref().is_some_and(|(last, counted)| serial <= *last && key == *counted) {
-            return Ok(());
+        if let Some(serial) = job.fields.get_str("serial").and_then(Value::as_int) {
+            let key = self.client.session()?.publish_key.clone();
+            if self.serial.as_ref().is_some_and(|(last, counted)| serial <= *last && key == *counted) {
+                return Ok(());
+            }
+            self.serial = Some((serial, key));
         }
-        self.serial = Some((serial, key));
         if !job.is_for(&self.client.id) {
             return Ok(());
         }
