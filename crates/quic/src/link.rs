@@ -80,6 +80,7 @@ pub struct Sender<Out> {
 pub struct Pump {
     connection: Connection,
     control: RecvStream,
+    between_relays: bool,
 }
 
 /// A message from the peer. Keep `hold` until the message has been handled.
@@ -102,7 +103,7 @@ impl Link {
         let Self { connection, control: (control_out, control), reports, between_relays, .. } = self;
         // Control messages go first.
         let reports = reports.inspect(|stream| drop(stream.set_priority(-1))).map(Writer::new);
-        let pump = Pump { connection: connection.clone(), control };
+        let pump = Pump { connection: connection.clone(), control, between_relays };
         (
             Sender {
                 connection,
@@ -181,7 +182,8 @@ impl Pump {
         inbox: &mpsc::Sender<Event>,
         wrap: impl Fn(Incoming<In>) -> Option<Event>,
     ) -> LinkError {
-        let Self { connection, control } = self;
+        let Self { connection, control, between_relays } = self;
+        let narrow = (In::IS_UPWARD && !between_relays).then_some(&connection);
         let cut_off = |error: LinkError| {
             if let LinkError::Violation(reason) = &error {
                 close_connection(&connection, Close::Violation, reason);
@@ -190,7 +192,7 @@ impl Pump {
         };
         let read_control = async {
             let mut next_allowed = Instant::now();
-            let mut reader = Reader::new(control, limits.control_frame_bytes, limits.budget.as_ref());
+            let mut reader = Reader::new(control, limits.control_frame_bytes, limits.budget.as_ref(), narrow);
             while let Some((message, hold)) = reader.next().await? {
                 let weight = 1 + (hold.bytes / SMALL_FRAME_BYTES) as u32;
                 deliver(inbox, wrap(Incoming { message, hold })).await?;
@@ -209,7 +211,7 @@ impl Pump {
                 return Ok(());
             }
             let stream = connection.accept_uni().await?;
-            let mut reader = Reader::new(stream, limits.report_frame_bytes, limits.budget.as_ref());
+            let mut reader = Reader::new(stream, limits.report_frame_bytes, limits.budget.as_ref(), narrow);
             while reader.has_next().await? {
                 if let Some(gate) = limits.takes_reports.as_ref().filter(|gate| !*gate.borrow()) {
                     Box::pin(wait_until_open(gate.clone(), &connection)).await?;

@@ -110,9 +110,9 @@ async fn handshake(
     let connection = incoming.accept_with(config)?.await?;
     let chain = tls::peer_chain(&connection).map_err(LinkError::failed)?;
     let peer = chain.first().map(|it| Identity::claimed_by(it)).transpose().map_err(LinkError::failed)?;
-    if peer.is_some() {
+    if peer.as_ref().is_some_and(|peer| peer.role.is_relay()) {
         connection.set_receive_window(LINK_WINDOW_BYTES.into());
-    } else if !place.move_to_lobby() {
+    } else if peer.is_none() && !place.move_to_lobby() {
         let reason = "too many nodes are applying; try again";
         connection.close((Close::Busy as u32).into(), reason.as_bytes());
         return Err(LinkError::Failed(reason.into()));

@@ -6,12 +6,13 @@ use std::time::Duration;
 use brine_proto::codec::Malformed;
 use brine_proto::frame::{HEADER_BYTES, Header};
 use bytes::Bytes;
-use quinn::RecvStream;
+use quinn::{Connection, RecvStream};
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, timeout_at};
 
 use crate::LinkError;
+use crate::settings::{LINK_WINDOW_BYTES, NARROW_WINDOW_BYTES};
 
 /// A frame that has begun must arrive within this, plus the time that its bytes need at the slowest pace.
 const FRAME_GRACE: Duration = Duration::from_secs(20);
@@ -64,11 +65,18 @@ pub(crate) struct Reader<'a> {
     unread: Bytes,
     max_bytes: usize,
     budget: Option<&'a Budget>,
+    /// The connection, if its window is narrow.
+    narrow: Option<&'a Connection>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(stream: RecvStream, max_bytes: usize, budget: Option<&'a Budget>) -> Self {
-        Self { stream, unread: Bytes::new(), max_bytes, budget }
+    pub fn new(
+        stream: RecvStream,
+        max_bytes: usize,
+        budget: Option<&'a Budget>,
+        narrow: Option<&'a Connection>,
+    ) -> Self {
+        Self { stream, unread: Bytes::new(), max_bytes, budget, narrow }
     }
 
     /// Waits for the start of the next message. False if the peer has finished the stream.
@@ -91,7 +99,14 @@ impl<'a> Reader<'a> {
             }
             _ => None,
         };
-        let message = header.decode(&self.take(header.stored_bytes).await?).map_err(malformed)?;
+        // The budget has room for all of this frame, so it may come at full speed.
+        let widened = self.narrow.filter(|_| permit.is_some());
+        let window =
+            header.stored_bytes.clamp(NARROW_WINDOW_BYTES as usize, LINK_WINDOW_BYTES as usize) as u32;
+        widened.inspect(|connection| connection.set_receive_window(window.into()));
+        let body = self.take(header.stored_bytes).await?;
+        widened.inspect(|connection| connection.set_receive_window(NARROW_WINDOW_BYTES.into()));
+        let message = header.decode(&body).map_err(malformed)?;
         Ok(Some((message, Hold { _permit: permit, bytes: header.unpacked_bytes })))
     }
 

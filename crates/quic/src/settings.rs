@@ -14,9 +14,10 @@ const SOCKET_BUFFER_BYTES: usize = 4 << 20;
 /// Unread data that one stream may hold: enough to fill a long, fast path.
 const STREAM_WINDOW_BYTES: u32 = 4 << 20;
 
-/// Unread data that a whole connection may hold. A parent allows it only once it has seen a certificate.
+/// Unread data that a whole connection may hold. A parent allows it only to a relay, and to a large frame.
 pub(crate) const LINK_WINDOW_BYTES: u32 = 2 * STREAM_WINDOW_BYTES;
-const STRANGER_WINDOW_BYTES: u32 = 64 << 10;
+/// The same for minions and strangers. Thousands of them may be waiting for a relay's disk at once.
+pub(crate) const NARROW_WINDOW_BYTES: u32 = 16 << 10;
 
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -36,7 +37,7 @@ pub(crate) enum Side {
 pub(crate) fn transport(timing: Timing, side: Side) -> Arc<TransportConfig> {
     // The child opens both streams. Each one allowed costs memory on every connection.
     let streams = u32::from(side == Side::Parent);
-    let window = if side == Side::Parent { STRANGER_WINDOW_BYTES } else { LINK_WINDOW_BYTES };
+    let window = if side == Side::Parent { NARROW_WINDOW_BYTES } else { LINK_WINDOW_BYTES };
     let mut transport = TransportConfig::default();
     transport
         .max_concurrent_bidi_streams(streams.into())

@@ -214,7 +214,7 @@ impl Cache {
             Change::Refreshed { jid, now } => transaction.replace(&Kind::Refreshed.of_jid(*jid), now)?,
             Change::Released(jid) => transaction.remove_all(&Kind::Rollout.of_jid(*jid))?,
             Change::Outcomes(jid, outcomes) => {
-                transaction.insert(&self.next_key(Kind::Outcomes.of_job(*jid, None)), outcomes);
+                transaction.insert_bulky(&self.next_key(Kind::Outcomes.of_job(*jid, None)), outcomes);
             }
             Change::Guest(jid, guest, result) => self.stage_guest(transaction, *jid, None, guest, result)?,
             Change::Notes(jid, anchor, notes) => {
@@ -227,7 +227,7 @@ impl Cache {
                 }
             }
             Change::Batch(batch) => {
-                transaction.insert(&Kind::Batch.of_number(batch.serial), batch);
+                transaction.insert_bulky(&Kind::Batch.of_number(batch.serial), batch);
                 transaction
                     .insert(&Kind::BatchOrigin.of_number(batch.serial), &(batch.serial, &batch.origin));
             }
@@ -239,7 +239,7 @@ impl Cache {
             Change::FromBelow(entry) => self.stage_from_below(transaction, entry)?,
             Change::ForParents(entry) => {
                 let key = self.next_key(Kind::History.all().into());
-                transaction.insert(&key, &(self.last_sequence.get(), entry));
+                transaction.insert_bulky(&key, &(self.last_sequence.get(), entry));
             }
             Change::Archived { parent, through } => {
                 transaction.replace(&Kind::Archived.of_node(parent), through)?
@@ -278,7 +278,7 @@ impl Cache {
             // Without their job, which has been pruned, nothing would ever remove them.
             HistoryPart::Outcomes(_) if !transaction.contains(&Kind::Job.of_job(jid, site))? => {}
             HistoryPart::Outcomes(outcomes) => {
-                transaction.insert(&self.next_key(Kind::Outcomes.of_job(jid, site)), outcomes);
+                transaction.insert_bulky(&self.next_key(Kind::Outcomes.of_job(jid, site)), outcomes);
             }
             HistoryPart::Guest(guest, result) => self.stage_guest(transaction, jid, site, guest, result)?,
         }
@@ -294,7 +294,7 @@ impl Cache {
         result: &Return,
     ) -> Result<()> {
         if transaction.contains(&Kind::Job.of_job(jid, site))? {
-            transaction.insert(&self.next_key(Kind::Guest.of_job(jid, site)), &(guest, result));
+            transaction.insert_bulky(&self.next_key(Kind::Guest.of_job(jid, site)), &(guest, result));
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod cache;
 mod damage;
 mod journal;
 mod log;
+mod segments;
 mod table;
 mod writer;
 

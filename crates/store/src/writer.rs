@@ -180,9 +180,9 @@ impl Disk {
         }
     }
 
-    fn commit(&mut self, group: Vec<(Vec<Change>, Done)>) {
+    fn commit(&mut self, mut group: Vec<(Vec<Change>, Done)>) {
         if self.failure.is_none() {
-            let changes: Vec<_> = group.iter().flat_map(|(changes, _)| changes).collect();
+            let changes = merged(group.iter_mut().flat_map(|(changes, _)| changes.drain(..)));
             self.failure = self.write(&changes).err().map(|error| format!("{error:#}"));
         }
         for (_, done) in group {
@@ -190,7 +190,7 @@ impl Disk {
         }
     }
 
-    fn write(&mut self, changes: &[&Change]) -> Result<()> {
+    fn write(&mut self, changes: &[Change]) -> Result<()> {
         let (mut keys, mut revocations) = (Vec::new(), Vec::new());
         let mut transaction = self.cache.table.transaction();
         for change in changes {
@@ -204,6 +204,31 @@ impl Disk {
         self.revocations.append(&revocations)?;
         transaction.commit()
     }
+}
+
+/// Joins what several commits say of one job. A backlog has a little for each of many jobs, and records are dear.
+fn merged(changes: impl Iterator<Item = Change>) -> Vec<Change> {
+    let (mut merged, mut last_outcomes, mut last_notes) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+    for change in changes {
+        let earlier = match &change {
+            Change::Outcomes(jid, _) => *last_outcomes.entry(*jid).or_insert(merged.len()),
+            // These need no clock, so they can stand under an earlier anchor.
+            Change::Notes(jid, _, notes) if notes.iter().all(|note| matches!(note, Note::Changed(..))) => {
+                *last_notes.entry(*jid).or_insert(merged.len())
+            }
+            Change::Notes(jid, ..) | Change::Discharged(jid) => {
+                last_notes.remove(jid);
+                merged.len()
+            }
+            _ => merged.len(),
+        };
+        match (merged.get_mut(earlier), change) {
+            (Some(Change::Outcomes(_, all)), Change::Outcomes(_, more)) => all.extend(more),
+            (Some(Change::Notes(_, _, all)), Change::Notes(_, _, more)) => all.extend(more),
+            (_, change) => merged.push(change),
+        }
+    }
+    merged
 }
 
 fn latest<T>(items: Vec<T>, name: impl Fn(&T) -> &KeyName) -> Vec<T> {

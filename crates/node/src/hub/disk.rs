@@ -1,5 +1,6 @@
 //! The hub's side of the store: commits, pruning, and what to do when the disk is slow, full or failing.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use brine_proto::{JobId, Moment};
@@ -11,8 +12,7 @@ use super::Hub;
 use crate::{clock, profile};
 
 /// Reports that wait for the disk. Above it, the hub reads from no link until the disk catches up.
-/// They share one commit, for which sled takes many times their size in memory.
-const MAX_UNSYNCED_BYTES: usize = 4 << 20;
+const MAX_UNSYNCED_BYTES: usize = 16 << 20;
 
 /// Space that we leave on the file system, or a sixteenth of a small one. New jobs stop at twice that.
 const RESERVED_BYTES: u64 = 256 << 20;
@@ -38,6 +38,8 @@ pub(super) struct Disk {
     /// The file system's free bytes when last measured, and how many of them to leave.
     free_bytes: Option<(u64, u64)>,
     prune_at: Moment,
+    /// The jobs that were refreshed since the last pruning, and when.
+    refreshed: HashMap<JobId, JobId>,
 }
 
 impl Default for Disk {
@@ -51,6 +53,7 @@ impl Default for Disk {
             takes_reports: watch::Sender::new(true),
             free_bytes: None,
             prune_at: Moment::default(),
+            refreshed: HashMap::new(),
         }
     }
 }
@@ -85,7 +88,7 @@ impl Hub {
         let to_change = |write| match write {
             Write::Outcomes(jid, outcomes) => {
                 self.log_outcomes_for_parents(jid, &outcomes);
-                self.unhurried.extend(refresh(jid));
+                self.refresh(jid);
                 Change::Outcomes(jid, outcomes)
             }
             Write::Notes(jid, notes) => Change::Notes(jid, anchor, notes),
@@ -200,6 +203,7 @@ impl Hub {
         let first_id_after =
             |keep| JobId::next(None, clock::since_epoch().saturating_sub(keep).as_millis() as u64, 0);
         let oldest_kept = keep.map(first_id_after);
+        self.disk.refreshed = HashMap::new();
         self.relay.prune(now, oldest_kept);
         self.unhurried.extend(oldest_kept.map(|oldest_kept| Change::PruneJobs { oldest_kept }));
     }
@@ -208,11 +212,15 @@ impl Hub {
     pub(super) fn prune_soon(&mut self) {
         self.disk.prune_at = Moment::default();
     }
-}
 
-/// A return that waited out a long TTL or partition must not be pruned before anyone has read it.
-pub(super) fn refresh(jid: JobId) -> Option<Change> {
-    let now = JobId::next(None, clock::since_epoch().as_millis() as u64, 0);
-    let age = Duration::from_millis(now.unix_millis().saturating_sub(jid.unix_millis()));
-    (age > LATE_NEWS).then_some(Change::Refreshed { jid, now })
+    /// A return that waited out a long TTL or partition must not be pruned before anyone has read it.
+    /// Call it after the job itself has been queued for the disk.
+    pub(super) fn refresh(&mut self, jid: JobId) {
+        let now = JobId::next(None, clock::since_epoch().as_millis() as u64, 0);
+        let last = self.disk.refreshed.get(&jid).unwrap_or(&jid);
+        if Duration::from_millis(now.unix_millis().saturating_sub(last.unix_millis())) > LATE_NEWS {
+            self.disk.refreshed.insert(jid, now);
+            self.unhurried.push(Change::Refreshed { jid, now });
+        }
+    }
 }

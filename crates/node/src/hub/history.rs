@@ -9,7 +9,6 @@ use brine_relay::{Below, LinkId, Source, Violation};
 use brine_store::Change;
 
 use super::Hub;
-use super::disk::refresh;
 
 /// Outcomes are cut into pieces of about this size.
 const PIECE_BYTES: usize = 1 << 20;
@@ -79,14 +78,16 @@ impl Hub {
                 return Err(Violation(format!("its history of job {jid} at site {site} is not its to tell")));
             }
         }
-        let refreshes: Vec<_> = entries.iter().filter_map(|entry| refresh(entry.jid)).collect();
-        let mut changes = Vec::new();
-        if self.office.is_none() {
-            changes.extend(entries.iter().cloned().map(Change::ForParents));
-            self.has_new_history = true;
+        for entry in entries {
+            let jid = entry.jid;
+            if self.office.is_none() {
+                self.unhurried.push(Change::ForParents(entry.clone()));
+                self.has_new_history = true;
+            }
+            self.unhurried.push(Change::FromBelow(entry));
+            self.refresh(jid);
         }
-        changes.extend(entries.into_iter().map(Change::FromBelow).chain(refreshes));
-        self.commit_intake(changes, move |hub| hub.send_down(link, Down::Archived(through)));
+        self.commit_intake(Vec::new(), move |hub| hub.send_down(link, Down::Archived(through)));
         Ok(())
     }
 

@@ -70,7 +70,7 @@ impl Relay {
         link: LinkId,
         parcel: Parcel,
         mut terms: Terms,
-        targets: Vec<Member>,
+        mut targets: Vec<Member>,
     ) -> Result<(), Violation> {
         let Some(parent) = self.outbox.parent(link).cloned() else { return Ok(()) };
         let clashes = self.jobs.get(&parcel.jid).is_some_and(|job| job.parcel.origin != parcel.origin);
@@ -78,6 +78,7 @@ impl Relay {
             return Err(Violation(format!("job {} is not from {}", parcel.jid, parcel.origin)));
         }
         self.outbox.vouch_for(&parcel.origin);
+        self.backlogged.remove_from(parcel.jid, &mut targets);
         // Minions that are here still get it. For the others it expires at once, which the origin is told.
         terms.may_queue &= !self.is_full();
         // Reports of a job that a sibling only passed across go straight up, or they could circle.

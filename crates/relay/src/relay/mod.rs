@@ -1,5 +1,6 @@
 //! A master's or syndic's part: who is reachable by which link, and which jobs and reports it holds.
 
+mod backlogged;
 mod custody;
 mod disclaimers;
 mod fanout;
@@ -20,6 +21,7 @@ use brine_proto::custody::{Note, Source};
 use brine_proto::wire::{Batch, Down, Member, Parcel, Terms, Up, Wish};
 use brine_proto::{JobId, Moment, NodeId, Outcome, PeerClock, Return, SitePath};
 
+use self::backlogged::Backlogged;
 use self::custody::{Custody, Passes, State};
 use self::disclaimers::Disclaimers;
 use self::fanout::Fanout;
@@ -50,6 +52,7 @@ pub struct Relay {
     trust_wall_clock_at: Option<Moment>,
     is_disk_full: bool,
     disclaimers: Disclaimers,
+    backlogged: Backlogged,
     passes: Passes,
     publications: Publications,
     fanout: Fanout,
@@ -192,6 +195,7 @@ impl Relay {
             trust_wall_clock_at: None,
             is_disk_full: false,
             disclaimers: Disclaimers::default(),
+            backlogged: Backlogged::default(),
             passes: Passes::default(),
             publications: Publications::default(),
             fanout: Fanout::default(),

@@ -4,6 +4,7 @@ use brine_proto::custody::{Change, Passed};
 use brine_proto::wire::{Batch, Kind, MAX_UNSETTLED_JOBS, Member, Report};
 use brine_proto::{JobId, Moment, NodeId, Outcome};
 
+use super::backlogged::Backlogged;
 use super::custody::State;
 use super::ledger::Receipt;
 use super::outbox::Lane;
@@ -93,10 +94,16 @@ impl Relay {
             write.into_iter().for_each(|write| self.ledger.write(now, write));
             self.send_receipts(now, receipts);
         }
+        if !self.outbox.has_backlog() {
+            self.backlogged = Backlogged::default();
+        }
     }
 
     /// Answers [`Output::Load`]. `None`: the disk lost it, and its minions will report again when they relink.
     pub fn loaded(&mut self, serial: u64, batch: Option<Batch>) {
+        if batch.is_none() {
+            self.backlogged = Backlogged::default();
+        }
         self.outbox.loaded(serial, batch, &mut self.out);
     }
 
@@ -132,6 +139,16 @@ impl Relay {
     }
 
     pub(super) fn route_report(&mut self, now: Moment, lane: &Lane, report: Report) {
+        if report.from_minion
+            && report.outcome.is_final()
+            && lane.origin != self.id
+            && self.outbox.is_cut_off()
+        {
+            let held = self.delivery(report.jid, &report.member.id).filter(|it| *it.member == report.member);
+            if let Some(member) = held.map(|delivery| delivery.member.clone()) {
+                self.backlogged.add(report.jid, member);
+            }
+        }
         let is_news = self.apply(now, &lane.origin, &report);
         // If we forgot in a crash that a job will never start, we would start it. So that is said after the sync.
         let is_promise = !report.from_minion && report.outcome.is_final();

@@ -2,8 +2,11 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use brine_proto::Moment;
+use brine_proto::custody::{Note, Source};
 use brine_proto::record::{IssuedJob, KnownMember};
 use brine_proto::wire::Batch;
+use brine_proto::wire::{Parcel, Precedent, Terms, Wish};
 use brine_proto::{JobId, Outcome, Return};
 use brine_store::{CachedJob, Change, Store};
 use bytes::Bytes;
@@ -39,7 +42,10 @@ fn notes_come_back_in_order_across_restarts_until_the_job_is_discharged() {
 fn a_long_log_of_notes_is_void_at_once_and_spares_later_notes() {
     let disk = Disk::new();
     let (store, _) = disk.open();
-    commit(&store, (0..5000).map(|_| note(1, "old")).collect());
+    let terms = Terms { deadline: Moment(1), may_queue: true, wish: Wish::Start, precedent: Precedent::None };
+    let (parcel, targets) = (Parcel::new(&issued(1).job), vec![member("old")]);
+    let taken = Note::Taken { parcel, terms, source: Source::Own, from: None, targets };
+    commit(&store, (0..5000).map(|_| Change::Notes(jid(1), notes("old").0, vec![taken.clone()])).collect());
     let full = store.used_bytes();
     commit(&store, vec![Change::Discharged(jid(1)), note(1, "new")]);
     drop(store);

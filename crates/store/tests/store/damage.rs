@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use brine_proto::{Outcome, Return, record};
+use brine_store::Change;
 
 use crate::support::*;
 
@@ -78,4 +79,36 @@ fn a_newer_cache_is_refused_and_left_alone() {
     }
     put_raw(&disk, b"\0format", &[record::VERSION]);
     assert_eq!(disk.open().1.notes.len(), 20);
+}
+
+#[test]
+fn large_returns_live_in_segments_that_are_checked_and_go_with_their_jobs() {
+    let returned = || Outcome::Returned(Return { retcode: 0, data: noise(100_000) });
+    let fill = || {
+        let disk = Disk::new();
+        let (store, _) = disk.open();
+        (1..=2).for_each(|number| commit(&store, vec![issue(number), end(number, "a", returned())]));
+        disk
+    };
+    let segments = |disk: &Disk| -> Vec<_> {
+        fs::read_dir(disk.path("cache/jobs/segments")).unwrap().map(|it| it.unwrap().path()).collect()
+    };
+
+    let disk = fill();
+    fs::write(disk.path("cache/jobs/segments/999"), "left by a crash").unwrap();
+    let (store, _) = disk.open();
+    commit(&store, vec![Change::PruneJobs { oldest_kept: jid(2) }]);
+    assert_eq!((outcomes(&store, 2), segments(&disk).len()), (vec![returned()], 1));
+    assert!(store.used_bytes() > 200_000);
+    commit(&store, vec![Change::PruneJobs { oldest_kept: jid(3) }]);
+    assert!(segments(&disk).is_empty() && store.used_bytes() < 1000);
+
+    let disk = fill();
+    rewrite(&segments(&disk)[0], |bytes| bytes[500] ^= 1);
+    let error =
+        read(&disk.open().0, |cache| cache.outcomes(&cache.job(jid(1)).unwrap().unwrap()).unwrap_err());
+    assert!(format!("{error:#}").contains("wrong checksum"), "{error:#}");
+    rewrite(&segments(&disk)[0], |bytes| bytes.truncate(500));
+    assert_eq!(disk.open().1.last_jid, None);
+    assert!(disk.path("cache/jobs.damaged-1").is_dir());
 }

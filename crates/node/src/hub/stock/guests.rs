@@ -9,7 +9,6 @@ use brine_target::Target;
 
 use crate::clock;
 use crate::hub::Hub;
-use crate::hub::disk::refresh;
 
 impl Hub {
     /// The stock syndics that may have minions which match, each with the target to pass on.
@@ -36,7 +35,7 @@ impl Hub {
         self.observe_guest(jid, &syndic.id, guest.id.clone(), Outcome::Returned(result.clone()));
         self.log_for_parents(jid, || HistoryPart::Guest(guest.clone(), result.clone()));
         self.unhurried.push(Change::Guest(jid, guest, result));
-        self.unhurried.extend(refresh(jid));
+        self.refresh(jid);
     }
 
     pub(super) fn guests_returned(
