@@ -61,7 +61,7 @@ impl Secrets {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(error.into()),
         };
-        let served_before = inherited.as_ref().map_or(i64::MIN, |_| now.as_secs() as i64);
+        let served_before = inherited.as_ref().map_or(i64::MIN, |_| now.as_secs() as i64 + 1);
         let mut stored = inherited.unwrap_or_else(|| Stored {
             sessions: random(),
             publishing: random(),

@@ -22,7 +22,7 @@ use crate::forwarding::{Forwarding, Step};
 use crate::own_jobs::OwnJob;
 use crate::publisher::{self, Publication};
 use crate::requests::{self, Account, Budgets};
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, since_epoch};
 use crate::subscribers::{self, Outlet};
 use crate::watches::{FIRST_QUESTION, Finding, Watches};
 use crate::{Hash, KeyPair, Notice, PublicKey};
@@ -98,6 +98,8 @@ pub(crate) struct State {
     pub settings: Arc<Settings>,
     pub secrets: Secrets,
     pub accounts: HashMap<NodeId, Account>,
+    /// If one of these is accepted again, its old session must not come back with it.
+    expelled: HashSet<NodeId>,
     /// Where authenticated requests have come from.
     pub proven: HashSet<IpAddr>,
     pub audience: Audience,
@@ -143,6 +145,7 @@ impl Server {
             settings: settings.into(),
             secrets: Secrets::open(folder, &key)?,
             accounts: HashMap::new(),
+            expelled: HashSet::new(),
             proven: HashSet::new(),
             audience: Audience::default(),
             outlets: HashMap::new(),
@@ -179,14 +182,23 @@ impl Server {
     /// Lets the holder of an accepted key sign in. Expel any other member with that id first.
     pub fn admit(&self, member: Member, key: PublicKey) {
         let state = &mut *self.shared.state();
-        let new = || Account::new(member.clone(), key, state.secrets.served_before);
+        let new = || {
+            Account::new(
+                member.clone(),
+                key,
+                state.secrets.served_before,
+                state.expelled.contains(&member.id),
+            )
+        };
         state.accounts.entry(member.id.clone()).or_insert_with(new);
     }
 
     /// Refuses the id's requests from now on, and sends it nothing more. No [`Notice::Left`] follows.
     pub fn expel(&self, id: &NodeId) {
         let mut state = self.shared.state();
-        state.accounts.remove(id);
+        if state.accounts.remove(id).is_some() {
+            state.expelled.insert(id.clone());
+        }
         state.forget_jobs(id);
         for subscriber in state.audience.remove(id) {
             // Its connection stays, or it would only dial again.
@@ -368,6 +380,9 @@ async fn accept<F: Future<Output = io::Result<()>> + Send + 'static>(
     serve: fn(Arc<Shared>, TcpStream, IpAddr) -> F,
 ) {
     let mut connections = JoinSet::new();
+    // Requests are dated in whole seconds, and none of ours may share one with an earlier run's.
+    let opening = Duration::from_secs(shared.state().secrets.served_before.try_into().unwrap_or(0));
+    tokio::time::sleep(opening.saturating_sub(since_epoch()).min(Duration::from_secs(1))).await;
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,

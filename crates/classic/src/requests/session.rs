@@ -59,9 +59,10 @@ pub(super) struct Request<'a> {
 }
 
 impl Account {
-    pub fn new(member: Member, key: PublicKey, served_before: i64) -> Self {
+    pub fn new(member: Member, key: PublicKey, served_before: i64, needs_new_session: bool) -> Self {
+        let session_turn = if needs_new_session { u64::from_be_bytes(random()) } else { 0 };
         let replays = Replays::new(served_before);
-        Self { member, key, paces: Arc::default(), session_turn: 0, token_digest: None, replays }
+        Self { member, key, paces: Arc::default(), session_turn, token_digest: None, replays }
     }
 
     pub(super) fn session_key(&self, secrets: &Secrets) -> SealKey {
