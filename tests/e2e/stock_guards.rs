@@ -9,7 +9,7 @@ mod keys;
 mod proofs;
 
 use std::fmt::Debug;
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -54,11 +54,10 @@ impl Site {
         site
     }
 
+    /// A request that is dated before the listener opens could be a replay, and costs a sign-in.
     fn start_top(&self) {
         self.top.start();
-        wait_until("the ports to open", || {
-            [self.requests, self.publications].iter().all(|address| TcpStream::connect(address).is_ok())
-        });
+        wait_until("the listener to greet", || ended(Connection::requester(self.requests)).is_ok());
     }
 
     fn client(&self, id: &str, key: &Arc<KeyPair>) -> Client {

@@ -43,7 +43,7 @@ fn a_replayed_request_is_refused_on_any_connection() {
 fn a_replay_is_refused_after_a_restart() {
     let site = Site::start();
     let mut web1 = site.signed_in("web1", &KEY);
-    let load = web1.load("_file_envs", map! { "ts" => seconds_ago(2) });
+    let load = web1.load("_file_envs", Map::new());
     let envelope = web1.envelope(&load).unwrap();
     assert!(done(web1.send(&load)).is_some());
 
@@ -123,14 +123,11 @@ fn older_envelopes_are_refused() {
 
 #[test]
 fn an_old_request_is_refused_only_with_request_server_ttl() {
+    let an_hour_ago = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() - 3600;
     for (ttl, is_taken) in [(0, true), (600, false)] {
         let site = Site::start_with(|top| top.with("request_server_ttl", ttl));
         let mut web1 = site.signed_in("web1", &KEY);
-        assert_eq!(
-            ask(&mut web1, "_file_envs", map! { "ts" => seconds_ago(3600) }).is_some(),
-            is_taken,
-            "{ttl}"
-        );
+        assert_eq!(ask(&mut web1, "_file_envs", map! { "ts" => an_hour_ago }).is_some(), is_taken, "{ttl}");
         assert!(is_served(&mut web1));
     }
 }
@@ -165,8 +162,4 @@ fn nothing_is_served_in_clear() {
     }
     assert_eq!(site.top.json("run jobs.list_jobs"), json!({}));
     assert!(is_served(&mut web1));
-}
-
-fn seconds_ago(seconds: u64) -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() - seconds
 }
