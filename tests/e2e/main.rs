@@ -22,6 +22,7 @@ mod partitions;
 mod resuming;
 mod runners;
 mod salt_habits;
+mod stock;
 mod stock_guards;
 mod targeting;
 mod topology;
