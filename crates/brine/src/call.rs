@@ -1,12 +1,13 @@
 //! `brine call`: a function, run in this process.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-use brine_modules::{Host, JobControl};
+use brine_modules::{Host, JobControl, Settings};
 use brine_proto::local::{Request, Response, RunningJob};
 use brine_proto::{Call, Job, JobId, NodeId, Return, Work};
 use brine_topology::Config;
@@ -32,6 +33,12 @@ pub struct Args {
     /// Need no master, and no config folder
     #[arg(long)]
     local: bool,
+    /// With --local: take this folder for the base environment's files
+    #[arg(long, value_name = "DIR")]
+    file_root: Vec<PathBuf>,
+    /// The same for pillar
+    #[arg(long, value_name = "DIR")]
+    pillar_root: Vec<PathBuf>,
     /// Show this host's grains
     #[arg(short, long = "grains", conflicts_with_all = ["words", "doc"])]
     grains_run: bool,
@@ -68,8 +75,6 @@ impl Verb for Args {
             SaltFlag::value(&["timeout", "auth-timeout"]).short('t'),
             SaltFlag::value(&["master"]).needs("calls that reach a master"),
             SaltFlag::value(&["cachedir"]).needs("a file cache"),
-            SaltFlag::value(&["file-root"]).needs("a file server"),
-            SaltFlag::value(&["pillar-root"]).needs("pillar"),
             SaltFlag::value(&["states-dir"]).needs("states"),
             SaltFlag::value(&["module-dirs"]).short('m').needs("Python modules"),
             SaltFlag::value(&["return"]).needs("returners"),
@@ -91,7 +96,17 @@ impl Verb for Args {
         }
         let mut printer = Printer::new(&self.output, &config)?;
         let job = new_job(call, config.id.clone());
-        let host = Host::new(brine_node::module_settings(&config), Arc::new(Daemon(config)));
+        if self.local {
+            config.minion_options.set("file_client", "local");
+        }
+        for (key, folders) in [("file_roots", &self.file_root), ("pillar_roots", &self.pillar_root)] {
+            let absolute = |folder| Ok(std::path::absolute(folder)?.to_string_lossy().into_owned());
+            if let folders @ [_, ..] = &folders.iter().map(absolute).collect::<Result<Vec<_>>>()?[..] {
+                config.minion_options.set(key, map! { "base" => folders.to_vec() });
+            }
+        }
+        let settings = Settings { is_call: true, ..brine_node::module_settings(&config) };
+        let host = Host::new(settings, Arc::new(Daemon(config)));
         let Some(result) = run_until_stopped(&host, &job)? else {
             to_stderr("\nExiting gracefully on Ctrl-c");
             return Ok(ExitCode::FAILURE);
@@ -205,6 +220,13 @@ impl brine_modules::Node for Daemon {
 
     fn grains_changed(&self) {
         self.ask(&Request::RefreshGrains);
+    }
+
+    fn sources(
+        &self,
+        settings: &Arc<brine_modules::Settings>,
+    ) -> Result<Arc<dyn brine_modules::Sources>, String> {
+        brine_modules::LocalSources::open(settings)
     }
 }
 

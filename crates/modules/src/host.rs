@@ -7,9 +7,9 @@ use brine_proto::local::RunningJob;
 use brine_proto::{JobId, NodeId};
 use brine_value::{Map, Value};
 
-use crate::detect_grains;
 use crate::grains::tree::merge;
 use crate::policy::Policy;
+use crate::{Sources, detect_grains};
 
 /// One minion's settings and grains.
 pub struct Host {
@@ -23,6 +23,10 @@ pub struct Settings {
     pub id: NodeId,
     /// The folder of the `grains` file.
     pub config_dir: PathBuf,
+    pub root_dir: PathBuf,
+    pub cache_dir: PathBuf,
+    /// Whether the job runs in `call` rather than in the daemon.
+    pub is_call: bool,
     /// The minion's config, as written.
     pub options: Map,
     pub max_output_bytes: usize,
@@ -37,6 +41,8 @@ pub trait Node: Send + Sync {
     fn signal_job(&self, jid: JobId, signal: i32) -> bool;
     /// [`Host::grains`] may have changed.
     fn grains_changed(&self);
+    /// A fresh view for one job.
+    fn sources(&self, settings: &Arc<Settings>) -> Result<Arc<dyn Sources>, String>;
 }
 
 /// The settings, and what has been derived from them so far.

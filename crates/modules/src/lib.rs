@@ -14,6 +14,7 @@ mod grains;
 mod host;
 mod job;
 mod limit;
+mod local;
 mod policy;
 mod process;
 mod saltutil;
@@ -21,9 +22,11 @@ mod sys;
 mod test;
 
 pub use control::JobControl;
+pub use function::Sources;
 pub use grains::detect_grains;
 pub use host::{Host, Node, Settings};
 pub use job::{Traits, run, traits};
+pub use local::LocalSources;
 
 /// The Salt release whose behaviour we follow.
 pub const SALT_VERSION: &str = "3008.4";
@@ -39,3 +42,6 @@ static REGISTRY: &[&[function::Function]] = &[
     saltutil::FUNCTIONS,
     sys::FUNCTIONS,
 ];
+
+/// Every state, by the file that declares it.
+static STATES: &[&[function::State]] = &[];

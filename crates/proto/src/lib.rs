@@ -5,6 +5,7 @@
 pub mod codec;
 pub mod custody;
 pub mod file;
+pub mod files;
 pub mod frame;
 mod id;
 mod jid;

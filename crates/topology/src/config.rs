@@ -76,6 +76,7 @@ pub struct Config {
     pub log_level_logfile: Option<String>,
     pub log_file: PathBuf,
     pub pidfile: PathBuf,
+    pub root_dir: PathBuf,
     pub pki_dir: PathBuf,
     pub cache_dir: PathBuf,
     pub socket: PathBuf,
@@ -83,6 +84,8 @@ pub struct Config {
     pub color: bool,
     /// The merged minion config as written. It may hold secrets.
     pub minion_options: Map,
+    /// The same of the master config.
+    pub master_options: Map,
     pub warnings: Vec<Problem>,
 }
 
@@ -99,7 +102,7 @@ impl Config {
         let stock = Stock::read(&folder, &id, role, &mut report);
 
         let mut settings = Settings::new(folder.options_for(role), &mut report);
-        let Paths { autosign_file, autoreject_file, log_file, pidfile, pki_dir, cache_dir, socket } =
+        let Paths { autosign_file, autoreject_file, log_file, pidfile, root_dir, pki_dir, cache_dir, socket } =
             Paths::read(&mut settings);
         let acceptance_wait_time = settings.duration("acceptance_wait_time", SECOND).unwrap_or(10 * SECOND);
         let keep_jobs =
@@ -134,6 +137,7 @@ impl Config {
             log_level_logfile: settings.log_level("log_level_logfile"),
             log_file,
             pidfile,
+            root_dir,
             pki_dir,
             cache_dir,
             socket,
@@ -143,6 +147,7 @@ impl Config {
             dir: folder.dir,
             topology: folder.topology,
             minion_options: folder.minion.values,
+            master_options: folder.master.values,
         })
     }
 

@@ -47,6 +47,36 @@ macro_rules! functions {
     };
 }
 
+/// Declares states as [`functions!`] does functions, and a `STATES` list of them. Each returns a `Result<Plan>`.
+///
+/// A module's `mod_watch` is declared as a state too, and takes the watching state's function as `sfun`.
+macro_rules! states {
+    ($(
+        $(#[doc = $doc:literal])+
+        #[state($name:literal)]
+        fn $function:ident(
+            $cx:tt: &mut Context
+            $(, $(#[$adjust:ident $how:tt])* $parameter:ident: $type:ty)* $(,)?
+        ) -> $output:ty $body:block
+    )+) => {
+        $(
+            $(#[doc = $doc])+
+            fn $function($cx: &mut Context $(, $parameter: $type)*) -> $output $body
+        )+
+
+        pub const STATES: &[$crate::function::State] = &[$($crate::function::State {
+            name: $name,
+            effect: $crate::function::Effect::Changes,
+            doc_lines: &[$($doc),+],
+            declare: |_signature| {$(
+                <$type as $crate::function::Argument>::declare(stringify!($parameter), _signature);
+                $(_signature.$adjust $how;)*
+            )*},
+            body: |cx, _bound| $function(cx $(, $crate::function::Argument::take(stringify!($parameter), _bound)?)*),
+        }),+];
+    };
+}
+
 /// Declares parameters that several functions share, as a struct that each takes in their place.
 macro_rules! argument_group {
     (
@@ -74,4 +104,4 @@ macro_rules! argument_group {
     };
 }
 
-pub(crate) use {argument_group, functions};
+pub(crate) use {argument_group, functions, states};

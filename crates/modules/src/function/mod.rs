@@ -3,28 +3,33 @@
 mod argument;
 mod declare;
 mod signature;
+mod sources;
+mod state;
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use brine_proto::Job;
 use brine_value::{Map, Value, map};
 
 pub use argument::{Argument, FromValue, Keywords, Rest};
-pub(crate) use declare::{argument_group, functions};
+pub(crate) use declare::{argument_group, functions, states};
 pub use signature::{Bound, Signature};
+pub use sources::{SaltUrl, Sources};
+pub use state::{Plan, Report, State};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::policy::Policy;
 use crate::{Host, JobControl, REGISTRY, Settings};
 
 /// An entry of the registry, made by [`functions!`].
-pub struct Function {
+pub struct Function<T = Value> {
     /// `module.function`.
     pub name: &'static str,
     pub effect: Effect,
     pub doc_lines: &'static [&'static str],
     pub declare: fn(&mut Signature),
-    pub body: fn(&mut Context, &mut Bound) -> Result<Value>,
+    pub body: fn(&mut Context, &mut Bound) -> Result<T>,
 }
 
 /// What running a function does, from least to most.
@@ -46,7 +51,9 @@ impl Function {
     pub fn named(name: &str) -> Option<&'static Self> {
         Self::all().find(|function| function.name == name)
     }
+}
 
+impl<T> Function<T> {
     pub fn module(&self) -> &'static str {
         self.name.split_once('.').map_or(self.name, |(module, _)| module)
     }
@@ -62,7 +69,7 @@ impl Function {
         signature
     }
 
-    pub fn call(&self, cx: &mut Context, args: &[Value], kwargs: &Map) -> Result<Value> {
+    pub fn call(&self, cx: &mut Context, args: &[Value], kwargs: &Map) -> Result<T> {
         (self.body)(cx, &mut self.signature().bind(self.name, args, kwargs)?)
     }
 }
@@ -78,13 +85,17 @@ pub struct Context<'a> {
     pub max_output_bytes: usize,
     /// Set by a function that returns a value and yet has failed.
     pub retcode: i32,
+    /// That of the state which is being rendered or run.
+    pub saltenv: Option<String>,
+    sources: OnceCell<std::result::Result<Arc<dyn Sources>, String>>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(host: &'a Host, job: &'a Job, control: &'a JobControl) -> Self {
         let settings = host.settings();
         let max_output_bytes = settings.max_output_bytes;
-        Self { host, job, control, settings, policy: host.policy(), max_output_bytes, retcode: 0 }
+        let (policy, sources) = (host.policy(), OnceCell::new());
+        Self { host, job, control, settings, policy, max_output_bytes, retcode: 0, saltenv: None, sources }
     }
 
     /// The functions that this minion offers.
@@ -94,6 +105,16 @@ impl<'a> Context<'a> {
 
     pub fn function(&self, name: &str) -> Option<&'static Function> {
         Function::named(name).filter(|function| self.policy.offers(function))
+    }
+
+    /// Calls a function by name, as a template or a state does. It leaves the job's retcode alone.
+    pub fn call(&mut self, name: &str, args: &[Value], kwargs: &Map) -> Result<Value> {
+        let function =
+            self.function(name).ok_or_else(|| Error::Execution(format!("'{name}' is not available.")))?;
+        let retcode = self.retcode;
+        let result = function.call(self, args, kwargs);
+        self.retcode = retcode;
+        result
     }
 
     /// A job as Salt publishes it. The real target stays at the origin, so this minion's id stands for it.

@@ -42,6 +42,13 @@ impl Node for Daemon {
     fn grains_changed(&self) {
         self.grain_changes.fetch_add(1, Ordering::Relaxed);
     }
+
+    fn sources(
+        &self,
+        settings: &Arc<brine_modules::Settings>,
+    ) -> Result<Arc<dyn brine_modules::Sources>, String> {
+        brine_modules::LocalSources::open(settings)
+    }
 }
 
 impl Minion {
@@ -92,6 +99,9 @@ pub fn settings(folder: &Path, options: Map) -> Settings {
     Settings {
         id: "web1".parse().unwrap(),
         config_dir: folder.into(),
+        root_dir: folder.to_owned(),
+        cache_dir: folder.join("cache"),
+        is_call: false,
         options,
         max_output_bytes: MAX_OUTPUT_BYTES,
         static_grains: Box::new(static_grains),

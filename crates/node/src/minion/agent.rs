@@ -23,6 +23,8 @@ use crate::{memory, profile};
 
 /// Each takes a thread. One more fails with a clear return.
 const MAX_RUNNING_JOBS: usize = 1024;
+/// Templates recurse. Only the pages in use take memory.
+const JOB_STACK_BYTES: usize = 16 << 20;
 /// Returns held for an origin that has not confirmed them. Above it, new jobs fail with a clear return.
 const MAX_HELD_BYTES: usize = 1 << 30;
 
@@ -129,6 +131,13 @@ impl brine_modules::Node for AgentHandle {
 
     fn grains_changed(&self) {
         self.send(Event::GrainsChanged);
+    }
+
+    fn sources(
+        &self,
+        settings: &Arc<brine_modules::Settings>,
+    ) -> Result<Arc<dyn brine_modules::Sources>, String> {
+        brine_modules::LocalSources::open(settings)
     }
 }
 
@@ -303,10 +312,11 @@ impl Agent {
         let control = Arc::new(JobControl::watched(move |child| groups.note(jid, child)));
         self.handle.running.insert(job.clone(), control.clone());
         let (host, handle) = (self.host.clone(), self.handle.clone());
-        let started = std::thread::Builder::new().name("job".into()).spawn(move || {
-            let _timer = profile::time("minion: job");
-            handle.send(Event::Finished(jid, brine_modules::run(&host, &job, &control)));
-        });
+        let started =
+            std::thread::Builder::new().name("job".into()).stack_size(JOB_STACK_BYTES).spawn(move || {
+                let _timer = profile::time("minion: job");
+                handle.send(Event::Finished(jid, brine_modules::run(&host, &job, &control)));
+            });
         started.map(|_| None).map_err(|error| {
             self.handle.running.remove(jid);
             format!("the job was not started: no thread can be made ({error})")

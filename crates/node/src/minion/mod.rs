@@ -62,6 +62,9 @@ pub fn module_settings(config: &Config) -> brine_modules::Settings {
     brine_modules::Settings {
         id: config.id.clone(),
         config_dir: config.dir.clone(),
+        root_dir: config.root_dir.clone(),
+        cache_dir: config.cache_dir.clone(),
+        is_call: false,
         options: config.minion_options.clone(),
         max_output_bytes: config.max_output_bytes,
         static_grains: Box::new(move || for_grains.static_grains().map_err(|problems| problems.to_string())),

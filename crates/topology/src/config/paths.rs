@@ -9,6 +9,7 @@ pub(super) struct Paths {
     pub autoreject_file: Option<PathBuf>,
     pub log_file: PathBuf,
     pub pidfile: PathBuf,
+    pub root_dir: PathBuf,
     pub pki_dir: PathBuf,
     pub cache_dir: PathBuf,
     pub socket: PathBuf,
@@ -37,6 +38,7 @@ impl Paths {
             autoreject_file: path("autoreject_file"),
             pidfile: path("pidfile").unwrap_or_else(|| under(&root, "/var/run/brine.pid")),
             log_file: under(&root, log_file.as_deref().unwrap_or("/var/log/brine/node.log")),
+            root_dir: root,
         }
     }
 }
