@@ -41,6 +41,8 @@ pub trait Node: Send + Sync {
     fn signal_job(&self, jid: JobId, signal: i32) -> bool;
     /// [`Host::grains`] may have changed.
     fn grains_changed(&self);
+    /// The master should render this minion's pillar again, for targeting.
+    fn pillar_changed(&self) {}
     /// A fresh view for one job.
     fn sources(&self, settings: &Arc<Settings>) -> Result<Arc<dyn Sources>, String>;
 }
@@ -130,6 +132,11 @@ impl Settings {
     /// Whether the config turns this option on.
     pub(crate) fn flag(&self, name: &str) -> bool {
         self.options.get_str(name).is_some_and(Value::is_truthy)
+    }
+
+    /// An option as text, unless it is missing or empty.
+    pub(crate) fn text(&self, name: &str) -> Option<String> {
+        self.options.get_str(name).filter(|value| value.is_truthy()).map(Value::to_string)
     }
 }
 

@@ -10,6 +10,7 @@ mod cmd;
 mod control;
 mod error;
 mod function;
+mod gpg;
 mod grains;
 mod host;
 mod job;

@@ -56,10 +56,12 @@ pub enum TargetKind {
     Ipcidr,
     Nodegroup,
     Compound,
+    Pillar,
+    PillarPcre,
 }
 
 impl TargetKind {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Glob,
         Self::Pcre,
         Self::List,
@@ -68,6 +70,8 @@ impl TargetKind {
         Self::Ipcidr,
         Self::Nodegroup,
         Self::Compound,
+        Self::Pillar,
+        Self::PillarPcre,
     ];
 
     /// Salt's `tgt_type`.
@@ -81,6 +85,8 @@ impl TargetKind {
             Self::Ipcidr => "ipcidr",
             Self::Nodegroup => "nodegroup",
             Self::Compound => "compound",
+            Self::Pillar => "pillar",
+            Self::PillarPcre => "pillar_pcre",
         }
     }
 }

@@ -43,6 +43,8 @@ impl<'a> Parser<'a> {
             TargetKind::List => Expression::ids(text.split(','))?,
             TargetKind::Grain => Expression::Grain(GrainTest::glob(text, delimiter)?.into()),
             TargetKind::GrainPcre => Expression::Grain(GrainTest::regex(text, delimiter)?.into()),
+            TargetKind::Pillar => Expression::Pillar(GrainTest::glob(text, delimiter)?.into()),
+            TargetKind::PillarPcre => Expression::Pillar(GrainTest::regex(text, delimiter)?.into()),
             TargetKind::Ipcidr => Expression::Network(Network::parse(text)?),
             TargetKind::Nodegroup => self.nodegroup(text)?,
             TargetKind::Compound => self.compound(text.split_whitespace())?,
@@ -119,15 +121,16 @@ impl<'a> Parser<'a> {
     fn word(&mut self, word: &'a str) -> Result<Expression, Error> {
         let (prefix, delimiter, text) = split_prefix(word).unwrap_or(("", DEFAULT_DELIMITER, word));
         let kind = match prefix {
-            "I" | "J" => return Err(Error::Unsupported("pillar (I@, J@)")),
             "R" => return Err(Error::Unsupported("range (R@)")),
             "T" | "M" => return Err(Error::Unsupported("resource (T@, M@)")),
-            "C" | "E" | "G" | "L" | "N" | "P" | "S" if text.is_empty() => {
+            "C" | "E" | "G" | "I" | "J" | "L" | "N" | "P" | "S" if text.is_empty() => {
                 return Err(Error::Syntax(format!("nothing follows {}", quote(word))));
             }
             "C" => return Ok(Expression::Site(text.to_owned())),
             "E" => TargetKind::Pcre,
             "G" => TargetKind::Grain,
+            "I" => TargetKind::Pillar,
+            "J" => TargetKind::PillarPcre,
             "L" => TargetKind::List,
             "N" => TargetKind::Nodegroup,
             "P" => TargetKind::GrainPcre,

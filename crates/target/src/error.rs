@@ -5,11 +5,11 @@ pub enum Error {
     Empty,
     #[error("invalid compound target: {0}")]
     Syntax(String),
-    #[error("{0} targets are not supported; target by id, grain, address, nodegroup or site")]
+    #[error("{0} targets are not supported; target by id, grain, pillar, address, nodegroup or site")]
     Unsupported(&'static str),
     #[error("{pattern} is not a valid regular expression: {reason}")]
     Regex { pattern: String, reason: String },
-    #[error("the grain target {target} has no value; write it as NAME{delimiter}VALUE")]
+    #[error("the target {target} has no value; write it as NAME{delimiter}VALUE")]
     GrainWithoutValue { target: String, delimiter: String },
     #[error("the grain delimiter is empty; the default is ':'")]
     EmptyDelimiter,

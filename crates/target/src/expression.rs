@@ -12,6 +12,7 @@ pub(crate) enum Expression {
     Glob(Glob),
     Regex(Regex),
     Grain(Box<GrainTest>),
+    Pillar(Box<GrainTest>),
     Network(Network),
     Site(String),
     Not(Box<Expression>),
@@ -56,7 +57,16 @@ impl Expression {
             Self::Site(name) => vec![name],
             Self::Not(inner) => inner.sites(),
             Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::sites).collect(),
-            Self::Ids(_) | Self::Glob(_) | Self::Regex(_) | Self::Grain(_) | Self::Network(_) => Vec::new(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn uses_pillar(&self) -> bool {
+        match self {
+            Self::Pillar(_) => true,
+            Self::Not(inner) => inner.uses_pillar(),
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(Self::uses_pillar),
+            _ => false,
         }
     }
 }

@@ -38,13 +38,20 @@ impl Target {
                 TargetKind::Compound
             }
             // A syndic drops the delimiter of a job, but not that of a word.
-            TargetKind::Grain | TargetKind::GrainPcre if spec.delimiter != DEFAULT_DELIMITER => {
+            TargetKind::Grain | TargetKind::GrainPcre | TargetKind::Pillar | TargetKind::PillarPcre
+                if spec.delimiter != DEFAULT_DELIMITER =>
+            {
                 if spec.delimiter.chars().count() != 1 {
                     return Err(Error::Syntax(
                         "a stock syndic takes only a delimiter of one character".into(),
                     ));
                 }
-                let prefix = if spec.kind == TargetKind::Grain { 'G' } else { 'P' };
+                let prefix = match spec.kind {
+                    TargetKind::Grain => 'G',
+                    TargetKind::GrainPcre => 'P',
+                    TargetKind::Pillar => 'I',
+                    _ => 'J',
+                };
                 words.push(format!("{prefix}{}@{text}", spec.delimiter));
                 TargetKind::Compound
             }
@@ -86,7 +93,11 @@ fn verdict(expression: &Expression, site: &SitePath, may_be_there: &dyn Fn(&str)
         Expression::Not(inner) => verdict(inner, site, may_be_there).map(|matches| !matches),
         Expression::All(parts) => join(parts, false),
         Expression::Any(parts) => join(parts, true),
-        Expression::Glob(_) | Expression::Regex(_) | Expression::Grain(_) | Expression::Network(_) => None,
+        Expression::Glob(_)
+        | Expression::Regex(_)
+        | Expression::Grain(_)
+        | Expression::Pillar(_)
+        | Expression::Network(_) => None,
     }
 }
 

@@ -1,4 +1,4 @@
-//! Grain tests, by the rules of Salt's `subdict_match`.
+//! Tests of grains, and likewise of pillar, by the rules of Salt's `subdict_match`.
 //!
 //! Nothing says where the grain's name ends and the value begins: `a:b:c` is tried both as `a:b` = `c` and
 //! as `a` = `b:c`. Names are case-sensitive and values are not.

@@ -9,14 +9,14 @@ use crate::grain::{GrainTest, any};
 use crate::pool::{Handle, Pool};
 use crate::{Error, Target};
 
-/// The minions that a relay can target, with their sites and grains.
+/// The minions that a relay can target, with their sites, grains and pillar.
 ///
-/// Most grains are equal across hosts, so each distinct value is kept once, and tested once per selection.
+/// Most values are equal across hosts, so each distinct value is kept once, and tested once per selection.
 #[derive(Debug, Default)]
 pub struct Inventory {
     minions: BTreeMap<NodeId, Minion>,
     sites: Pool<SitePath>,
-    /// Whole lists of grain names: a fleet has only a few.
+    /// Whole lists of names: a fleet has only a few.
     names: Pool<Vec<Value>>,
     values: Pool<Value>,
 }
@@ -24,24 +24,27 @@ pub struct Inventory {
 #[derive(Debug)]
 struct Minion {
     site: Handle,
-    grains: Option<Grains>,
+    grains: Option<Facts>,
+    /// Boxed, since a fleet has none until a target asks about it.
+    pillar: Option<Box<Facts>>,
 }
 
+/// Grains, or pillar.
 #[derive(Debug)]
-struct Grains {
+struct Facts {
     names: Handle,
     /// In the order of the names.
     values: Box<[Handle]>,
 }
 
 impl Inventory {
-    /// Adds a minion, or moves a known one to `site` and keeps its grains.
+    /// Adds a minion, or moves a known one to `site` and keeps its grains and pillar.
     pub fn insert(&mut self, id: NodeId, site: SitePath) {
         let site = self.sites.intern(site);
         match self.minions.entry(id) {
             Entry::Occupied(known) => self.sites.release(std::mem::replace(&mut known.into_mut().site, site)),
             Entry::Vacant(new) => {
-                new.insert(Minion { site, grains: None });
+                new.insert(Minion { site, grains: None, pillar: None });
             }
         }
     }
@@ -50,22 +53,32 @@ impl Inventory {
         if let Some(minion) = self.minions.remove(id) {
             self.sites.release(minion.site);
             self.release(minion.grains);
+            self.release(minion.pillar.map(|pillar| *pillar));
         }
     }
 
     /// Replaces a minion's grains. An unknown id is passed over: a late report must not bring a minion back.
     pub fn set_grains(&mut self, id: &NodeId, grains: Map) {
         let Some(minion) = self.minions.get_mut(id) else { return };
-        let (names, values): (Vec<_>, Vec<_>) =
-            grains.into_iter().map(|(name, value)| (name, self.values.intern(value))).unzip();
-        let old = minion.grains.replace(Grains { names: self.names.intern(names), values: values.into() });
+        let old = minion.grains.replace(Facts::intern(grains, &mut self.names, &mut self.values));
         self.release(old);
+    }
+
+    /// Replaces a minion's pillar, which is empty until then. An unknown id is passed over.
+    pub fn set_pillar(&mut self, id: &NodeId, pillar: Map) {
+        let Some(minion) = self.minions.get_mut(id) else { return };
+        let old = minion.pillar.replace(Facts::intern(pillar, &mut self.names, &mut self.values).into());
+        self.release(old.map(|pillar| *pillar));
     }
 
     /// `None` until the minion has reported its grains.
     pub fn grains(&self, id: &NodeId) -> Option<Map> {
         let minion = self.minions.get(id).filter(|minion| minion.grains.is_some())?;
-        Some(self.grains_of(minion).map(|(name, value)| (name.clone(), self.values[value].clone())).collect())
+        Some(
+            self.entries(minion.grains.as_ref())
+                .map(|(name, value)| (name.clone(), self.values[value].clone()))
+                .collect(),
+        )
     }
 
     pub fn grain(&self, id: &NodeId, name: &str) -> Option<&Value> {
@@ -88,23 +101,29 @@ impl Inventory {
         Ok(matched)
     }
 
-    fn grains_of<'a>(&'a self, minion: &'a Minion) -> impl Iterator<Item = (&'a Value, Handle)> {
-        minion
-            .grains
-            .iter()
-            .flat_map(|grains| self.names[grains.names].iter().zip(grains.values.iter().copied()))
+    fn entries<'a>(&'a self, facts: Option<&'a Facts>) -> impl Iterator<Item = (&'a Value, Handle)> {
+        facts.into_iter().flat_map(|facts| self.names[facts.names].iter().zip(facts.values.iter().copied()))
     }
 
     fn grain_of(&self, minion: &Minion, wanted: &str) -> Option<&Value> {
-        let (_, value) = self.grains_of(minion).find(|(name, _)| name.as_str() == Some(wanted))?;
+        let (_, value) =
+            self.entries(minion.grains.as_ref()).find(|(name, _)| name.as_str() == Some(wanted))?;
         Some(&self.values[value])
     }
 
-    fn release(&mut self, grains: Option<Grains>) {
-        if let Some(Grains { names, values }) = grains {
+    fn release(&mut self, facts: Option<Facts>) {
+        if let Some(Facts { names, values }) = facts {
             self.names.release(names);
             values.iter().for_each(|&value| self.values.release(value));
         }
+    }
+}
+
+impl Facts {
+    fn intern(facts: Map, names: &mut Pool<Vec<Value>>, values: &mut Pool<Value>) -> Self {
+        let (keys, handles): (Vec<_>, Vec<_>) =
+            facts.into_iter().map(|(name, value)| (name, values.intern(value))).unzip();
+        Self { names: names.intern(keys), values: handles.into() }
     }
 }
 
@@ -122,10 +141,8 @@ impl<'a> Selection<'a> {
             Expression::Ids(ids) => ids.contains(id),
             Expression::Glob(glob) => glob.matches(id),
             Expression::Regex(regex) => regex.matches(id)?,
-            Expression::Grain(test) => {
-                let concerned = inventory.grains_of(minion).filter(|(name, _)| test.concerns(name));
-                any(concerned, |(name, value)| self.verdict(test, name, value))?
-            }
+            Expression::Grain(test) => self.passes(test, minion.grains.as_ref())?,
+            Expression::Pillar(test) => self.passes(test, minion.pillar.as_deref())?,
             Expression::Network(network) => {
                 inventory.grain_of(minion, network.grain_name()).is_some_and(|own| network.contains_any(own))
             }
@@ -134,6 +151,11 @@ impl<'a> Selection<'a> {
             Expression::All(parts) => !any(parts, |part| Ok(!self.matches(part, id, minion)?))?,
             Expression::Any(parts) => any(parts, |part| self.matches(part, id, minion))?,
         })
+    }
+
+    fn passes(&mut self, test: &GrainTest, facts: Option<&'a Facts>) -> Result<bool, Error> {
+        let concerned = self.inventory.entries(facts).filter(|(name, _)| test.concerns(name));
+        any(concerned, |(name, value)| self.verdict(test, name, value))
     }
 
     fn verdict(&mut self, test: &GrainTest, name: &'a Value, value: Handle) -> Result<bool, Error> {
@@ -196,6 +218,7 @@ mod tests {
                 let grains: Map = (0..random.u32(..4)).map(|n| (format!("g{n}"), random.u32(..20))).collect();
                 inventory.insert(minion.clone(), site(&format!("s{}", random.u8(..3))));
                 inventory.set_grains(&minion, grains.clone());
+                inventory.set_pillar(&minion, grains.clone());
                 model.insert(minion, grains);
             }
             let distinct: std::collections::HashSet<_> =
@@ -205,6 +228,30 @@ mod tests {
         }
         model.keys().for_each(|minion| inventory.remove(minion));
         assert_eq!([inventory.sites.len(), inventory.names.len(), inventory.values.len()], [0; 3]);
+    }
+
+    #[test]
+    fn pillar_and_grains_are_told_apart() {
+        let mut inventory = Inventory::default();
+        let (web, db) =
+            (map! { "app" => map! { "role" => "web" } }, map! { "app" => map! { "role" => "db" } });
+        for (minion, grains, pillar) in [("a", &web, &db), ("b", &db, &web)] {
+            inventory.insert(id(minion), site("global"));
+            inventory.set_grains(&id(minion), grains.clone());
+            inventory.set_pillar(&id(minion), pillar.clone());
+        }
+        let cases = [
+            (TargetKind::Pillar, "app:role:w*", true),
+            (TargetKind::PillarPcre, "app:role:(web|mail)", true),
+            (TargetKind::Compound, "I@app:role:web and G@app:role:db", true),
+            (TargetKind::Compound, "not ( J|@app|role|d. )", true),
+            (TargetKind::Compound, "G@app:role:db", false),
+        ];
+        for (kind, text, uses_pillar) in cases {
+            let target = Target::parse(&TargetSpec::new(kind, text), &Nodegroups::default()).unwrap();
+            assert_eq!(inventory.select(&target).unwrap(), [id("b")], "{text}");
+            assert_eq!(target.uses_pillar(), uses_pillar, "{text}");
+        }
     }
 
     #[test]

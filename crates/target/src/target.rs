@@ -24,6 +24,10 @@ impl Target {
         Ok(Self(Expression::All(vec![sites, expression])))
     }
 
+    pub fn uses_pillar(&self) -> bool {
+        self.0.uses_pillar()
+    }
+
     /// The site names it mentions, sorted. A misspelt one would quietly match nothing, or under `not`, all.
     pub fn sites(&self) -> Vec<&str> {
         let mut names = self.0.sites();

@@ -138,8 +138,8 @@ fn an_empty_target_is_an_error() {
 fn a_mistake_is_explained_even_under_not() {
     let fleet = Fleet::small("{loop: N@back, back: a or N@loop, blank: , broken: a or}");
     for (text, explanation) in [
-        ("not I@role:web", "pillar (I@, J@) targets are not supported"),
-        ("not J|@role|web", "pillar (I@, J@) targets are not supported"),
+        ("not I@role", "has no value"),
+        ("not J|@", "nothing follows"),
         ("not R@%cluster", "range (R@) targets are not supported"),
         ("not N@absent", "there is no nodegroup `absent`"),
         ("not N@loop", "in nodegroup `back`: nodegroup `loop` contains itself"),

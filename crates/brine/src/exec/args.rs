@@ -66,6 +66,12 @@ struct KindArgs {
     /// A grain and a regular expression
     #[arg(short = 'P', long)]
     grain_pcre: bool,
+    /// A pillar key and a glob for its value, as in role:web*
+    #[arg(short = 'I', long, alias = "pillar-target")]
+    pillar: bool,
+    /// A pillar key and a regular expression for its value
+    #[arg(short = 'J', long)]
+    pillar_pcre: bool,
     /// An IP address or a subnet
     #[arg(short = 'S', long)]
     ipcidr: bool,
@@ -136,8 +142,6 @@ pub struct ReportArgs {
 
 pub const SALT_FLAGS: &[SaltFlag] = &[
     options::EAUTH.short('a'),
-    SaltFlag::switch(&["pillar", "pillar-target"]).short('I').needs("pillar"),
-    SaltFlag::switch(&["pillar-pcre"]).short('J').needs("pillar"),
     SaltFlag::switch(&["range"]).short('R').needs("range servers"),
     SaltFlag::switch(&["hosts", "list-hosts"]).short('H').needs("rosters"),
     SaltFlag::value(&["return"]).needs("returners"),
@@ -150,12 +154,15 @@ pub const SALT_FLAGS: &[SaltFlag] = &[
 
 impl Args {
     pub fn target(&self) -> Result<TargetSpec> {
-        let KindArgs { pcre, list, grain, grain_pcre, ipcidr, nodegroup, compound } = self.kind;
+        let KindArgs { pcre, list, grain, grain_pcre, pillar, pillar_pcre, ipcidr, nodegroup, compound } =
+            self.kind;
         let kinds = [
             (pcre, TargetKind::Pcre),
             (list, TargetKind::List),
             (grain, TargetKind::Grain),
             (grain_pcre, TargetKind::GrainPcre),
+            (pillar, TargetKind::Pillar),
+            (pillar_pcre, TargetKind::PillarPcre),
             (ipcidr, TargetKind::Ipcidr),
             (nodegroup, TargetKind::Nodegroup),
             (compound, TargetKind::Compound),

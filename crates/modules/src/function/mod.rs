@@ -2,9 +2,11 @@
 
 mod argument;
 mod declare;
+pub mod matchers;
 mod signature;
 mod sources;
 mod state;
+mod templates;
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -87,6 +89,11 @@ pub struct Context<'a> {
     pub retcode: i32,
     /// That of the state which is being rendered or run.
     pub saltenv: Option<String>,
+    /// Whether states run with `test=True`.
+    pub is_test: bool,
+    /// How many calls by name are open, so 0 in the function that the job names.
+    pub call_depth: usize,
+    pub templates: templates::Templates,
     sources: OnceCell<std::result::Result<Arc<dyn Sources>, String>>,
 }
 
@@ -95,7 +102,20 @@ impl<'a> Context<'a> {
         let settings = host.settings();
         let max_output_bytes = settings.max_output_bytes;
         let (policy, sources) = (host.policy(), OnceCell::new());
-        Self { host, job, control, settings, policy, max_output_bytes, retcode: 0, saltenv: None, sources }
+        Self {
+            host,
+            job,
+            control,
+            settings,
+            policy,
+            max_output_bytes,
+            retcode: 0,
+            saltenv: None,
+            is_test: false,
+            call_depth: 0,
+            templates: Default::default(),
+            sources,
+        }
     }
 
     /// The functions that this minion offers.
@@ -112,7 +132,9 @@ impl<'a> Context<'a> {
         let function =
             self.function(name).ok_or_else(|| Error::Execution(format!("'{name}' is not available.")))?;
         let retcode = self.retcode;
+        self.call_depth += 1;
         let result = function.call(self, args, kwargs);
+        self.call_depth -= 1;
         self.retcode = retcode;
         result
     }
