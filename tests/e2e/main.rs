@@ -3,6 +3,7 @@
 //! Each test owns its folder, ports and processes, and waits for conditions instead of for time to pass.
 //! Nodes talk over loopback, or over a network of the test's own where it needs faults.
 //! `tests/run` builds the binary first; by hand, run `cargo build` before `cargo test -p brine-tests`.
+//! It also installs stock Salt, which is looked for in `$SALT_VENVS`, or else in `target/salt`.
 
 mod batches;
 mod commands;

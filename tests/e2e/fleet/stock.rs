@@ -98,12 +98,6 @@ impl Stock {
         self.spawn(line).finish()
     }
 
-    /// What a command that must succeed prints with `--out=json`.
-    #[track_caller]
-    pub fn json(&self, line: &str) -> Value {
-        self.run(&format!("{line} --out=json")).succeeds().json()
-    }
-
     fn command(&self, line: &str) -> Command {
         let (program, arguments) = line.split_once(' ').unwrap_or((line, ""));
         self.node.prepare(self.node.host().command(&self.executable(program)), arguments)

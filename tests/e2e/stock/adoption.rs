@@ -94,7 +94,7 @@ fn brine_takes_over_from_a_running_3008_master_and_gives_way_again() {
 #[test]
 fn a_native_node_on_a_stock_minions_config_needs_no_new_acceptance() {
     let Site { top, minions, fleet, .. } = &Site::start();
-    minions.iter().for_each(Stock::stop);
+    minions.iter().for_each(Stock::kill);
     top.wait_for_connected(0);
     // The id alone proves nothing.
     let namesake = fleet.minion(IDS[0], "eu-1").started();

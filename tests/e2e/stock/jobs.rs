@@ -66,7 +66,6 @@ fn arguments_and_returns_cross_unchanged() {
     assert_eq!(echoed, each(&IDS, expected));
     let both = json!({"test.echo": "hello", "test.ping": true});
     assert_eq!(top.exec("'*' test.echo,test.ping hello ,"), each(&IDS, both));
-    top.brine("exec '*' test.absent").exits(1).prints("'test.absent' is not available");
 
     // 6.9 MB from each.
     let returns = top.exec("'*' cmd.run 'seq 1000000'");

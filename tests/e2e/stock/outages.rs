@@ -40,6 +40,7 @@ fn a_relays_restart_needs_no_new_sign_in_and_loses_no_running_job() {
     // With this on, as it is by default from 3007, a minion drops its keys itself when the connection ends.
     let site =
         Site::without_minions_running(Fleet::with_default_ports().impatient()).with("zmq_monitor", false);
+    let site = site.with("recon_default", 200).with("recon_max", 200);
     let Site { top, syndic, minions, .. } = &site.with_minions_running();
     let held = top.issue(&format!("--ttl 600 '*' {HELD_JOB}"));
     minions.iter().for_each(|minion| minion.node.wait_for_start());

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::adoption::{accept_with_salt_key, salts_files};
-use super::{IDS, assert_starts, each, one_of_each, wait_for_recovery};
+use super::{IDS, each, one_of_each, starts, wait_for_recovery};
 use crate::fleet::{Fleet, HELD_JOB, Stock, names};
 
 /// The syndic of 3008.4 hangs on Python 3.11.
@@ -27,7 +27,6 @@ fn jobs_pass_through_a_stock_syndic_until_brine_takes_its_place() {
     minions.iter().for_each(|minion| minion.node.wait_for_start());
     minions.iter().for_each(|minion| minion.node.release());
     top.wait_for_returns(&held, each(&IDS, "released"));
-    assert_starts(&top, minions, [1; 3]);
 
     syndic.stop();
     let before = salts_files(&syndic);
@@ -36,6 +35,7 @@ fn jobs_pass_through_a_stock_syndic_until_brine_takes_its_place() {
     top.wait_for_connected(5);
     wait_for_recovery(&top, minions);
     top.wait_for_minions(&["branch"]);
+    assert_eq!(starts(minions), [1; 3]);
     assert_eq!(top.json("key -L")["minions_pre"], json!([]));
     assert_eq!(salts_files(&syndic), before);
 }
