@@ -3,6 +3,7 @@
 mod account;
 mod pipes;
 mod spawn;
+mod tool;
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -17,6 +18,7 @@ pub use account::Account;
 pub use pipes::Captured;
 use pipes::Pipes;
 pub use spawn::{Environment, Program};
+pub use tool::{Output, Tool};
 
 use crate::control::{JobControl, signal_group};
 

@@ -1,0 +1,289 @@
+//! The state `pkg.installed`.
+
+use brine_value::{Map, Value};
+
+use super::change::{Options, choose_version, install_all, predict_hold, set_hold};
+use super::constraint::Constraint;
+use super::inventory::transition;
+use super::query::candidates;
+use super::request::{Entries, Request};
+use super::{Transaction, inventory, list, manager, refresh_if};
+use crate::error::{Error, Result};
+use crate::function::{Context, Plan, Report, Switch, states};
+
+/// Past these, Salt's comments give a count in place of the names.
+const MAX_INSTALLED_LIST_BYTES: usize = 19;
+const MAX_UNCHANGED_NAMES: usize = 20;
+
+states!(
+    /// Installs packages that are missing, or at another version. Takes the options of `pkg.install`.
+    ///
+    /// version: also `latest`. With allow_updates=True, a higher one will do.
+    /// refresh: whether to fetch the indexes first. By default the run's first state that needs them does.
+    /// hold: True holds the packages, and False releases them.
+    #[state("pkg.installed")]
+    fn installed(
+        cx: &mut Context,
+        name: String,
+        version: Option<String>,
+        refresh: Option<Switch>,
+        pkgs: Option<Entries>,
+        sources: Option<Entries>,
+        hold: Option<bool>,
+        #[default_to(false)] allow_updates: bool,
+        #[default_to(false)] reinstall: bool,
+        #[default_to(false)] pkg_verify: bool,
+        ignore_epoch: Option<bool>,
+        options: Options,
+        // On apt, these change nothing in Salt either.
+        _update_holds: Option<bool>,
+        _skip_suggestions: Option<bool>,
+        _resolve_capabilities: Option<bool>,
+        _normalize: Option<bool>,
+    ) -> Result<Plan> {
+        if pkgs.as_ref().is_some_and(|pkgs| pkgs.0.is_empty()) {
+            return Ok(Plan::unchanged("No packages to install provided"));
+        } else if pkg_verify {
+            return Ok(Plan::failed("pkg.verify not implemented"));
+        }
+        let mut requests =
+            Request::for_packages_or_files(cx, Some(&name), version.as_deref(), pkgs, sources)?;
+        let mut refresh = refresh;
+        if requests.iter().any(wants_latest) {
+            refresh_if(cx, refresh.replace(Switch(false)), options.cache_valid_time)?;
+            resolve_latest(cx, &mut requests, options.fromrepo.as_deref())?;
+        }
+        let mut work = Work { how: options.transaction(), hold, ignore_epoch, ..Work::default() };
+        work.sort(cx, requests, allow_updates, reinstall)?;
+        if work.missing.is_empty() && work.to_reinstall.is_empty() && work.doomed.is_empty() {
+            return work.plan_holds(cx);
+        }
+        refresh_if(cx, refresh, options.cache_valid_time).map_err(while_installing)?;
+        Ok(Plan::change(work.predict(cx)?, move |cx| work.apply(cx).map_err(while_installing)))
+    }
+);
+
+/// The requests, by what they need.
+#[derive(Default)]
+struct Work {
+    missing: Vec<Request>,
+    to_reinstall: Vec<Request>,
+    satisfied: Vec<Request>,
+    /// Of the satisfied, those that are marked to be purged.
+    doomed: Vec<String>,
+    how: Transaction,
+    hold: Option<bool>,
+    ignore_epoch: Option<bool>,
+}
+
+impl Work {
+    fn sort(
+        &mut self,
+        cx: &mut Context,
+        requests: Vec<Request>,
+        allow_updates: bool,
+        reinstall: bool,
+    ) -> Result<()> {
+        let (manager, inventory) = (manager(cx)?, inventory(cx)?);
+        for request in requests {
+            let Some(current) = inventory.installed.get(&request.name) else {
+                self.missing.push(request);
+                continue;
+            };
+            let wanted = match request.fetch(cx)? {
+                Some(path) => Some(Constraint::parse(&manager.version_of_file(cx, &path)?)?),
+                None => request.version.clone().map(|it| if allow_updates { it.or_newer() } else { it }),
+            };
+            if reinstall {
+                self.to_reinstall.push(request);
+            } else if wanted.is_some_and(|wanted| !wanted.admits(manager, current, self.ignore_epoch)) {
+                self.missing.push(request);
+            } else {
+                self.doomed.extend(inventory.is_marked(&request.name, "purge").then(|| request.name.clone()));
+                self.satisfied.push(request);
+            }
+        }
+        Ok(())
+    }
+
+    /// For when there is nothing to install.
+    fn plan_holds(self, cx: &mut Context) -> Result<Plan> {
+        let has_versions = self.satisfied.iter().any(|request| request.version.is_some());
+        let ending = if has_versions { " and are at the desired version" } else { "" };
+        let comment = format!("All specified packages are already installed{ending}");
+        let Some(is_held) = self.hold else { return Ok(Plan::unchanged(comment)) };
+
+        let inventory = inventory(cx)?;
+        let holds =
+            self.satisfied.iter().map(|it| (it.name.clone(), predict_hold(&inventory, &it.name, is_held)));
+        let predicted = summarize_holds(&comment, holds.collect());
+        if predicted.result.is_some() {
+            return Ok(Plan::Settled(predicted));
+        }
+        Ok(Plan::change(predicted, move |cx| Ok(summarize_holds(&comment, self.set_holds(cx)?))))
+    }
+
+    fn predict(&self, cx: &mut Context) -> Result<Report> {
+        let is_open = |request: &&Request| request.version.is_none() && request.source.is_none();
+        let open: Vec<_> = self.missing.iter().filter(is_open).map(|request| request.name.as_str()).collect();
+        let mut versions = candidates(cx, &open, self.how.repo.as_deref(), false)?;
+        let mut changes = Map::new();
+        for request in &self.missing {
+            let version = match request.version.as_ref().and_then(Constraint::sole_version) {
+                Some(_) => choose_version(cx, request, self.ignore_epoch)?.ok().flatten(),
+                None => versions.remove(&request.name),
+            };
+            changes.set(&*request.name, transition("", version.as_deref().unwrap_or("installed")));
+        }
+        let reinstalled: Vec<_> = self.to_reinstall.iter().map(Request::label).collect();
+        for name in self.doomed.iter().chain(&reinstalled) {
+            changes.set(&**name, transition("", "installed"));
+        }
+        let fates = [
+            ("be installed/updated", list(self.missing.iter().map(|request| &request.name))),
+            ("have their selection status changed from 'purge' to 'install'", list(&self.doomed)),
+            ("be reinstalled", list(reinstalled)),
+        ];
+        let fates = fates.iter().filter(|(_, names)| !names.is_empty());
+        let lines: Vec<_> =
+            fates.map(|(fate, names)| format!("The following packages would {fate}: {names}")).collect();
+        Ok(Report::pending(lines.join("\n"), changes))
+    }
+
+    fn apply(self, cx: &mut Context) -> Result<Report> {
+        let how = Transaction { reinstall: !self.to_reinstall.is_empty(), ..self.how.clone() };
+        let outcome =
+            install_all(cx, &[&*self.missing, &*self.to_reinstall].concat(), how, self.ignore_epoch)?;
+        if let Some(failure) = outcome.failure() {
+            return Ok(failure);
+        }
+        let (manager, mut changes) = (manager(cx)?, outcome.changes);
+        if !self.doomed.is_empty() {
+            let before = inventory(cx)?;
+            self.doomed.iter().try_for_each(|name| manager.set_held(cx, name, false))?;
+            let spared = self.doomed.iter().map(|name| (&**name, transition(before.version(name), "")));
+            changes.set("purge_desired", spared.collect::<Map>());
+        }
+
+        let now = super::reread_inventory(cx)?;
+        let (installed, failed): (Vec<_>, Vec<_>) = self.missing.iter().partition(|request| {
+            let admits = |version: &String| {
+                request
+                    .version
+                    .as_ref()
+                    .is_none_or(|wanted| wanted.admits(manager, version, self.ignore_epoch))
+            };
+            changes.get_str(&request.name).is_some() && now.installed.get(&request.name).is_some_and(admits)
+        });
+        let holds = self.set_holds(cx)?;
+        let hold_comments =
+            |rank| holds.iter().filter(move |it| hold_rank(&it.1) == rank).map(|it| it.1.comment.clone());
+
+        let mut lines = Vec::new();
+        if !failed.is_empty() {
+            lines.push(format!("The following packages failed to install/update: {}", labels(&failed)));
+        }
+        lines.extend(describe_installed(&installed));
+        lines.extend(hold_comments(HoldRank::Changed));
+        lines.extend(describe_unchanged(&self.satisfied.iter().collect::<Vec<_>>()));
+        lines.extend(hold_comments(HoldRank::Unchanged).chain(hold_comments(HoldRank::Failed)));
+        lines.extend(self.to_reinstall.iter().map(|it| format!("Package {} was reinstalled.", it.label())));
+        holds.iter().for_each(|(name, hold)| add_hold_changes(&mut changes, name, &hold.changes));
+        let is_success = failed.is_empty() && hold_comments(HoldRank::Failed).next().is_none();
+        Ok(Report { result: Some(is_success), ..Report::done(lines.join("\n"), changes) })
+    }
+
+    fn set_holds(&self, cx: &mut Context) -> Result<Vec<(String, Report)>> {
+        let Some(is_held) = self.hold else { return Ok(Vec::new()) };
+        let requests = self.missing.iter().chain(&self.to_reinstall).chain(&self.satisfied);
+        requests.map(|request| Ok((request.name.clone(), set_hold(cx, &request.name, is_held)?))).collect()
+    }
+}
+
+fn while_installing(error: Error) -> Error {
+    Error::Execution(format!("An error was encountered while installing package(s): {}", error.into_text()))
+}
+
+fn wants_latest(request: &Request) -> bool {
+    request.version.as_ref().is_some_and(|version| version.text == "latest")
+}
+
+fn resolve_latest(cx: &mut Context, requests: &mut [Request], repo: Option<&str>) -> Result<()> {
+    let names: Vec<_> = requests.iter().filter(|it| wants_latest(it)).map(|it| it.name.as_str()).collect();
+    let (newer, inventory) = (candidates(cx, &names, repo, true)?, inventory(cx)?);
+    for request in requests.iter_mut().filter(|request| wants_latest(request)) {
+        let version = newer.get(&request.name).or_else(|| inventory.installed.get(&request.name));
+        request.version = version.map(|version| Constraint::parse(version)).transpose()?;
+    }
+    Ok(())
+}
+
+/// The order in which comments tell of holds.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+enum HoldRank {
+    Changed,
+    Unchanged,
+    Pending,
+    Failed,
+}
+
+fn hold_rank(hold: &Report) -> HoldRank {
+    match hold.result {
+        Some(true) if hold.changes.is_empty() => HoldRank::Unchanged,
+        Some(true) => HoldRank::Changed,
+        Some(false) => HoldRank::Failed,
+        None => HoldRank::Pending,
+    }
+}
+
+fn summarize_holds(opening: &str, mut holds: Vec<(String, Report)>) -> Report {
+    holds.sort_by_key(|(_, hold)| hold_rank(hold));
+    let mut report = Report::done(opening, Map::new());
+    for (name, hold) in holds {
+        report.comment += &format!(".\n{}", hold.comment);
+        report.result = hold.result;
+        if !hold.changes.is_empty() {
+            report.changes.set(name, hold.changes);
+        }
+    }
+    report
+}
+
+/// Salt puts a package's selection on a line below its version.
+fn add_hold_changes(changes: &mut Map, name: &str, hold: &Map) {
+    let Some(Value::Map(versions)) = changes.get_str_mut(name) else {
+        if let Some(new) = hold.get_str("new") {
+            changes.set(name, brine_value::map! { "new" => new.clone() });
+        }
+        return;
+    };
+    for (side, selection) in hold {
+        let version = versions.get(side).map(Value::to_string).unwrap_or_default();
+        versions.set(side.clone(), format!("{version}\n{selection}").trim_start());
+    }
+}
+
+fn labels(requests: &[&Request]) -> String {
+    list(requests.iter().map(|request| request.label()))
+}
+
+fn describe_installed(requests: &[&Request]) -> Option<String> {
+    Some(match (requests.len(), labels(requests)) {
+        (0, _) => return None,
+        (_, names) if names.len() <= MAX_INSTALLED_LIST_BYTES => {
+            format!("The following packages were installed/updated: {names}")
+        }
+        (1, _) => "1 targeted package was installed/updated.".to_owned(),
+        (count, _) => format!("{count} targeted packages were installed/updated."),
+    })
+}
+
+fn describe_unchanged(requests: &[&Request]) -> Option<String> {
+    match requests.len() {
+        0 => None,
+        ..=MAX_UNCHANGED_NAMES => {
+            Some(format!("The following packages were already installed: {}", labels(requests)))
+        }
+        count => Some(format!("{count} targeted packages were already installed")),
+    }
+}

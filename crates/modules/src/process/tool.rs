@@ -1,0 +1,110 @@
+//! Runs one of the system's own programs, such as a package manager or an init script, without a shell.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::process::Stdio;
+
+use super::account::Credentials;
+use super::{Environment, Program, has_exited};
+use crate::cmd::which;
+use crate::error::{Error, Result};
+use crate::function::Context;
+
+/// dpkg and init scripts need all of these folders, which a daemon's own `PATH` may lack.
+const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+pub struct Tool(Program);
+
+pub struct Output {
+    pub is_success: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Tool {
+    /// With the daemon's environment, and messages in English.
+    pub fn find(name: &str) -> Result<Self> {
+        let path =
+            which::find(name).ok_or_else(|| Error::Execution(format!("Command '{name}' cannot be found")))?;
+        let mut env: Environment = std::env::vars_os().collect();
+        // With it, a child could report to systemd in the daemon's name.
+        env.retain(|name, _| name != "NOTIFY_SOCKET");
+        let inherited = std::env::var("PATH").ok().filter(|path| !path.is_empty());
+        let search = inherited.map_or_else(|| SYSTEM_PATH.into(), |path| format!("{path}:{SYSTEM_PATH}"));
+        let credentials = Credentials::default();
+        let program = Program { argv: vec![path], cwd: "/".into(), env, umask: Some(0o022), credentials };
+        Ok(Self(program).env("PATH", &search).env("LC_ALL", "C"))
+    }
+
+    /// For a program that starts a daemon, which should get what it would get at boot.
+    pub fn with_clean_env(mut self) -> Self {
+        self.0.env.retain(|name, _| name == "PATH" || name == "LANG");
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.0.env.insert(name.into(), value.into());
+        self
+    }
+
+    pub fn args<S: AsRef<str>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
+        self.0.argv.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    /// Ends the options, so that none of these values can be read as one.
+    pub fn operands<S: AsRef<str>>(self, values: impl IntoIterator<Item = S>) -> Self {
+        self.args(["--"]).args(values)
+    }
+
+    /// Makes this command the last arguments of another.
+    pub fn under(mut self, wrapper: Self) -> Self {
+        self.0.argv.splice(..0, wrapper.0.argv);
+        self
+    }
+
+    /// Returns when the program has exited, even if a daemon that it started still has its output open.
+    pub fn run(&self, cx: &Context) -> Result<Output> {
+        let failure =
+            |problem: String| Error::Execution(format!("Unable to run {}: {problem}", self.0.argv[0]));
+        let was_stopped = || cx.control.stopped_by().is_some();
+        let output = if was_stopped() { None } else { Some(self.run_to_files(cx)) };
+        // The exit code of a program that was killed is no answer.
+        let output =
+            output.filter(|_| !was_stopped()).ok_or_else(|| failure("the job was stopped".into()))?;
+        output.map_err(|error| failure(error.to_string()))
+    }
+
+    /// Pipes would have to stay open for as long as such a daemon lives.
+    fn run_to_files(&self, cx: &Context) -> io::Result<Output> {
+        let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let mut child =
+            self.0.spawn([Stdio::null(), stdout.try_clone()?.into(), stderr.try_clone()?.into()])?;
+        cx.control.attach(child.id());
+        while matches!(has_exited(&child, true), Ok(false)) {}
+        cx.control.detach();
+        let is_success = child.wait()?.success();
+        let read = |file| read_text(file, cx.settings.max_output_bytes);
+        Ok(Output { is_success, stdout: read(stdout)?, stderr: read(stderr)? })
+    }
+}
+
+impl Output {
+    /// Why the program failed, if it did.
+    pub fn complaint(&self) -> Option<String> {
+        let said = [&self.stderr, &self.stdout].into_iter().find(|text| !text.is_empty());
+        (!self.is_success).then(|| said.map_or("The command failed, and printed nothing", |text| text).into())
+    }
+
+    /// The stdout of a program that must succeed.
+    pub fn checked(self) -> Result<String> {
+        self.complaint().map_or(Ok(self.stdout), |complaint| Err(Error::Execution(complaint)))
+    }
+}
+
+fn read_text(mut file: File, max_bytes: usize) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.take(max_bytes as u64).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).trim_end().to_owned())
+}

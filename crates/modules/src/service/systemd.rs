@@ -1,0 +1,155 @@
+//! Units of a running systemd, through `systemctl`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::{Action, Init, Name, is_systemd_running, sysv};
+use crate::error::{Error, Result};
+use crate::function::Context;
+use crate::process::{Output, Tool};
+
+const UNIT_TYPES: [&str; 11] = [
+    "service",
+    "socket",
+    "device",
+    "mount",
+    "automount",
+    "swap",
+    "target",
+    "path",
+    "timer",
+    "slice",
+    "scope",
+];
+const LOCAL_UNITS: &str = "/etc/systemd/system";
+const RUNTIME_UNITS: &str = "/run/systemd/system";
+
+pub struct Systemd;
+
+/// What systemd knows of one unit.
+struct Unit {
+    /// Its own name, if it was asked for by an alias.
+    id: String,
+    exists: bool,
+    is_active: bool,
+    /// Its file is new or has changed since systemd last read it.
+    is_stale: bool,
+}
+
+impl Init for Systemd {
+    fn list(&self, cx: &Context) -> Result<BTreeMap<String, Option<bool>>> {
+        let files =
+            Tool::find("systemctl")?.args(["--full", "--no-legend", "list-unit-files"]).run(cx)?.checked()?;
+        let mut services = sysv::SysV.list(cx)?;
+        for line in files.lines() {
+            // A generated unit that stands for an init script is enabled by the script's links.
+            if let [unit, state, ..] = *line.split_whitespace().collect::<Vec<_>>() {
+                let is_enabled =
+                    services.entry(unit.strip_suffix(".service").unwrap_or(unit).into()).or_default();
+                match state {
+                    "generated" => {}
+                    "enabled" | "disabled" => *is_enabled = Some(state == "enabled"),
+                    _ => *is_enabled = None,
+                }
+            }
+        }
+        Ok(services)
+    }
+
+    fn exists(&self, cx: &Context, name: &Name) -> Result<bool> {
+        Ok(current(cx, name)?.exists)
+    }
+
+    fn is_running(&self, cx: &Context, name: &Name, _: Option<&str>) -> Result<bool> {
+        Ok(current(cx, name)?.is_active)
+    }
+
+    fn is_enabled(&self, cx: &Context, name: &Name) -> Result<bool> {
+        let ask = |unit: &str| systemctl(cx, &["is-enabled"], unit);
+        let answer = ask(&unit_name(name))?;
+        Ok(if answer.stdout == "alias" { ask(&show(cx, name)?.id)?.is_success } else { answer.is_success })
+    }
+
+    fn act(&self, cx: &Context, name: &Name, action: Action, no_block: bool) -> Result<Option<String>> {
+        let unit = current(cx, name)?;
+        // The node waits for its jobs before it stops, so a job must not wait for the node to stop.
+        let cgroups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        let no_block = no_block || is_within(&cgroups, &unit.id);
+        let words = ["--no-block", action.verb()];
+        let output = systemctl(cx, &words[usize::from(!no_block)..], &unit_name(name))?;
+        if action == Action::Stop { Ok(output.complaint()) } else { output.checked().map(|_| None) }
+    }
+
+    fn set_enabled(&self, cx: &Context, name: &Name, is_enabled: bool) -> Result<()> {
+        current(cx, name)?;
+        systemctl(cx, &[if is_enabled { "enable" } else { "disable" }], &unit_name(name))?.checked().map(drop)
+    }
+}
+
+/// A `runtime` mask ends at the next boot.
+pub fn is_masked(name: &Name, runtime: bool) -> Result<bool> {
+    require_masking()?;
+    let link = Path::new(if runtime { RUNTIME_UNITS } else { LOCAL_UNITS }).join(unit_name(name));
+    Ok(link.read_link().is_ok_and(|target| target == Path::new("/dev/null")))
+}
+
+pub fn set_masked(cx: &Context, name: &Name, runtime: bool, should_mask: bool) -> Result<()> {
+    if is_masked(name, runtime)? != should_mask {
+        let words = ["--runtime", if should_mask { "mask" } else { "unmask" }];
+        systemctl(cx, &words[usize::from(!runtime)..], &unit_name(name))?.checked()?;
+    }
+    Ok(())
+}
+
+pub fn reload_units(cx: &Context) -> Result<()> {
+    match Tool::find("systemctl")?.args(["daemon-reload"]).run(cx)?.complaint() {
+        Some(complaint) => {
+            Err(Error::Execution(format!("Problem performing systemctl daemon-reload: {complaint}")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn require_masking() -> Result<()> {
+    is_systemd_running()
+        .then_some(())
+        .ok_or_else(|| Error::Execution("Service masking not available on this minion".into()))
+}
+
+/// First has systemd read a new or changed file, as trees expect, unless this is a dry run.
+fn current(cx: &Context, name: &Name) -> Result<Unit> {
+    let unit = show(cx, name)?;
+    if !unit.is_stale || cx.is_test {
+        return Ok(unit);
+    }
+    reload_units(cx)?;
+    show(cx, name)
+}
+
+fn show(cx: &Context, name: &Name) -> Result<Unit> {
+    let words = ["show", "--property=Id,LoadState,ActiveState,NeedDaemonReload"];
+    let text = systemctl(cx, &words, &unit_name(name))?.checked()?;
+    let property = |label| text.lines().find_map(|line| line.strip_prefix(label)).unwrap_or_default();
+    let is_loaded = property("LoadState=") != "not-found";
+    let has_file =
+        Path::new(LOCAL_UNITS).join(unit_name(name)).is_file() || Path::new(&sysv::script(name)).is_file();
+    Ok(Unit {
+        id: property("Id=").to_owned(),
+        exists: is_loaded || has_file,
+        is_active: matches!(property("ActiveState="), "active" | "reloading" | "refreshing"),
+        is_stale: property("NeedDaemonReload=") == "yes" || (has_file && !is_loaded),
+    })
+}
+
+fn is_within(cgroups: &str, unit: &str) -> bool {
+    cgroups.lines().any(|line| line.rsplit('/').next() == Some(unit))
+}
+
+fn systemctl(cx: &Context, words: &[&str], unit: &str) -> Result<Output> {
+    Tool::find("systemctl")?.args(words).operands([unit]).run(cx)
+}
+
+fn unit_name(Name(name): &Name) -> String {
+    let has_type = name.rsplit_once('.').is_some_and(|(_, suffix)| UNIT_TYPES.contains(&suffix));
+    if has_type { name.clone() } else { format!("{name}.service") }
+}
