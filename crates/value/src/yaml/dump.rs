@@ -23,8 +23,17 @@ pub struct Style {
 
 /// Writes one document, with its keys sorted where they can be compared, and a final newline.
 pub fn dump(value: &Value, style: &Style) -> String {
+    write(value, style, false)
+}
+
+/// PyYAML's `default_flow_style=None`: a list or dict of scalars alone is in flow style.
+pub fn dump_with_flow_leaves(value: &Value, style: &Style) -> String {
+    write(value, style, true)
+}
+
+fn write(value: &Value, style: &Style, flow_leaves: bool) -> String {
     let step = if (2..=9).contains(&style.indent) { style.indent } else { 2 };
-    let mut dumper = Dumper { out: Emitter::new(), flow: style.flow, step };
+    let mut dumper = Dumper { out: Emitter::new(), flow: style.flow, flow_leaves, step };
     dumper.node(value, Place::Root, 0);
     dumper.out.finish()
 }
@@ -41,12 +50,19 @@ enum Place {
 struct Dumper {
     out: Emitter,
     flow: bool,
+    flow_leaves: bool,
     step: usize,
 }
 
 impl Dumper {
     /// `outer` is the indentation of the container that holds `value`.
     fn node(&mut self, value: &Value, place: Place, outer: usize) {
+        if self.flow_leaves && !self.flow && is_leaf(value) {
+            self.flow = true;
+            self.node(value, place, outer);
+            self.flow = false;
+            return;
+        }
         let inner = outer + self.step;
         let block_indent = if place == Place::Root { 0 } else { inner };
         match value {
@@ -142,6 +158,15 @@ impl Dumper {
     fn inline_key(&mut self, key: &Value, indent: usize) {
         self.node(key, Place::InlineKey, indent);
         self.out.attach(":");
+    }
+}
+
+fn is_leaf(value: &Value) -> bool {
+    let is_scalar = |value: &Value| !matches!(value, Value::Bytes(_) | Value::List(_) | Value::Map(_));
+    match value {
+        Value::List(items) => items.iter().all(is_scalar),
+        Value::Map(map) => map.keys().chain(map.values()).all(is_scalar),
+        _ => false,
     }
 }
 

@@ -1,0 +1,138 @@
+//! Renders one minion's pillar, on a host that stands in for the minion.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use brine_files::Files;
+use brine_proto::files::PillarRequest;
+use brine_proto::local::RunningJob;
+use brine_proto::{Call, Job, JobId, Work};
+use brine_value::{MAX_DEPTH, Map, Value};
+
+use super::ERRORS;
+use super::sls::Tree;
+use crate::error::{Error, Result};
+use crate::function::Context;
+use crate::policy::Policy;
+use crate::{Host, JobControl, LocalSources, Node, SALT_VERSION, Settings, Sources, gpg};
+
+/// Leaves room for the messages that carry a pillar.
+pub(super) const MAX_PILLAR_DEPTH: usize = MAX_DEPTH - 16;
+
+/// Whatever fails is listed under `_errors`. It may block, and needs a stack of 8 MiB.
+///
+/// `settings` has the minion's id and the master's config, and `roots` are the pillar roots.
+pub fn compile_pillar(settings: Settings, roots: Arc<dyn Files>, request: &PillarRequest) -> Map {
+    let mut grains = request.grains.clone();
+    // A minion reports its own grains, and must not get another's pillar by a false `id`.
+    grains.set("id", settings.id.as_str());
+    let call = Call { function: "pillar.items".into(), args: Vec::new(), kwargs: Map::new() };
+    let job = Job {
+        jid: JobId::next(None, 0, 0),
+        origin: settings.id.clone(),
+        user: String::new(),
+        work: Work::Single(call),
+    };
+    let settings = Settings { static_grains: Box::new(|| Ok(Map::new())), ..settings };
+    let (host, control) = (Host::with_detected(settings, Arc::new(StandIn), grains), JobControl::default());
+    let mut cx = Context::new(&host, &job, &control);
+    cx.policy = Arc::new(Policy::for_pillar(&cx.settings.options));
+    cx.templates.roots = Some(roots.clone());
+    cx.set_pillar_options(request.saltenv.clone(), request.pillarenv.clone(), request.overrides.clone());
+
+    let compiled = catch_unwind(AssertUnwindSafe(|| compile(&mut cx, &*roots, &request.overrides)));
+    let (mut pillar, errors) = compiled
+        .unwrap_or_else(|_| Err(Error::Exception("a bug in Brine; the master's stderr says where".into())))
+        .unwrap_or_else(|error| (Map::new(), vec![error.into_text()]));
+    for error in &errors {
+        log::error!("in the pillar of {}: {error}", cx.settings.id);
+    }
+    if !errors.is_empty() {
+        pillar.set(ERRORS, errors);
+    }
+    pillar
+}
+
+fn compile(cx: &mut Context, roots: &dyn Files, overrides: &Map) -> Result<(Map, Vec<String>)> {
+    let mut tree = Tree::new(cx, roots)?;
+    let mut pillar = overrides.clone();
+    for (saltenv, names) in tree.assigned() {
+        tree.render_into(&mut pillar, &saltenv, &names)?;
+    }
+    let Tree { strategy, mut errors, .. } = tree;
+    if cx.settings.flag("ext_pillar") {
+        errors.push(
+            "ext_pillar is not supported; move its data to pillar_roots, and remove it from the config"
+                .into(),
+        );
+    }
+    if cx.settings.flag("pillar_opts") {
+        let mut options = cx.opts();
+        options.set("saltversion", SALT_VERSION);
+        pillar.set("master", options);
+    }
+    strategy.apply(&mut pillar, overrides.clone());
+    if pillar.values().any(|value| nests_deeper(value, MAX_PILLAR_DEPTH)) {
+        return Err(Error::Execution(format!("The pillar nests over {MAX_PILLAR_DEPTH} levels deep")));
+    }
+    errors.extend(decrypt_listed_keys(cx, &mut pillar));
+    Ok((pillar, errors))
+}
+
+fn nests_deeper(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::List(items) => levels == 0 || items.iter().any(|item| nests_deeper(item, levels - 1)),
+        Value::Map(map) => levels == 0 || map.values().any(|item| nests_deeper(item, levels - 1)),
+        _ => false,
+    }
+}
+
+/// Follows `decrypt_pillar`, and gives its errors.
+fn decrypt_listed_keys(cx: &mut Context, pillar: &mut Map) -> Vec<String> {
+    let settings = cx.settings.clone();
+    let Some(listed) = settings.options.get_str("decrypt_pillar").filter(|it| it.is_truthy()) else {
+        return Vec::new();
+    };
+    let entries =
+        listed.as_list().unwrap_or(std::slice::from_ref(listed)).iter().flat_map(|entry| match entry {
+            Value::Map(map) => {
+                map.iter().map(|(key, renderer)| (key.to_string(), renderer.as_str())).collect()
+            }
+            key => vec![(key.to_string(), None)],
+        });
+    let delimiter = settings.text("decrypt_pillar_delimiter").unwrap_or_else(|| ":".into());
+    let default = settings.text("decrypt_pillar_default").unwrap_or_else(|| "gpg".into());
+    let mut errors = Vec::new();
+    for (key, renderer) in entries {
+        if let Some(value) = find_mut(pillar, &key, &delimiter)
+            && let Err(error) = gpg::decrypt_within(cx, value, renderer.unwrap_or(&default))
+        {
+            errors.push(format!("Failed to decrypt pillar key '{key}': {}", error.into_text()));
+        }
+    }
+    errors
+}
+
+fn find_mut<'a>(map: &'a mut Map, path: &str, delimiter: &str) -> Option<&'a mut Value> {
+    let Some((first, rest)) = path.split_once(delimiter) else { return map.get_str_mut(path) };
+    if let Value::Map(inner) = map.get_str_mut(first)? { find_mut(inner, rest, delimiter) } else { None }
+}
+
+/// Knows none of the master's jobs.
+struct StandIn;
+
+impl Node for StandIn {
+    fn running_jobs(&self) -> Vec<RunningJob> {
+        Vec::new()
+    }
+
+    fn signal_job(&self, _: JobId, _: i32) -> bool {
+        false
+    }
+
+    fn grains_changed(&self) {}
+
+    fn sources(&self, settings: &Arc<Settings>) -> std::result::Result<Arc<dyn Sources>, String> {
+        LocalSources::while_compiling_pillar(settings)
+    }
+}

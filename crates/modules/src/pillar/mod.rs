@@ -1,0 +1,11 @@
+//! Pillar: the data that the master renders for one minion alone.
+
+mod compile;
+pub mod read;
+mod sls;
+mod top;
+
+pub use compile::compile_pillar;
+
+/// The key under which a pillar lists what failed.
+const ERRORS: &str = "_errors";
