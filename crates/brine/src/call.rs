@@ -8,6 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use brine_modules::{Host, JobControl, Settings};
+use brine_proto::files::Answer;
 use brine_proto::local::{Request, Response, RunningJob};
 use brine_proto::{Call, Job, JobId, NodeId, Return, Work};
 use brine_topology::Config;
@@ -96,6 +97,7 @@ impl Verb for Args {
         }
         let mut printer = Printer::new(&self.output, &config)?;
         let job = new_job(call, config.id.clone());
+        printer.expect(&job.work, &self.output, &config.minion_options)?;
         if self.local {
             config.minion_options.set("file_client", "local");
         }
@@ -226,7 +228,16 @@ impl brine_modules::Node for Daemon {
         &self,
         settings: &Arc<brine_modules::Settings>,
     ) -> Result<Arc<dyn brine_modules::Sources>, String> {
-        brine_modules::LocalSources::open(settings)
+        let config = self.0.clone();
+        brine_node::sources_by(settings, move |query| {
+            match client::ask_patiently(&config, &Request::Library(query)) {
+                Ok(Response::Library(answer)) => answer,
+                Ok(_) => Answer::Failed(client::unexpected().to_string()),
+                Err(error) => Answer::Failed(format!(
+                    "files and pillar come through this host's node, or with --local: {error:#}"
+                )),
+            }
+        })
     }
 }
 

@@ -82,6 +82,11 @@ pub fn ask(config: &Config, request: &Request) -> Result<Response> {
     client.receive()
 }
 
+/// The same with no time limit, as a large file may take any time.
+pub fn ask_patiently(config: &Config, request: &Request) -> Result<Response> {
+    Client::send(config, request)?.receive()
+}
+
 pub fn require_relay(config: &Config) -> Result<()> {
     if config.role == Role::Minion {
         bail!(

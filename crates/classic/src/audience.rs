@@ -2,6 +2,7 @@
 //!
 //! A subscriber never says who it is. It is *named* when a minion answers the probe that it alone was sent.
 //! Until then, a minion that has just started is taken to be any nameless subscriber at its address.
+//! A syndic never is, since its jobs have targets that another minion could match.
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
@@ -97,6 +98,19 @@ impl Audience {
 
     pub fn is_named(&self, subscriber: SubscriberId) -> bool {
         self.subscribers.get(&subscriber).is_some_and(|(_, names)| !names.is_empty())
+    }
+
+    /// The subscribers that an absent member at this address may be.
+    pub fn candidates_for(&self, id: &NodeId, address: IpAddr) -> impl Iterator<Item = &SubscriberId> {
+        self.nameless
+            .get(&address)
+            .filter(|_| !self.seats.contains_key(id))
+            .into_iter()
+            .flat_map(|it| &it.subscribers)
+    }
+
+    pub fn present(&self) -> usize {
+        self.seats.len()
     }
 
     /// Where to send a job for these minions.

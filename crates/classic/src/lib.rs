@@ -20,10 +20,11 @@ pub mod seal;
 mod secrets;
 mod server;
 mod subscribers;
+mod visitors;
 mod watches;
 pub mod zmtp;
 
-pub use notice::{Notice, Standing, Stored};
+pub use notice::{Found, Notice, Standing, Stored, Wanted};
 pub use requests::parse;
 pub use rsa_keys::{Hash, KeyPair, PublicKey};
 pub use salt_pki::{ListedKey, SaltPki};

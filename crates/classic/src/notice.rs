@@ -1,5 +1,6 @@
 //! What the server tells its relay, and asks of it.
 
+use brine_proto::files::{FileInfo, Names, Overview, PillarRequest};
 use brine_proto::wire::Member;
 use brine_proto::{JobId, NodeId, Outcome, Return, Work};
 use brine_value::Map;
@@ -50,6 +51,7 @@ pub enum Notice {
         origin: NodeId,
         guests: Vec<NodeId>,
     },
+    Wants(Member, Wanted, oneshot::Sender<anyhow::Result<Found>>),
     /// The minion asks for its own key to be deleted.
     Resign(Member),
 }
@@ -62,4 +64,25 @@ pub enum Standing {
     Pending,
     /// This makes a minion's process exit.
     Refused,
+}
+
+pub enum Wanted {
+    Overview,
+    Names {
+        saltenv: String,
+    },
+    /// With an offset, some of its bytes from there too.
+    File {
+        saltenv: String,
+        path: String,
+        offset: Option<u64>,
+    },
+    Pillar(PillarRequest),
+}
+
+pub enum Found {
+    Overview(Overview),
+    Names(Names),
+    File(Option<(FileInfo, Vec<u8>)>),
+    Pillar(Map),
 }

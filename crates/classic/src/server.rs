@@ -24,6 +24,7 @@ use crate::publisher::{self, Publication};
 use crate::requests::{self, Account, Budgets};
 use crate::secrets::{Secrets, since_epoch};
 use crate::subscribers::{self, Outlet};
+use crate::visitors::{Visitor, Visitors};
 use crate::watches::{FIRST_QUESTION, Finding, Watches};
 use crate::{Hash, KeyPair, Notice, PublicKey};
 
@@ -31,10 +32,12 @@ const TICK: Duration = Duration::from_millis(100);
 const BACKLOG: i32 = 8192;
 /// Open files that connections may not take.
 const RESERVED_FILES: u64 = 256;
+/// From one address that has not authenticated.
+const MAX_STRANGER_CONNECTIONS: usize = 2048;
 /// A host that has died or stopped reading loses its connections after this long.
 const SILENCE: Duration = Duration::from_secs(30);
 /// A rotation makes every minion sign in, so the next waits until they have had time to.
-const REST_PER_SUBSCRIBER: Duration = Duration::from_millis(50);
+const REST_PER_MINION: Duration = Duration::from_millis(50);
 /// Anyone can cause a complaint in the log.
 const COMPLAINTS_PER_MINUTE: u32 = 60;
 
@@ -83,6 +86,7 @@ pub(crate) struct Shared {
     pub key: KeyPair,
     pub publish_port: u16,
     pub budgets: Budgets,
+    visitors: Visitors,
     notify: Box<dyn Fn(Notice) + Send + Sync>,
     publications: mpsc::UnboundedSender<Publication>,
     rsa_threads: Semaphore,
@@ -102,6 +106,8 @@ pub(crate) struct State {
     expelled: HashSet<NodeId>,
     /// Where authenticated requests have come from.
     pub proven: HashSet<IpAddr>,
+    /// Those of syndics, which send many returns in one request.
+    pub syndic_addresses: HashSet<IpAddr>,
     pub audience: Audience,
     pub outlets: HashMap<SubscriberId, Outlet>,
     pub watches: Watches,
@@ -147,6 +153,7 @@ impl Server {
             accounts: HashMap::new(),
             expelled: HashSet::new(),
             proven: HashSet::new(),
+            syndic_addresses: HashSet::new(),
             audience: Audience::default(),
             outlets: HashMap::new(),
             watches: Watches::default(),
@@ -159,6 +166,7 @@ impl Server {
             key,
             publish_port: ports.publishing.local_addr()?.port(),
             budgets: Budgets::default(),
+            visitors: Visitors::default(),
             notify: Box::new(notify),
             publications,
             rsa_threads: Semaphore::new(threads),
@@ -313,7 +321,7 @@ impl Shared {
         }
         log::info!("rotated the publish key");
         state.must_rotate = false;
-        state.rotate_not_before = Instant::now() + REST_PER_SUBSCRIBER * state.outlets.len() as u32;
+        state.rotate_not_before = Instant::now() + REST_PER_MINION * state.audience.present() as u32;
         // They sign in when a job fails to open. Better now, a few at a time, than all at the next real job.
         state.outlets.values().for_each(Outlet::probe);
     }
@@ -377,7 +385,7 @@ async fn keep_watch(shared: Arc<Shared>) {
 async fn accept<F: Future<Output = io::Result<()>> + Send + 'static>(
     shared: Arc<Shared>,
     listener: TcpListener,
-    serve: fn(Arc<Shared>, TcpStream, IpAddr) -> F,
+    serve: fn(Arc<Shared>, TcpStream, Arc<Visitor>) -> F,
 ) {
     let mut connections = JoinSet::new();
     // Requests are dated in whole seconds, and none of ours may share one with an earlier run's.
@@ -396,7 +404,10 @@ async fn accept<F: Future<Output = io::Result<()>> + Send + 'static>(
                 continue;
             }
         };
-        let has_room = shared.connections.available_permits() > shared.reserved_connections
+        let visitor = shared.visitors.at(address);
+        let is_modest =
+            Arc::strong_count(&visitor) <= MAX_STRANGER_CONNECTIONS.min(2 * shared.reserved_connections);
+        let has_room = is_modest && shared.connections.available_permits() > shared.reserved_connections
             || shared.state().proven.contains(&address);
         let Some(place) = shared.connections.clone().try_acquire_owned().ok().filter(|_| has_room) else {
             shared.complain(format_args!("no room for a connection from {address}; raise max_open_files"));
@@ -406,7 +417,7 @@ async fn accept<F: Future<Output = io::Result<()>> + Send + 'static>(
             .inspect_err(|error| log::debug!("cannot tune the connection from {address}: {error}"));
         let shared = shared.clone();
         connections.spawn(async move {
-            match serve(shared.clone(), stream, address).await {
+            match serve(shared.clone(), stream, visitor).await {
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                     shared.complain(format_args!("closed the connection from {address}: {error}"));
                 }

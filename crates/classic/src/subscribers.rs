@@ -17,6 +17,7 @@ use crate::own_jobs::OwnJob;
 use crate::publisher;
 use crate::seal::random;
 use crate::server::Shared;
+use crate::visitors::Visitor;
 use crate::zmtp::{self, Header, MAX_SMALL_FRAME_BYTES, PATIENCE};
 
 /// What may wait for one subscriber. Beyond it, that subscriber loses its connection.
@@ -70,7 +71,12 @@ impl Message {
     }
 }
 
-pub(crate) async fn serve(shared: Arc<Shared>, mut stream: TcpStream, address: IpAddr) -> io::Result<()> {
+pub(crate) async fn serve(
+    shared: Arc<Shared>,
+    mut stream: TcpStream,
+    visitor: Arc<Visitor>,
+) -> io::Result<()> {
+    let address = visitor.address;
     // What is unsent when the connection ends must not reach the minion later.
     socket2::SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
     let (input, mut output) = stream.split();

@@ -3,6 +3,7 @@
 //! - No path, and no link, leads out of the roots.
 //! - A file that cannot be read is an error, and never reads as absent.
 
+mod cache;
 mod digest;
 mod roots;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use brine_proto::files::{FileInfo, Names};
 
+pub use cache::{Cache, Download};
 pub use digest::content_of;
 pub use roots::{Roots, is_relative_path};
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use brine_proto::files::{ContentId, FileInfo, Names};
+use brine_proto::files::{Catalogue, ContentId, FileInfo, Names};
 use brine_target::Glob;
 use brine_value::{Map, Value};
 use fancy_regex::Regex;
@@ -28,6 +28,13 @@ pub struct Roots {
     ignored_globs: Vec<Glob>,
     ignored_patterns: Vec<Regex>,
     hashes: Mutex<HashMap<PathBuf, (Stamp, ContentId)>>,
+}
+
+#[derive(Default)]
+struct Listing {
+    names: Names,
+    /// Each file, and where it really is.
+    places: Vec<(String, PathBuf)>,
 }
 
 /// Changes whenever the file may have.
@@ -65,6 +72,40 @@ impl Roots {
             ignored_patterns: listed("file_ignore_regex").iter().map(pattern).collect::<Result<_, _>>()?,
             hashes: Mutex::default(),
         })
+    }
+
+    pub fn exists(&self, saltenv: &str) -> bool {
+        !self.folders(saltenv).is_ok_and(|folders| folders.is_empty())
+    }
+
+    pub fn any_exists(&self) -> bool {
+        self.environments.iter().any(|(name, _)| name == ANY || self.exists(name))
+    }
+
+    /// Every file's hash, and where each content is. A file that cannot be read is logged, and has no hash.
+    pub fn catalogue(&self, saltenv: &str) -> Result<(Catalogue, HashMap<ContentId, PathBuf>), String> {
+        let (Listing { names, places }, mut by_content) = (self.list(saltenv)?, HashMap::new());
+        let mut catalogue = Catalogue { names, infos: Default::default() };
+        for (path, real) in places {
+            match unless_absent(fs_err::metadata(&real).and_then(|it| self.info(real.clone(), &it))) {
+                Ok(Some(info)) => {
+                    catalogue.infos.insert(path, info);
+                    by_content.insert(info.content, real);
+                }
+                Ok(None) => drop(catalogue.names.files.remove(&path)),
+                Err(error) => log::warn!("cannot serve a file: {error}"),
+            }
+        }
+        Ok((catalogue, by_content))
+    }
+
+    fn list(&self, saltenv: &str) -> Result<Listing, String> {
+        let list = || {
+            let (folders, mut listing) = (self.folders(saltenv)?, Listing::default());
+            folders.iter().try_for_each(|it| self.walk(&mut vec![it.clone()], "", &folders, &mut listing))?;
+            Ok(listing)
+        };
+        list().map_err(|error: io::Error| format!("cannot list the environment '{saltenv}': {error}"))
     }
 
     /// The environment's folders that exist, in order, with links resolved.
@@ -114,7 +155,7 @@ impl Roots {
         open: &mut Vec<PathBuf>,
         prefix: &str,
         own: &[PathBuf],
-        names: &mut Names,
+        listing: &mut Listing,
     ) -> io::Result<()> {
         let folder = open.last().cloned().unwrap_or_default();
         for entry in unless_absent(fs_err::read_dir(folder))?.into_iter().flatten() {
@@ -125,7 +166,7 @@ impl Roots {
             if self.is_ignored(&path) {
                 continue;
             }
-            let (mut real, mut kind) = (entry.path(), entry.file_type()?);
+            let (mut real, mut kind, names) = (entry.path(), entry.file_type()?, &mut listing.names);
             if kind.is_symlink() {
                 let target = fs_err::read_link(&real)?.to_string_lossy().into_owned();
                 names.links.entry(path.clone()).or_insert(target);
@@ -140,12 +181,14 @@ impl Roots {
                 )));
             }
             if kind.is_file() {
-                names.files.insert(path);
+                if names.files.insert(path.clone()) {
+                    listing.places.push((path, real));
+                }
             } else if kind.is_dir() && !open.contains(&real) {
                 open.push(real);
-                self.walk(open, &format!("{path}/"), own, names)?;
+                self.walk(open, &format!("{path}/"), own, listing)?;
                 open.pop();
-                names.folders.insert(path);
+                listing.names.folders.insert(path);
             }
         }
         Ok(())
@@ -178,12 +221,7 @@ impl Files for Roots {
     }
 
     fn names(&self, saltenv: &str) -> Result<Arc<Names>, String> {
-        let list = || {
-            let (folders, mut names) = (self.folders(saltenv)?, Names::default());
-            folders.iter().try_for_each(|it| self.walk(&mut vec![it.clone()], "", &folders, &mut names))?;
-            Ok(Arc::new(names))
-        };
-        list().map_err(|error: io::Error| format!("cannot list the environment '{saltenv}': {error}"))
+        Ok(Arc::new(self.list(saltenv)?.names))
     }
 
     fn describe(&self, saltenv: &str, path: &str) -> Result<Option<FileInfo>, String> {

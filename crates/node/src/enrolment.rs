@@ -82,7 +82,7 @@ impl Enroller {
         let mut application = self.draft(&relay.site, move_from)?;
         let is_first_use = self.folder().trust()?.is_none() && expected_ca(&self.config)?.is_none();
         if self.folder().certificate()?.is_none() {
-            let predecessor = succession::predecessor(&self.config, &self.key_name());
+            let predecessor = succession::predecessor(&self.config, &self.key_name(), is_first_use);
             let unusable = |error: &anyhow::Error| log::warn!("applying without Salt's key: {error:#}");
             application.predecessor = predecessor.inspect_err(unusable).ok().flatten();
         }

@@ -8,6 +8,7 @@ mod clock;
 mod daemon;
 mod enrolment;
 mod hub;
+mod library;
 pub mod logging;
 mod memory;
 mod minion;
@@ -19,5 +20,6 @@ mod throttle;
 mod whereabouts;
 
 pub use daemon::{Options, check, local_fingerprints, raise_open_file_limit, run, stock_fingerprint};
+pub use library::sources_by;
 pub use minion::{MinionNode, module_settings};
 pub use socket::connect;

@@ -220,6 +220,14 @@ impl Services {
                 agent.inspect(|agent| agent.refresh(None));
                 client.send(Response::Done);
             }
+            Request::Library(query) => match agent.map(|agent| agent.library.clone()) {
+                Some(library) => drop(tokio::spawn(async move {
+                    client.send(Response::Library(library.answer_locally(query).await))
+                })),
+                None => {
+                    client.fail(format!("{} runs no jobs, as it has no `minion` file; use --local", self.id))
+                }
+            },
             request => match (self.hub.as_ref().map(|hub| hub.borrow().clone()), request) {
                 (None, _) => {
                     client.fail(format!("{} is a minion; run this at a master or a syndic", self.id))

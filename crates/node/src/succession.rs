@@ -8,19 +8,22 @@ use brine_proto::{Role, codec};
 use brine_topology::Config;
 use bytes::Bytes;
 
+pub const OTHER_SITE_KEY: &str = "that relay does not have the master's key that Salt pinned on this host; if it is \
+     the right relay, set master_finger to what `brine key -f master.pub` prints at its master";
 const SUCCESSOR: &[u8] = b"brine successor 1\0";
 const AUTHORITY: &[u8] = b"brine authority 1\0";
 
 /// `None` unless Salt's minion has left a key on this host.
-pub fn predecessor(config: &Config, name: &KeyName) -> Result<Option<Predecessor>> {
+pub fn predecessor(config: &Config, name: &KeyName, is_first_use: bool) -> Result<Option<Predecessor>> {
     let Some(old) = SaltPki(&config.stock.minion_pki_dir).key_pair("minion")? else { return Ok(None) };
     let signature = old.sign(Hash::Sha256, &[SUCCESSOR, &codec::pack(name)].concat())?;
-    Ok(Some(Predecessor { public_key: old.public().der().clone(), signature: signature.into() }))
+    let site_key = pinned_by_salt(config)?.filter(|_| is_first_use).map(|key| fingerprint(key.der()));
+    Ok(Some(Predecessor { public_key: old.public().der().clone(), signature: signature.into(), site_key }))
 }
 
 /// The old key that has named the applicant its successor.
 pub fn proven_predecessor(applicant: &Applicant) -> Option<KeyName> {
-    let (Predecessor { public_key, signature }, name) =
+    let (Predecessor { public_key, signature, .. }, name) =
         (applicant.application().predecessor.as_ref()?, applicant.name());
     let old = PublicKey::from_der(public_key).ok()?;
     old.verify(Hash::Sha256, &[SUCCESSOR, &codec::pack(name)].concat(), signature)
@@ -47,9 +50,7 @@ pub fn check_endorsement(config: &Config, trust: &Trust, endorsement: Option<&[u
     let message = [AUTHORITY, &trust.fingerprint().0].concat();
     ensure!(
         endorsement.is_some_and(|signature| pinned.verify(Hash::Sha256, &message, signature)),
-        "that relay does not have the master's key that Salt pinned in {}; if it is the right one, set \
-         master_finger to what `brine key -f master.pub` prints at its master",
-        config.stock.minion_pki_dir.display()
+        OTHER_SITE_KEY
     );
     Ok(())
 }

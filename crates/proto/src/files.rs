@@ -2,9 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use brine_value::Map;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+
+use crate::wire::Member;
 
 /// The SHA-256 of a file's bytes.
 #[derive(Clone, Copy, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
@@ -40,6 +45,17 @@ pub struct Names {
     pub links: BTreeMap<String, String>,
 }
 
+impl Names {
+    pub fn empty_folders(&self) -> impl Iterator<Item = &str> {
+        let has_below = |paths: &BTreeSet<String>, prefix: &String| {
+            paths.range(prefix.clone()..).next().is_some_and(|path| path.starts_with(prefix))
+        };
+        let is_empty =
+            move |prefix: String| !has_below(&self.files, &prefix) && !has_below(&self.folders, &prefix);
+        self.folders.iter().filter(move |folder| is_empty(format!("{folder}/"))).map(String::as_str)
+    }
+}
+
 /// What a minion says when it asks for its pillar. Its id comes from its link.
 #[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 pub struct PillarRequest {
@@ -48,4 +64,61 @@ pub struct PillarRequest {
     pub pillarenv: Option<String>,
     /// `pillar=` on the command line, which pillar templates see too.
     pub overrides: Map,
+}
+
+/// One environment at one moment.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Catalogue {
+    pub names: Names,
+    /// Lacks the files that could not be read.
+    pub infos: BTreeMap<String, FileInfo>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Overview {
+    pub environments: Vec<String>,
+    /// The master's settings for state runs.
+    pub options: Map,
+    /// Without it, every minion's pillar is empty.
+    pub has_pillar: bool,
+}
+
+/// From child to parent, on a stream of its own.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum Query {
+    #[serde(rename = "1")]
+    Overview,
+    /// `known` names the packed catalogue that the asker has.
+    #[serde(rename = "2")]
+    Catalogue { saltenv: String, known: Option<ContentId> },
+    #[serde(rename = "3")]
+    Content { file: FileInfo, offset: u64 },
+    /// Only a relay names a member.
+    #[serde(rename = "4")]
+    Pillar { member: Option<Member>, request: PillarRequest },
+}
+
+/// Set if the master was out of reach, and this is a copy that was current so long ago.
+pub type Age = Option<Duration>;
+
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum Answer {
+    /// Sent now and then before the real answer, so that slow work is not taken for a partition.
+    #[serde(rename = "1")]
+    Wait,
+    #[serde(rename = "2")]
+    Failed(String),
+    #[serde(rename = "3")]
+    Overview(Overview, Age),
+    /// A packed [`Catalogue`], unless the asker has it.
+    #[serde(rename = "4")]
+    Catalogue(Option<Bytes>, Age),
+    /// The file's bytes follow, from the offset to the stream's end.
+    #[serde(rename = "5")]
+    Content,
+    /// To the same host, in place of `Content`: where the file is.
+    #[serde(rename = "6")]
+    Stored(PathBuf),
+    #[serde(rename = "7")]
+    Pillar(Map, Age),
 }

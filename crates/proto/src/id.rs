@@ -3,8 +3,8 @@
 use std::borrow::Borrow;
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 pub const MAX_NAME_BYTES: usize = 255;
@@ -39,9 +39,9 @@ fn check_name(text: &str, kind: &'static str) -> Result<(), InvalidName> {
     Err(InvalidName::new(text, kind, reason))
 }
 
-/// The id of a minion or a relay. Cloning is cheap.
+/// The id of a minion or a relay. It is one word, and cloning is cheap.
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-pub struct NodeId(Arc<str>);
+pub struct NodeId(ArcStr);
 
 impl FromStr for NodeId {
     type Err = InvalidName;
@@ -55,7 +55,7 @@ impl FromStr for NodeId {
 ///
 /// Certificates carry the path, so a relay can tell what lies below a peer without knowing the topology.
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-pub struct SitePath(Arc<str>);
+pub struct SitePath(ArcStr);
 
 impl SitePath {
     pub fn root(name: &str) -> Result<Self, InvalidName> {
@@ -69,7 +69,7 @@ impl SitePath {
 
     /// The site's own name: the last one of the path.
     pub fn name(&self) -> &str {
-        self.0.rsplit_once('/').map_or(&self.0, |(_, name)| name)
+        self.0.rsplit_once('/').map_or(self.as_str(), |(_, name)| name)
     }
 
     /// The names from the root down to this site.
@@ -83,7 +83,7 @@ impl SitePath {
 
     /// Whether `other` is this site or lies below it.
     pub fn contains(&self, other: &Self) -> bool {
-        other.0.strip_prefix(&*self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        other.0.strip_prefix(self.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 }
 

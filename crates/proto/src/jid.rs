@@ -32,6 +32,10 @@ impl JobId {
         self.0 / 1000
     }
 
+    pub fn origin_tag(self) -> u16 {
+        (self.0 % u64::from(ORIGIN_TAGS)) as u16
+    }
+
     /// Bytes that sort as ids do.
     pub fn to_bytes(self) -> [u8; 8] {
         self.0.to_be_bytes()

@@ -70,8 +70,8 @@ pub struct Application {
     pub move_from: Option<Generation>,
     pub token: Option<TokenProof>,
     pub predecessor: Option<Predecessor>,
-    /// From a syndic that replaces Salt's: an empty list until it is enrolled, and then the accepted keys.
-    pub adoption: Option<Vec<(NodeId, Bytes)>>,
+    /// From a syndic that replaces Salt's: an empty list until it is enrolled, and then Salt's decisions.
+    pub adoption: Option<Vec<(NodeId, Bytes, KeyState)>>,
 }
 
 /// The RSA key that Salt had on the applicant's host, and its signature on the applicant's id and key.
@@ -79,6 +79,8 @@ pub struct Application {
 pub struct Predecessor {
     pub public_key: Bytes,
     pub signature: Bytes,
+    /// The key that the relay must have. Any other refuses, before the master has deleted the old key.
+    pub site_key: Option<Fingerprint>,
 }
 
 /// The RSA key that a site's stock minions pin, in PEM.

@@ -10,6 +10,7 @@ use brine_value::Value;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::files::{Answer, Query};
 use crate::{Address, Call, Fingerprint, Job, JobId, NodeId, Outcome, Role, SitePath, TargetSpec, Work};
 
 pub const VERSION: u8 = 1;
@@ -38,6 +39,8 @@ pub enum Request {
     SignalJob { jid: JobId, signal: i32 },
     /// Makes the node's minion read its grains again. Answered by `Done`.
     RefreshGrains,
+    /// For a job that runs in `call`. Answered by `Library`.
+    Library(Query),
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -126,6 +129,7 @@ pub enum Response {
     Token(String),
     Tree(Tree),
     Running(Vec<RunningJob>),
+    Library(Answer),
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

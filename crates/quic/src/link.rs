@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::reader::{Reader, SMALL_FRAME_BYTES};
 use crate::writer::Writer;
-use crate::{Hold, Limits, LinkError};
+use crate::{Hold, Limits, LinkError, Queries};
 
 /// Control messages that a paced peer may send at once.
 const CONTROL_BURST: u32 = 64;
@@ -97,6 +97,10 @@ impl Link {
 
     pub fn close(&self, close: Close, reason: &str) {
         close_connection(&self.connection, close, reason);
+    }
+
+    pub fn queries(&self) -> Queries {
+        Queries(self.connection.clone())
     }
 
     pub fn split<Out: Message>(self) -> (Sender<Out>, Pump) {

@@ -13,7 +13,9 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::places::{Place, Places};
-use crate::settings::{self, HANDSHAKE_TIMEOUT, LINK_WINDOW_BYTES, Side};
+use crate::settings::{
+    self, HANDSHAKE_TIMEOUT, LINK_WINDOW_BYTES, MINION_QUERIES, MINION_SEND_WINDOW_BYTES, RELAY_QUERIES, Side,
+};
 use crate::{Link, LinkError, Timing, tls};
 
 /// First packets waiting for us to look at them.
@@ -112,7 +114,11 @@ async fn handshake(
     let peer = chain.first().map(|it| Identity::claimed_by(it)).transpose().map_err(LinkError::failed)?;
     if peer.as_ref().is_some_and(|peer| peer.role.is_relay()) {
         connection.set_receive_window(LINK_WINDOW_BYTES.into());
-    } else if peer.is_none() && !place.move_to_lobby() {
+        connection.set_max_concurrent_bi_streams((1 + RELAY_QUERIES).into());
+    } else if peer.is_some() {
+        connection.set_send_window(MINION_SEND_WINDOW_BYTES);
+        connection.set_max_concurrent_bi_streams((1 + MINION_QUERIES).into());
+    } else if !place.move_to_lobby() {
         let reason = "too many nodes are applying; try again";
         connection.close((Close::Busy as u32).into(), reason.as_bytes());
         return Err(LinkError::Failed(reason.into()));

@@ -110,6 +110,11 @@ impl<'a> Reader<'a> {
         Ok(Some((message, Hold { _permit: permit, bytes: header.unpacked_bytes })))
     }
 
+    /// The next bytes as they come, with no frame around them.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, LinkError> {
+        Ok(self.has_next().await?.then(|| std::mem::take(&mut self.unread)))
+    }
+
     async fn take(&mut self, count: usize) -> Result<Bytes, LinkError> {
         // Boxed, so that its timer adds nothing to every idle link.
         if count <= self.unread.len() {

@@ -19,6 +19,13 @@ pub(crate) const LINK_WINDOW_BYTES: u32 = 2 * STREAM_WINDOW_BYTES;
 /// The same for minions and strangers. Thousands of them may be waiting for a relay's disk at once.
 pub(crate) const NARROW_WINDOW_BYTES: u32 = 16 << 10;
 
+/// What a parent holds for a minion until it is acknowledged. Many may be fetching a large file at once.
+pub(crate) const MINION_SEND_WINDOW_BYTES: u64 = 1 << 20;
+
+/// Queries that one child may have open.
+pub(crate) const MINION_QUERIES: u32 = 4;
+pub(crate) const RELAY_QUERIES: u32 = 256;
+
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How soon a dead peer is noticed.

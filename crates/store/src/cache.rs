@@ -36,6 +36,10 @@ enum Kind {
     Guest = b'g',
     /// jid, sequence: notes on a job that is held here.
     Notes = b'n',
+    /// sequence: changes to many jobs that are held here, which count as notes.
+    Bundle = b'u',
+    /// sequence: the first and the last of that bundle's jobs.
+    BundleSpan = b'v',
     /// jid: its notes up to this sequence are void, and have yet to be swept away.
     Discharged = b'x',
     /// jid: an id from the time of the job's last news, from which its age counts.
@@ -98,6 +102,8 @@ pub struct OpenRollout {
 
 /// A job's notes, in the order written.
 pub type NoteLog = Vec<(Anchor, Vec<Note>)>;
+
+pub(crate) type Bundle = (Anchor, Vec<(JobId, Vec<Note>)>);
 
 pub struct Cache {
     pub(crate) table: Table,
@@ -180,12 +186,30 @@ impl Cache {
     }
 
     pub(crate) fn notes(&self) -> Result<BTreeMap<JobId, NoteLog>> {
-        let mut logs = BTreeMap::<_, NoteLog>::new();
-        for record in self.table.scan(&Kind::Notes.all()) {
-            let (jid, anchor, notes) = record?;
-            logs.entry(jid).or_default().push((anchor, notes));
+        let mut logs = BTreeMap::<JobId, Vec<_>>::new();
+        for record in self.table.scan_numbered(&Kind::Notes.all(), &Kind::Notes.all()) {
+            let (sequence, (jid, anchor, notes)) = record?;
+            logs.entry(jid).or_default().push((sequence, anchor, notes));
         }
-        Ok(logs)
+        for record in self.table.scan_numbered::<Bundle>(&Kind::Bundle.all(), &Kind::Bundle.all()) {
+            let (sequence, (anchor, by_job)) = record?;
+            for (jid, notes) in by_job {
+                // What is older than the log belongs to an earlier custody of the job.
+                let log = logs.get_mut(&jid).filter(|log| log[0].0 < sequence);
+                log.into_iter().zip([notes]).for_each(|(log, notes)| log.push((sequence, anchor, notes)));
+            }
+        }
+        logs.values_mut().for_each(|log| log.sort_by_key(|(sequence, ..)| *sequence));
+        let unnumbered = |log: Vec<_>| log.into_iter().map(|(_, anchor, notes)| (anchor, notes)).collect();
+        Ok(logs.into_iter().map(|(jid, log)| (jid, unnumbered(log))).collect())
+    }
+
+    pub(crate) fn stage_bundle(&self, transaction: &mut Transaction, bundle: &Bundle) {
+        let key = self.next_key(Kind::Bundle.all().into());
+        transaction.insert_bulky(&key, bundle);
+        let jids = || bundle.1.iter().map(|(jid, _)| *jid);
+        transaction
+            .insert(&Kind::BundleSpan.of_number(self.last_sequence.get()), &(jids().min(), jids().max()));
     }
 
     pub(crate) fn rollouts(&self) -> Result<Vec<OpenRollout>> {
@@ -250,6 +274,7 @@ impl Cache {
                 self.prune_jobs(transaction, *oldest_kept)?;
                 self.prune_history(transaction, *oldest_kept)?;
             }
+            Change::PruneNotes => self.prune_bundles(transaction)?,
             Change::Key(_) | Change::Revocation(_) => {}
         }
         Ok(())
@@ -320,6 +345,25 @@ impl Cache {
                     transaction.remove_all(&job.key(kind))?;
                 }
                 pruned += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// A bundle goes once no job in its span is held.
+    fn prune_bundles(&self, transaction: &mut Transaction) -> Result<()> {
+        let (spans, mut pruned) = (Kind::BundleSpan.all(), 0);
+        for span in self.table.scan_numbered::<(JobId, JobId)>(&spans, &spans) {
+            let (sequence, (first, last)) = span?;
+            let held = self.table.first_key_from(&Kind::Notes.of_jid(first))?;
+            if held.is_none_or(|key| key[..] > [Kind::Notes.of_jid(last), vec![u8::MAX]].concat()[..]) {
+                [Kind::Bundle, Kind::BundleSpan]
+                    .iter()
+                    .try_for_each(|it| transaction.remove_all(&it.of_number(sequence)))?;
+                pruned += 1;
+            }
+            if pruned == MAX_PRUNED_JOBS {
+                break;
             }
         }
         Ok(())

@@ -115,6 +115,10 @@ impl Table {
         self.scan(key).next().transpose()
     }
 
+    pub fn first_key_from(&self, first: &[u8]) -> Result<Option<sled::IVec>> {
+        Ok(self.db.range(first..).keys().next().transpose()?)
+    }
+
     /// The records whose keys start with `prefix`, in key order.
     pub fn scan<T: DeserializeOwned>(&self, prefix: &[u8]) -> impl Iterator<Item = Result<T>> + use<'_, T> {
         self.scan_from(prefix, prefix)
@@ -126,6 +130,15 @@ impl Table {
         prefix: &[u8],
         first: &[u8],
     ) -> impl Iterator<Item = Result<T>> + use<'_, T> {
+        self.scan_numbered(prefix, first).map(|found| found.map(|(_, record)| record))
+    }
+
+    /// The same, each with the number that its key ends in.
+    pub fn scan_numbered<T: DeserializeOwned>(
+        &self,
+        prefix: &[u8],
+        first: &[u8],
+    ) -> impl Iterator<Item = Result<(u64, T)>> + use<'_, T> {
         let prefix = prefix.to_vec();
         let is_within = move |chunk: &sled::Result<(sled::IVec, _)>| {
             chunk.as_ref().map_or(true, |(key, _)| key.starts_with(&prefix))
@@ -133,8 +146,10 @@ impl Table {
         let mut chunks = self.db.range(first..).take_while(is_within).peekable();
         std::iter::from_fn(move || {
             let first = chunks.next()?;
-            let read = || -> Result<T> {
-                let mut bytes = first?.1.to_vec();
+            let read = || -> Result<(u64, T)> {
+                let (key, mut bytes) = first.map(|(key, value)| (key, value.to_vec()))?;
+                let [number, _] =
+                    numbers(&key[key.len().saturating_sub(size_of::<u64>() + CHUNK_INDEX_BYTES)..]);
                 let continues = |(key, _): &(sled::IVec, _)| !key.ends_with(&[0; CHUNK_INDEX_BYTES]);
                 while let Some(chunk) = chunks.next_if(|next| next.as_ref().map_or(true, continues)) {
                     bytes.extend_from_slice(&chunk?.1);
@@ -142,7 +157,7 @@ impl Table {
                 if let Some(place) = Place::decode(&bytes) {
                     bytes = self.segments.borrow().read(place)?;
                 }
-                Ok(record::decode(&bytes)?)
+                Ok((number, record::decode(&bytes)?))
             };
             Some(read().with_context(|| format!("cannot read a record in {}", self.path.display())))
         })

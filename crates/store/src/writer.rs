@@ -13,11 +13,15 @@ use brine_proto::record::{HistoryEntry, IssuedJob, KnownMember};
 use brine_proto::wire::{Batch, Member};
 use brine_proto::{JobId, NodeId, Outcome, Return};
 
+use crate::cache::Bundle;
 use crate::log::Log;
 use crate::{Cache, NoteLog, OpenRollout, damage};
 
 /// Commits that may share one sync.
 const MAX_GROUP: usize = 256;
+
+/// Changes to this many jobs at once share a record.
+const MIN_BUNDLED_JOBS: usize = 16;
 
 #[derive(Debug)]
 pub enum Change {
@@ -47,6 +51,8 @@ pub enum Change {
     PruneJobs {
         oldest_kept: JobId,
     },
+    /// Removes what is left of the notes of discharged jobs.
+    PruneNotes,
     Key(KeyRecord),
     Revocation(Revocation),
 }
@@ -182,15 +188,15 @@ impl Disk {
 
     fn commit(&mut self, mut group: Vec<(Vec<Change>, Done)>) {
         if self.failure.is_none() {
-            let changes = merged(group.iter_mut().flat_map(|(changes, _)| changes.drain(..)));
-            self.failure = self.write(&changes).err().map(|error| format!("{error:#}"));
+            let (changes, bundle) = merged(group.iter_mut().flat_map(|(changes, _)| changes.drain(..)));
+            self.failure = self.write(&changes, bundle).err().map(|error| format!("{error:#}"));
         }
         for (_, done) in group {
             done(self.failure.clone().map_or(Ok(()), Err));
         }
     }
 
-    fn write(&mut self, changes: &[Change]) -> Result<()> {
+    fn write(&mut self, changes: &[Change], bundle: Option<Bundle>) -> Result<()> {
         let (mut keys, mut revocations) = (Vec::new(), Vec::new());
         let mut transaction = self.cache.table.transaction();
         for change in changes {
@@ -200,6 +206,7 @@ impl Disk {
                 _ => self.cache.stage(&mut transaction, change)?,
             }
         }
+        bundle.inspect(|bundle| self.cache.stage_bundle(&mut transaction, bundle));
         self.keys.append(&keys)?;
         self.revocations.append(&revocations)?;
         transaction.commit()
@@ -207,7 +214,7 @@ impl Disk {
 }
 
 /// Joins what several commits say of one job. A backlog has a little for each of many jobs, and records are dear.
-fn merged(changes: impl Iterator<Item = Change>) -> Vec<Change> {
+fn merged(changes: impl Iterator<Item = Change>) -> (Vec<Change>, Option<Bundle>) {
     let (mut merged, mut last_outcomes, mut last_notes) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
     for change in changes {
         let earlier = match &change {
@@ -228,7 +235,20 @@ fn merged(changes: impl Iterator<Item = Change>) -> Vec<Change> {
             (_, change) => merged.push(change),
         }
     }
-    merged
+    if last_notes.len() < MIN_BUNDLED_JOBS {
+        return (merged, None);
+    }
+    // Each is the last word on its job, so it may move to the end.
+    let (mut rest, mut bundle) = (Vec::new(), None::<Bundle>);
+    for (index, change) in merged.into_iter().enumerate() {
+        match change {
+            Change::Notes(jid, anchor, notes) if last_notes.get(&jid) == Some(&index) => {
+                bundle.get_or_insert((anchor, Vec::new())).1.push((jid, notes));
+            }
+            other => rest.push(other),
+        }
+    }
+    (rest, bundle)
 }
 
 fn latest<T>(items: Vec<T>, name: impl Fn(&T) -> &KeyName) -> Vec<T> {

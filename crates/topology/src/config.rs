@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use brine_proto::wire::Member;
 use brine_proto::{Address, Fingerprint, NodeId, ORIGIN_TAGS, Role};
-use brine_target::Nodegroups;
+use brine_target::{Glob, Nodegroups};
 use brine_value::Map;
 
 use self::folder::Folder;
@@ -69,6 +69,9 @@ pub struct Config {
     pub drain_timeout: Duration,
     /// The job cache's quota.
     pub max_cache_bytes: u64,
+    pub max_file_cache_bytes: u64,
+    /// Those whose files a syndic fetches ahead of need.
+    pub mirror_environments: Vec<Glob>,
     pub max_open_files: Option<u64>,
     pub user: Option<String>,
     /// One of Salt's level names, in lower case.
@@ -131,6 +134,10 @@ impl Config {
                 .period("drain_timeout", Duration::ZERO)
                 .unwrap_or(Duration::from_secs(30)),
             max_cache_bytes: settings.integer("max_cache_bytes", 1 << 20..=u64::MAX).unwrap_or(10 << 30),
+            max_file_cache_bytes: settings
+                .integer("max_file_cache_bytes", 1 << 20..=u64::MAX)
+                .unwrap_or(10 << 30),
+            mirror_environments: settings.globs("mirror_environments").unwrap_or_default(),
             max_open_files: settings.integer("max_open_files", 0..=u64::MAX).filter(|&limit| limit > 0),
             user: settings.text("user"),
             log_level: settings.log_level("log_level").unwrap_or_else(|| "warning".to_owned()),
@@ -172,8 +179,12 @@ impl Config {
 
     /// The last digits of this node's job ids. No two relays of a topology share them.
     pub fn origin_tag(&self) -> u16 {
+        self.origin_tag_of(&self.id)
+    }
+
+    pub fn origin_tag_of(&self, origin: &NodeId) -> u16 {
         let relays = self.topology.iter().flat_map(Topology::relay_ids);
-        let earlier: BTreeSet<_> = relays.filter(|&relay| *relay < self.id).collect();
+        let earlier: BTreeSet<_> = relays.filter(|&relay| relay < origin).collect();
         let mut taken = [false; ORIGIN_TAGS as usize];
         let mut take = |id: &NodeId| {
             let wanted = (fnv1a(id.as_str()) % u64::from(ORIGIN_TAGS)) as u16;
@@ -183,7 +194,7 @@ impl Config {
         for relay in earlier {
             take(relay);
         }
-        take(&self.id)
+        take(origin)
     }
 }
 

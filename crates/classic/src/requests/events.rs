@@ -7,6 +7,7 @@ use super::parse::name;
 use super::session::Request;
 use crate::own_jobs::OwnJob;
 use crate::packed::{Fields, Packed};
+use crate::subscribers::Outlet;
 
 /// The words after `salt/` that only a master says.
 const MASTERS_SUBJECTS: [&str; 12] = [
@@ -32,20 +33,21 @@ pub(super) async fn receive(request: &Request<'_>) {
     if !is_syndic {
         request.wait_turn().await;
     }
-    let start_tag = format!("salt/{}/{id}/start", if is_syndic { "syndic" } else { "minion" });
+    let start_tag = format!("salt/minion/{id}/start");
     let listed = fields.items("events").filter_map(Packed::fields).map(|it| (it.text("tag"), it.get("data")));
     for (tag, data) in fields.get("tag").map(|tag| (tag.text(), fields.get("data"))).into_iter().chain(listed)
     {
         let tag = tag.unwrap_or_default();
-        if tag == start_tag {
+        if tag == start_tag && !is_syndic {
             let mut state = request.shared.state();
             if state.accounts.contains_key(id) {
                 let changes = state.audience.started(id, request.address);
                 request.shared.announce(&mut state, changes);
             }
         } else if is_syndic {
-            let jid = tag.strip_prefix("salt/job/").and_then(|it| it.strip_suffix("/new"));
-            jid.zip(data.and_then(Packed::fields)).inspect(|(jid, data)| passed_on(request, jid, data));
+            // In `syndic_mode: cluster` only the bare id comes.
+            let jid = tag.strip_prefix("salt/job/").and_then(|it| it.strip_suffix("/new")).unwrap_or(tag);
+            data.and_then(Packed::fields).inspect(|data| passed_on(request, jid, data));
         } else if tag == format!("salt/syndic/{id}/start") {
             request.shared.complain(format_args!(
                 "{id} is a syndic, and gets no jobs until it is listed in topology.yaml or stock_syndics"
@@ -57,6 +59,15 @@ pub(super) async fn receive(request: &Request<'_>) {
             continue;
         }
         log::debug!("stock minion {id} fired {:?}", name(tag));
+    }
+    if is_syndic {
+        // It had no minion to answer its probe, and may have one now.
+        let state = request.shared.state();
+        state
+            .audience
+            .candidates_for(id, request.address)
+            .filter_map(|it| state.outlets.get(it))
+            .for_each(Outlet::probe);
     }
 }
 

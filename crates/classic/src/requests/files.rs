@@ -1,24 +1,88 @@
-//! The file server's commands, as a master answers them that has one empty environment.
+//! The file server's commands. A path is only ever looked up in a list, so none can leave its folder.
 
+use anyhow::{Result, bail};
 use brine_value::{Map, Value, map};
+use tokio::sync::oneshot;
 
-const ENVIRONMENT: &str = "base";
+use super::session::Request;
+use crate::packed::Packed;
+use crate::{Found, Notice, Wanted};
 
-/// `None` if it is no such command. No path is looked at, so none can leave its folder.
-pub(super) fn answer(command: &str) -> Option<Value> {
-    let nothing = || Value::List(Vec::new());
-    Some(match command {
-        "_file_envs" => vec![ENVIRONMENT].into(),
-        "_file_list" | "_dir_list" | "_file_list_emptydirs" => nothing(),
-        "_symlink_list" => Map::new().into(),
-        "_file_hash" => "".into(),
-        "_file_find" => map! { "path" => "", "rel" => "" }.into(),
-        "_serve_file" => map! { "data" => "", "dest" => "" }.into(),
-        "_file_recv" => false.into(),
-        "_master_opts" => map! {
-            "renderer" => "jinja|yaml", "state_top" => "top.sls", "file_roots" => map! { ENVIRONMENT => nothing() },
+/// A regular file, in `stat`'s mode.
+const REGULAR: u32 = 0o100_000;
+
+/// `None` if it is no such command.
+pub(super) async fn answer(request: &Request<'_>) -> Result<Option<Value>> {
+    let (command, fields) = (request.load.command, &request.load.fields);
+    let saltenv = fields.get("saltenv").and_then(word).unwrap_or("base".into());
+    let wanted = match command {
+        "_file_envs" | "_master_opts" => Wanted::Overview,
+        "_file_list" | "_dir_list" | "_file_list_emptydirs" | "_symlink_list" => Wanted::Names { saltenv },
+        "_file_hash" | "_file_find" | "_serve_file" => {
+            let url = fields.text("path").unwrap_or_default();
+            let (path, saltenv) = match url.strip_prefix('|') {
+                Some(literal) => (literal, saltenv.as_str()),
+                None => url.split_once("?saltenv=").unwrap_or((url, &saltenv)),
+            };
+            let offset = fields.get("loc").and_then(Packed::int).map(|it| it.try_into().unwrap_or(u64::MAX));
+            Wanted::File {
+                saltenv: saltenv.into(),
+                path: normal(path),
+                offset: offset.filter(|_| command == "_serve_file"),
+            }
         }
-        .into(),
-        _ => return None,
-    })
+        "_file_recv" => return Ok(Some(false.into())),
+        _ => return Ok(None),
+    };
+    let path = if let Wanted::File { path, .. } = &wanted { path.clone() } else { String::new() };
+    let prefix = fields.text("prefix").unwrap_or_default().trim_matches('/');
+    let below =
+        |paths: &mut dyn Iterator<Item = &str>| paths.filter(|it| it.starts_with(prefix)).collect::<Value>();
+    Ok(Some(match (command, ask(request, wanted).await?) {
+        ("_file_envs", Found::Overview(overview)) => overview.environments.into(),
+        (_, Found::Overview(overview)) => {
+            let roots: Map =
+                overview.environments.into_iter().map(|name| (name, Value::List(Vec::new()))).collect();
+            let mut options =
+                map! { "renderer" => "jinja|yaml", "state_top" => "top.sls", "file_roots" => roots };
+            options.extend(overview.options);
+            options.into()
+        }
+        ("_file_list", Found::Names(names)) => below(&mut names.files.iter().map(String::as_str)),
+        ("_dir_list", Found::Names(names)) => below(&mut names.folders.iter().map(String::as_str)),
+        ("_file_list_emptydirs", Found::Names(names)) => below(&mut names.empty_folders()),
+        (_, Found::Names(names)) => {
+            Map::from_iter(names.links.into_iter().filter(|it| it.0.starts_with(prefix))).into()
+        }
+        ("_file_hash", Found::File(None)) => "".into(),
+        ("_file_find", Found::File(None)) => map! { "path" => "", "rel" => "" }.into(),
+        (_, Found::File(None)) => map! { "data" => "", "dest" => "" }.into(),
+        ("_file_hash", Found::File(Some((file, _)))) => {
+            map! { "hsum" => file.content.to_string(), "hash_type" => "sha256" }.into()
+        }
+        ("_file_find", Found::File(Some((file, _)))) => {
+            let stat = vec![(REGULAR | file.mode).into(), 0, 0, 1, 0, 0, file.size, 0, 0, 0];
+            map! { "path" => path.as_str(), "rel" => path.as_str(), "back" => "roots", "stat" => stat }.into()
+        }
+        (_, Found::File(Some((_, chunk)))) => map! { "data" => Value::Bytes(chunk), "dest" => path }.into(),
+        (_, Found::Pillar(_)) => bail!("the relay answered another question"),
+    }))
+}
+
+pub(super) async fn ask(request: &Request<'_>, wanted: Wanted) -> Result<Found> {
+    let (answer, answered) = oneshot::channel();
+    request.shared.notify(Notice::Wants(request.member.clone(), wanted, answer));
+    answered.await?
+}
+
+/// An environment's name may come as a number.
+pub(super) fn word(value: Packed) -> Option<String> {
+    value.text().map(str::to_owned).or_else(|| value.int().map(|number| number.to_string()))
+}
+
+/// An absolute path stays one, and so is in no list.
+fn normal(path: &str) -> String {
+    let parts =
+        path.split('/').enumerate().filter(|(index, part)| *part != "." && (*index == 0 || !part.is_empty()));
+    parts.map(|(_, part)| part).collect::<Vec<_>>().join("/")
 }

@@ -9,8 +9,8 @@ mod session;
 mod sign_in;
 
 use std::io;
-use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use brine_value::{Map, msgpack};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -23,6 +23,7 @@ pub(crate) use self::session::Account;
 use crate::pace::Pace;
 use crate::server::Shared;
 use crate::subscribers::READ_BUFFER_BYTES;
+use crate::visitors::{SHARE_KIB, Visitor};
 use crate::zmtp::{self, Header, MAX_SMALL_FRAME_BYTES};
 
 /// Anyone may send this much. A larger request waits for room in a budget.
@@ -31,6 +32,8 @@ const SMALL_REQUEST_BYTES: u64 = 16 << 10;
 const REQUEST_SLACK_BYTES: u64 = 1 << 20;
 const BUDGET_KIB: u32 = 1 << 20;
 const STRANGERS_BUDGET_KIB: u32 = 64 << 10;
+/// For a whole request, with a millisecond more for each KiB. By then its minion has given up.
+const REQUEST_PATIENCE: Duration = Duration::from_secs(60);
 /// The empty frame, and the routing ids of proxies.
 const MAX_FRONT_FRAMES: usize = 4;
 
@@ -54,14 +57,18 @@ impl Default for Budgets {
 
 type Input<'a> = BufReader<ReadHalf<'a>>;
 
-pub(crate) async fn serve(shared: Arc<Shared>, mut stream: TcpStream, address: IpAddr) -> io::Result<()> {
+pub(crate) async fn serve(
+    shared: Arc<Shared>,
+    mut stream: TcpStream,
+    visitor: Arc<Visitor>,
+) -> io::Result<()> {
     let (input, mut output) = stream.split();
     let mut input = BufReader::with_capacity(READ_BUFFER_BYTES, input);
     Box::pin(zmtp::handshake(&mut input, &mut output, "ROUTER", &["REQ", "DEALER"])).await?;
     loop {
         let header = Header::read(&mut input).await?;
         // Boxed, so that an idle connection does not hold the state of a request.
-        let reply = Box::pin(exchange(&shared, &mut input, header, address)).await?;
+        let reply = Box::pin(exchange(&shared, &mut input, header, &visitor)).await?;
         output.write_all(&reply).await?;
     }
 }
@@ -70,8 +77,9 @@ async fn exchange(
     shared: &Arc<Shared>,
     input: &mut Input<'_>,
     mut header: Header,
-    address: IpAddr,
+    visitor: &Visitor,
 ) -> io::Result<Vec<u8>> {
+    let address = visitor.address;
     if header.is_command() {
         return Ok(zmtp::pong(&header.body(input, MAX_SMALL_FRAME_BYTES).await?).unwrap_or_default());
     }
@@ -85,7 +93,11 @@ async fn exchange(
     }
     let (max_bytes, is_proven) = {
         let state = shared.state();
-        (state.settings.max_return_bytes as u64 + REQUEST_SLACK_BYTES, state.proven.contains(&address))
+        let least = if state.syndic_addresses.contains(&address) { u64::from(BUDGET_KIB) << 10 } else { 0 };
+        (
+            least.max(state.settings.max_return_bytes as u64 + REQUEST_SLACK_BYTES),
+            state.proven.contains(&address),
+        )
     };
     if header.length > max_bytes {
         let length = header.length;
@@ -97,11 +109,16 @@ async fn exchange(
         true => (&shared.budgets.proven_addresses, BUDGET_KIB),
         false => (&shared.budgets.strangers, STRANGERS_BUDGET_KIB),
     };
+    let kibibytes = (header.length >> 10) as u32;
     let _room = match header.length > SMALL_REQUEST_BYTES {
-        true => budget.acquire_many(most.min((header.length >> 10) as u32)).await.ok(),
+        true => Some((
+            visitor.share.acquire_many(kibibytes.min(SHARE_KIB)).await,
+            budget.acquire_many(kibibytes.min(most)).await,
+        )),
         false => None,
     };
-    let request = header.body(input, max_bytes).await?;
+    let patience = REQUEST_PATIENCE + Duration::from_millis(kibibytes.into());
+    let request = tokio::time::timeout(patience, header.body(input, max_bytes)).await??;
     let reply = match Envelope::parse(&request) {
         // The minion gives up after five seconds, and then the work would be wasted.
         Ok(Envelope::SignIn(load)) => tokio::select! {

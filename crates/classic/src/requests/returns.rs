@@ -65,6 +65,13 @@ pub(super) async fn of_syndic(request: &Request<'_>) -> Result<()> {
         ));
         return Ok(());
     }
+    let is_awaited = |entry: Packed| {
+        let jid = entry.fields().and_then(|entry| entry.text("jid")?.parse::<JobId>().ok());
+        jid.is_none_or(|jid| shared.state().forwardings.contains_key(&(member.id.clone(), jid)))
+    };
+    if !request.load.fields.items("load").all(is_awaited) {
+        request.wait_turn().await;
+    }
     let mut writes = Vec::new();
     for entry in request.load.fields.items("load").filter_map(Packed::fields) {
         let (jid, mut state) = (entry.text("jid").unwrap_or_default(), shared.state());

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use brine_proto::NodeId;
-use brine_proto::wire::Member;
+use brine_proto::wire::{Kind, Member};
 use brine_value::{Value, msgpack};
 use sha2::{Digest, Sha256};
 use tokio::sync::oneshot;
@@ -118,7 +118,7 @@ pub(super) async fn answer(shared: &Arc<Shared>, sealed: Sealed<'_>, address: Ip
     };
     let opened;
     let (request, session_key) = {
-        let State { accounts, secrets, settings, proven, .. } = &mut *shared.state();
+        let State { accounts, secrets, settings, proven, syndic_addresses, .. } = &mut *shared.state();
         let Some(account) = accounts.get_mut(&id) else { return refuse(None) };
         let session_key = account.session_key(secrets);
         opened = session_key.open(load);
@@ -131,6 +131,7 @@ pub(super) async fn answer(shared: &Arc<Shared>, sealed: Sealed<'_>, address: Ip
         }
         if proven.len() < MAX_PROVEN_ADDRESSES {
             proven.insert(address);
+            syndic_addresses.extend((account.member.kind == Kind::StockSyndic).then_some(address));
         }
         let (member, key, paces) = (account.member.clone(), account.key.clone(), account.paces.clone());
         let (settings, bytes) = (settings.clone(), opened.len());
@@ -142,6 +143,8 @@ pub(super) async fn answer(shared: &Arc<Shared>, sealed: Sealed<'_>, address: Ip
     if request.load.command == "_pillar" {
         return commands::pillar(&request).await;
     }
-    let result = msgpack::pack(&commands::answer(&request).await?);
+    let Some(result) = commands::answer(&request).await?.as_ref().map(msgpack::pack) else {
+        return refuse(None);
+    };
     Ok(msgpack::pack(&Value::Bytes(session_key.seal(&[&request.load.nonce, &result]))))
 }

@@ -18,12 +18,16 @@ pub use self::preflight::{check, local_fingerprints, stock_fingerprint};
 pub use self::process::raise_open_file_limit;
 use self::process::{Detached, PidFile};
 use crate::hub::RelayNode;
+use crate::library::Library;
 use crate::minion::{Agent, MinionNode};
 use crate::socket::{Services, Socket};
 use crate::{logging, profile};
 
 /// How long closed links get to say so to their peers, and answers to reach the command line.
 const GOODBYE: Duration = Duration::from_millis(300);
+
+/// Pillar's templates recurse. Only the pages in use take memory.
+const STACK_BYTES: usize = 16 << 20;
 
 /// The command line's settings, which override the config's.
 #[derive(Clone, Debug)]
@@ -69,7 +73,8 @@ pub fn run(mut options: Options) -> Result<()> {
     if let problems @ [_, ..] = &check(&config)[..] {
         bail!("{}", problems.join("\n"));
     }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
     let served = runtime.block_on(serve(&options, config, detached));
     // A name look-up that hangs must not keep the process.
     runtime.shutdown_timeout(GOODBYE);
@@ -146,9 +151,10 @@ fn start(configs: watch::Receiver<Arc<Config>>, dialer: Dialer) -> Result<(Servi
         });
         return Ok((services, Started { task, stop }));
     }
-    let agent = config.runs_jobs.then(|| Agent::new(&config, None)).transpose()?;
+    let library = Library::new(config.clone())?;
+    let agent = config.runs_jobs.then(|| Agent::new(&config, library.clone(), None)).transpose()?;
     let handle = agent.as_ref().map(Agent::handle);
-    let node = RelayNode::new(configs, stopped, dialer, agent)?;
+    let node = RelayNode::new(configs, stopped, dialer, library, agent)?;
     let services = Services { id, agent: handle, hub: Some(node.hub()) };
     Ok((services, Started { task: tokio::spawn(node.run()), stop }))
 }

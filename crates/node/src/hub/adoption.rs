@@ -22,9 +22,10 @@ pub fn has_keys_to_hand_over(config: &Config) -> bool {
     has_keys && !config.pki_dir.join(MARKER).exists()
 }
 
-pub(super) fn keys_to_hand_over(config: &Config) -> Result<Vec<(NodeId, Bytes)>> {
+pub(super) fn keys_to_hand_over(config: &Config) -> Result<Vec<(NodeId, Bytes, KeyState)>> {
     let listed = SaltPki(&config.stock.master_pki_dir).listed_keys()?.into_iter();
-    Ok(listed.filter(|it| it.state == KeyState::Accepted).map(|it| (it.id, it.key.der().clone())).collect())
+    let decided = listed.filter(|it| matches!(it.state, KeyState::Accepted | KeyState::Rejected));
+    Ok(decided.map(|it| (it.id, it.key.der().clone(), it.state)).collect())
 }
 
 pub(super) fn mark_adopted(config: &Config) {
@@ -61,17 +62,25 @@ impl Hub {
 }
 
 impl KeyOffice {
-    /// Accepts the minions of a syndic's own site that Salt had accepted there.
-    pub(super) fn adopt_from_syndic(&mut self, config: &Config, syndic: &KeyName, keys: &[(NodeId, Bytes)]) {
+    /// Takes over what Salt had decided at a syndic, for the minions of that syndic's own site.
+    pub(super) fn adopt_from_syndic(
+        &mut self,
+        config: &Config,
+        syndic: &KeyName,
+        keys: &[(NodeId, Bytes, KeyState)],
+    ) {
         let site = self.registry.accepted(&syndic.id).map(|record| record.site.clone());
         let Some(site) = site.filter(|_| self.registry.take_right_to_adopt(syndic)) else {
             return log::debug!("{} has handed over its keys before", syndic.id);
         };
-        let usable = keys.iter().filter_map(|(id, key)| Some((id, PublicKey::from_der(key).ok()?)));
-        let count = usable
-            .filter(|(id, key)| self.adopt(config, (*id).clone(), key, &site, Admission::Inherited))
-            .count();
-        log::info!("adopted {count} of the {} keys that Salt had accepted on {}", keys.len(), syndic.id);
+        let mut count = 0;
+        for (id, key, state) in keys {
+            let admission =
+                if *state == KeyState::Accepted { Admission::Inherited } else { Admission::Reject };
+            let adopt = |key| self.adopt(config, id.clone(), &key, &site, admission);
+            count += usize::from(PublicKey::from_der(key).is_ok_and(adopt));
+        }
+        log::info!("adopted {count} of the {} keys that Salt had decided on at {}", keys.len(), syndic.id);
     }
 
     /// Returns whether the key is listed anew. One that was deleted here stays deleted.
@@ -84,7 +93,7 @@ impl KeyOffice {
         admission: Admission,
     ) -> bool {
         let applicant = Applicant::stock(id, key.der().clone(), site.clone());
-        let is_open = |state| state == Some(KeyState::Pending) && admission == Admission::Inherited;
+        let is_open = |state| state == Some(KeyState::Pending) && admission != Admission::Manual;
         if self.registry.get(applicant.name()).is_some_and(|it| it.was_accepted || !is_open(it.state)) {
             return false;
         }

@@ -12,6 +12,7 @@ use brine_relay::{Below, LinkId, Source, Violation};
 use super::stock::LISTENER;
 use super::{Hub, adoption, has_keys_to_hand_over};
 use crate::enrolment::{self, APPLICANT_HOLD};
+use crate::succession::OTHER_SITE_KEY;
 use crate::{clock, profile};
 
 /// Applications whose way back is remembered. Beyond it, applicants are told to try again.
@@ -59,8 +60,11 @@ impl Hub {
         if !is_entitled {
             return Err(Violation(format!("it may not apply for {} at site {asked_at}", name.id)));
         }
-        if child.peer.is_none() && applicant.application().predecessor.is_some() {
-            self.endorse_ca(link);
+        let pinned = applicant.application().predecessor.as_ref().and_then(|it| it.site_key);
+        if pinned.is_some_and(|pinned| self.children[&link].peer.is_none() && !self.endorse_ca(link, pinned))
+        {
+            self.send_verdict(link, name.clone(), Verdict::Refused(OTHER_SITE_KEY.into()));
+            return Ok(());
         }
         self.forward_application(link, &applicant, Some(signed));
         Ok(())

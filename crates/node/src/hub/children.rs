@@ -16,7 +16,7 @@ use super::{Hub, Traffic};
 use crate::enrolment::APPLICANT_HOLD;
 use crate::minion::AgentHandle;
 use crate::throttle::Throttle;
-use crate::{clock, profile};
+use crate::{clock, library, profile};
 
 /// Peers without a certificate: how many at once, and how fast they may come.
 const MAX_STRANGERS: usize = 2048;
@@ -188,13 +188,22 @@ impl Hub {
             }
         };
         let is_stranger = peer.is_none();
-        let (sender, pump) = link.split();
+        let (queries, (sender, pump)) = (link.queries(), link.split());
         let (id, traffic) = (self.add_child(Channel::Remote(sender, address), peer), self.traffic.clone());
         if is_stranger {
             self.dismiss_after(id, APPLICANT_HOLD + Duration::from_secs(5));
         }
+        let budget = limits.budget.clone().filter(|_| !is_stranger);
+        let serving = budget
+            .map(|budget| library::serve(self.library.clone(), self.handle.clone(), id, queries, budget));
         tokio::spawn(async move {
-            let ended = pump.run(&limits, &traffic, |incoming| Some(Traffic::FromChild(id, incoming))).await;
+            let reading = pump.run(&limits, &traffic, |incoming| Some(Traffic::FromChild(id, incoming)));
+            let serving = async {
+                if let Some(serving) = serving {
+                    serving.await
+                }
+            };
+            let ended = tokio::join!(biased; reading, serving).0;
             let _ = traffic.send(Traffic::ChildEnded(id, ended)).await;
         });
     }

@@ -205,6 +205,7 @@ impl Hub {
         let oldest_kept = keep.map(first_id_after);
         self.disk.refreshed = HashMap::new();
         self.relay.prune(now, oldest_kept);
+        self.unhurried.push(Change::PruneNotes);
         self.unhurried.extend(oldest_kept.map(|oldest_kept| Change::PruneJobs { oldest_kept }));
     }
 

@@ -17,6 +17,7 @@ use super::{Hub, HubHandle, Surroundings};
 use crate::backoff::Backoff;
 use crate::clock;
 use crate::enrolment::{self, Enroller};
+use crate::library::Library;
 use crate::minion::Agent;
 
 /// How long the first master listens for another that has a CA, before it makes one.
@@ -40,6 +41,7 @@ impl RelayNode {
         configs: watch::Receiver<Arc<Config>>,
         stop: watch::Receiver<Option<Duration>>,
         dialer: Dialer,
+        library: Arc<Library>,
         agent: Option<Agent>,
     ) -> Result<Self> {
         let config = configs.borrow().clone();
@@ -50,7 +52,7 @@ impl RelayNode {
         let (links, accepted) = mpsc::channel(LINKS_WAITING);
         tokio::spawn(listener.accept(links));
         let (enroller, own_minion) = (Enroller { config, key, dialer }, agent.as_ref().map(Agent::handle));
-        let surroundings = Surroundings { enroller, listener, own_minion, configs, stop, accepted };
+        let surroundings = Surroundings { enroller, listener, library, own_minion, configs, stop, accepted };
         Ok(Self { surroundings, agent, opened, hub: watch::Sender::new(Err("it is starting".into())) })
     }
 

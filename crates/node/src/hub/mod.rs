@@ -13,12 +13,13 @@ mod key_office;
 mod keys;
 mod lifecycle;
 mod parents;
+mod pillar;
 mod presence;
 mod roster;
 mod stock;
 mod tree;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,6 +47,7 @@ use self::roster::Roster;
 use self::stock::Stock;
 pub use self::stock::{check_site_key, stored_site_key};
 use crate::enrolment::{self, Enroller};
+use crate::library::{self, Library};
 use crate::minion::AgentHandle;
 use crate::socket::Client;
 use crate::{clock, profile};
@@ -65,9 +67,12 @@ pub struct Hub {
     enroller: Enroller,
     credentials: Credentials,
     listener: Arc<Listener>,
+    pub library: Arc<Library>,
     relay: Relay,
     store: Store,
     roster: Roster,
+    /// At a syndic: those whose pillar is to be fetched ahead of a partition.
+    newcomers: BTreeSet<NodeId>,
     revocations: Revocations,
     /// Masters only.
     office: Option<KeyOffice>,
@@ -154,6 +159,7 @@ struct Inputs {
 struct Surroundings {
     enroller: Enroller,
     listener: Arc<Listener>,
+    library: Arc<Library>,
     own_minion: Option<AgentHandle>,
     configs: watch::Receiver<Arc<Config>>,
     stop: watch::Receiver<Option<Duration>>,
@@ -177,7 +183,9 @@ impl Hub {
             listener: surroundings.listener.clone(),
             relay: Relay::new(credentials.identity.id.clone(), contents.undelivered),
             store,
+            library: surroundings.library.clone(),
             roster: Roster::default(),
+            newcomers: BTreeSet::new(),
             revocations,
             office,
             own_minion: surroundings.own_minion.clone(),
@@ -211,6 +219,9 @@ impl Hub {
         }
         hub.apply_config()?;
         hub.link_own_minion();
+        if hub.office.is_none() {
+            tokio::spawn(library::keep_up(hub.library.clone(), hub.handle.clone()));
+        }
         Ok((hub, Inputs { errands, traffic }))
     }
 
@@ -255,15 +266,27 @@ impl Hub {
 
     pub fn answer(&mut self, request: Request, client: Client) {
         match request {
-            Request::Exec(exec) => self.exec(*exec, client),
-            Request::Preview(target) => self.preview(&target, &client),
+            Request::Exec(ref exec) => self.with_pillar(&exec.target.clone(), request, client),
+            Request::Preview(ref target) => self.with_pillar(&target.clone(), request, client),
             Request::Tree => self.send_tree(&client),
             Request::ListKeys => self.list_keys(&client),
             Request::DecideKeys { decision, keys } => self.decide_keys(decision, keys, client),
             Request::CreateToken { lifetime, uses, ids } => self.create_token(lifetime, uses, ids, &client),
-            Request::Run(_) | Request::RunningJobs | Request::SignalJob { .. } | Request::RefreshGrains => {
+            Request::Run(_)
+            | Request::RunningJobs
+            | Request::SignalJob { .. }
+            | Request::RefreshGrains
+            | Request::Library(_) => {
                 client.refuse("that request is not for the relay");
             }
+        }
+    }
+
+    fn answer_with_target(&mut self, request: Request, client: Client) {
+        match request {
+            Request::Exec(exec) => self.exec(*exec, client),
+            Request::Preview(target) => self.preview(&target, &client),
+            other => self.answer(other, client),
         }
     }
 
@@ -357,6 +380,7 @@ impl Hub {
     /// Makes the hub agree with the config and its own certificate. Safe to repeat.
     fn apply_config(&mut self) -> Result<()> {
         self.listener.present(&self.credentials, enrolment::timing(self.config()))?;
+        self.library.reconfigure(self.enroller.config.clone(), Some(self.credentials.identity.member()))?;
         self.dial_neighbours();
         self.welcome_again();
         self.place_keys();

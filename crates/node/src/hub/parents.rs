@@ -172,6 +172,10 @@ impl Hub {
         }
         let source = if own.obeys(&relay) { Source::Parent } else { Source::Sibling };
         log::info!("linked to {} at {address}", relay.id);
+        if source == Source::Parent {
+            let rank = self.config().masters.iter().position(|listed| *listed == address);
+            self.library.linked(rank.unwrap_or(usize::MAX), link.queries());
+        }
         let ((sender, pump), id, now) = (link.split(), self.new_link(), clock::now());
         let parent = ParentLink {
             sender,

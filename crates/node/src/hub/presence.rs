@@ -128,6 +128,8 @@ impl Hub {
     pub(super) fn forget_member(&mut self, member: &Member) {
         self.dismiss_stock(member);
         self.roster.remove(&member.id);
+        self.newcomers.remove(&member.id);
+        self.library.forget_pillar(&member.id);
         self.unhurried.push(Change::MemberGone(member.id.clone()));
     }
 
@@ -144,6 +146,9 @@ impl Hub {
         if grains.is_some_and(|grains| self.roster.set_grains(&member.id, grains)) || is_new {
             self.unhurried.extend(self.roster.record(&member.id).map(Change::Member));
             self.presence_changed(member.id.clone());
+            self.newcomers.extend(
+                (self.office.is_none() && self.roster.has_grains(&member.id)).then(|| member.id.clone()),
+            );
         }
     }
 

@@ -80,6 +80,14 @@ impl Roster {
         is_news
     }
 
+    pub fn grains(&self, id: &NodeId) -> Option<Map> {
+        self.inventory.grains(id)
+    }
+
+    pub fn set_pillar(&mut self, id: &NodeId, pillar: Map) {
+        self.inventory.set_pillar(id, pillar);
+    }
+
     pub fn record(&self, id: &NodeId) -> Option<KnownMember> {
         let (member, certificate) = self.members.get(id)?.clone();
         let grains = self.inventory.grains(id).filter(|grains| !grains.is_empty());

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use brine_modules::{Host, JobControl};
+use brine_proto::files::Answer;
 use brine_proto::local::RunningJob;
 use brine_proto::wire::{Down, MAX_GRAINS_BYTES, MAX_UNSETTLED_JOBS, Parcel, Terms, Up, Wish};
 use brine_proto::{Job, JobId, Moment, Outcome, Return};
@@ -19,6 +20,7 @@ use super::orphans::Groups;
 use super::running::Running;
 use crate::backoff::jittered;
 use crate::clock::{self, Alarm};
+use crate::library::{Library, sources_by};
 use crate::{memory, profile};
 
 /// Each takes a thread. One more fails with a clear return.
@@ -55,6 +57,8 @@ pub struct Agent {
 pub struct AgentHandle {
     events: mpsc::UnboundedSender<Event>,
     running: Arc<Running>,
+    pub library: Arc<Library>,
+    runtime: tokio::runtime::Handle,
 }
 
 struct Uplink {
@@ -137,17 +141,26 @@ impl brine_modules::Node for AgentHandle {
         &self,
         settings: &Arc<brine_modules::Settings>,
     ) -> Result<Arc<dyn brine_modules::Sources>, String> {
-        brine_modules::LocalSources::open(settings)
+        let (library, runtime) = (self.library.clone(), self.runtime.clone());
+        sources_by(settings, move |query| {
+            let answered = runtime.block_on(runtime.spawn(library.clone().answer_locally(query)));
+            answered.unwrap_or_else(|_| Answer::Failed("the node is stopping".into()))
+        })
     }
 }
 
 impl Agent {
-    pub fn new(config: &Config, detected: Option<Map>) -> Result<Self> {
+    pub fn new(config: &Config, library: Arc<Library>, detected: Option<Map>) -> Result<Self> {
         let (journal, groups) = (Journal::new(&config.cache_dir), Groups::new(&config.cache_dir));
         groups.kill_all()?;
         let minion = Minion::new(clock::now(), journal.entries()?);
         let (sender, events) = mpsc::unbounded_channel();
-        let handle = AgentHandle { events: sender, running: Arc::default() };
+        let handle = AgentHandle {
+            events: sender,
+            running: Arc::default(),
+            library,
+            runtime: tokio::runtime::Handle::current(),
+        };
         let (settings, node) = (module_settings(config), Arc::new(handle.clone()));
         let is_real_host = detected.is_none();
         let host = Arc::new(match detected {
@@ -236,7 +249,11 @@ impl Agent {
             }
             Event::GrainsChanged => self.send_grains(),
             Event::Refresh(config) => {
-                config.inspect(|config| self.host.reconfigure(module_settings(config)));
+                config.as_ref().inspect(|config| self.host.reconfigure(module_settings(config)));
+                // A relay's hub does this for its own minion.
+                if let Some(config) = config.filter(|config| !config.role.is_relay()) {
+                    let _ = self.handle.library.reconfigure(config, None);
+                }
                 self.refresh_grains();
             }
             Event::LogState => self.log_state(),

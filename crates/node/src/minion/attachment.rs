@@ -172,6 +172,7 @@ impl Attachment {
             return Ok(Next::Redial);
         };
         log::info!("linked to {} at {address}", relay.id);
+        self.agent.library.linked(0, link.queries());
         let (sender, pump) = link.split::<Up>();
         let (sender, (inbox, mut from_relay)) = (Arc::new(sender), mpsc::channel(8));
         let (agent, to_relay) = (self.agent.clone(), sender.clone());

@@ -17,6 +17,7 @@ use tokio::sync::watch;
 pub use self::agent::{Agent, AgentHandle};
 use self::attachment::Attachment;
 use crate::enrolment::Enroller;
+use crate::library::Library;
 
 /// A whole minion. A load generator runs many in one process.
 pub struct MinionNode {
@@ -29,7 +30,7 @@ impl MinionNode {
     pub fn new(config: watch::Receiver<Arc<Config>>, dialer: Dialer, detected: Option<Map>) -> Result<Self> {
         let current = config.borrow().clone();
         let key = Arc::new(PkiFolder::new(&current.pki_dir).key_or_new()?);
-        let agent = Agent::new(&current, detected)?;
+        let agent = Agent::new(&current, Library::new(current.clone())?, detected)?;
         let attachment = Attachment::new(Enroller { config: current, key, dialer }, config, agent.handle())?;
         Ok(Self { agent, attachment })
     }

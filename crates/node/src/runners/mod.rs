@@ -1,6 +1,7 @@
 //! Runners: the functions of `brine run`, which act at a relay rather than on minions.
 
 mod arguments;
+mod fileserver;
 mod jobs;
 mod manage;
 mod recovery;
@@ -47,7 +48,7 @@ const DOC: Runner = Runner {
 };
 
 fn all() -> impl Iterator<Item = &'static Runner> {
-    [&[DOC], jobs::RUNNERS, recovery::RUNNERS, manage::RUNNERS].into_iter().flatten()
+    [&[DOC], fileserver::RUNNERS, jobs::RUNNERS, recovery::RUNNERS, manage::RUNNERS].into_iter().flatten()
 }
 
 pub async fn run(hub: HubHandle, call: Call, client: Client) {

@@ -82,8 +82,8 @@ pub fn applications() -> Vec<Application> {
         asked_at: member().site,
         move_from: Some(GENERATION),
         token: Some(TokenProof { terms, tag: BLOB }),
-        predecessor: Some(Predecessor { public_key: BLOB, signature: BLOB }),
-        adoption: Some(vec![(member().id, BLOB)]),
+        predecessor: Some(Predecessor { public_key: BLOB, signature: BLOB, site_key: None }),
+        adoption: Some(vec![(member().id, BLOB, KeyState::Rejected)]),
     }]
 }
 

@@ -52,6 +52,15 @@ impl Relay {
         self.lane_for(syndic, jid, origin).map(|lane| self.pass_on(now, &lane, report)).is_some()
     }
 
+    /// Makes returns for these origins go to the disk even before a job of theirs has come by.
+    pub fn vouch_for(&mut self, origins: &[NodeId]) {
+        origins.iter().for_each(|origin| self.outbox.vouch_for(origin));
+    }
+
+    pub fn awaits(&self, jid: JobId, id: &NodeId) -> bool {
+        self.jobs.get(&jid).is_some_and(|job| job.deliveries.contains_key(id))
+    }
+
     pub(super) fn send_publications(&mut self) {
         while let Some(ready) =
             self.publications.first_entry().filter(|it| it.key().0 <= self.ledger.synced())

@@ -197,3 +197,19 @@ fn the_cache_is_for_one_node_and_its_owner_alone() {
     assert!(disk.refusal().contains("another node is using it"));
     assert_eq!(disk.path("cache/jobs").metadata().unwrap().permissions().mode() & 0o777, 0o700);
 }
+
+#[test]
+fn changes_to_many_jobs_at_once_keep_their_order_and_go_with_the_jobs() {
+    let (disk, all) = (Disk::new(), || 1..=40);
+    let (store, _) = disk.open();
+    all().for_each(|number| commit(&store, vec![note(number, "first")]));
+    commit(&store, all().map(|number| note(number, "bundled")).collect());
+    commit(&store, vec![note(1, "last"), Change::Discharged(jid(2)), note(2, "anew"), Change::PruneNotes]);
+    drop(store);
+    let (store, contents) = disk.open();
+    assert_eq!(contents.notes[&jid(1)], ["first", "bundled", "last"].map(notes));
+    assert_eq!(contents.notes[&jid(2)], [notes("anew")]);
+    commit(&store, all().map(|number| Change::Discharged(jid(number))).collect());
+    commit(&store, vec![Change::PruneNotes]);
+    assert!(store.used_bytes() < 100, "{} bytes are left", store.used_bytes());
+}

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
-use brine_target::Nodegroups;
+use brine_target::{Glob, Nodegroups};
 use brine_value::Value;
 
 use super::options::Options;
@@ -92,6 +92,20 @@ impl<'a> Settings<'a> {
         let hint =
             suggestion(&level, LOG_LEVELS).unwrap_or_else(|| format!("use one of {}", LOG_LEVELS.join(", ")));
         self.refuse(key, format!("has no level `{level}`"), hint)
+    }
+
+    /// One name or glob, a list of them, or `True` for all.
+    pub fn globs(&mut self, key: &str) -> Option<Vec<Glob>> {
+        let value = self.value(key)?;
+        let glob = |item: &Value| match item {
+            Value::Str(_) | Value::Int(_) | Value::Float(_) => Some(Glob::new(&item.to_string())),
+            _ => None,
+        };
+        let globs = match value {
+            Value::Bool(all) => Some(Vec::from_iter(all.then(|| Glob::new("*")))),
+            _ => value.as_list().unwrap_or(std::slice::from_ref(value)).iter().map(glob).collect(),
+        };
+        globs.or_else(|| self.wrong_type(key, value, "a list of names", "write it as `[base, prod]`"))
     }
 
     pub fn nodegroups(&mut self) -> Nodegroups {

@@ -46,10 +46,10 @@ impl Hub {
         returns: Vec<(NodeId, Return)>,
         stored: Stored,
     ) {
-        if !self.takes_return_of(jid) {
+        if !self.takes_return_of(jid, &syndic.id) {
             return;
         }
-        let mut is_kept = false;
+        let (origin, mut is_kept) = (origin.or_else(|| self.origin_of(jid)), false);
         for (guest, result) in returns {
             if self.may_speak_for(syndic, &guest) {
                 is_kept |=

@@ -26,6 +26,7 @@ impl Hub {
             }
         };
         let Some(server) = self.server() else { return };
+        self.library.stock_run_may_begin();
         let start_by = is_first.then(|| tokio::time::Instant::now() + terms.deadline.since(clock::now()));
         let order =
             |ids, target| server.order(Order { job: job.clone(), ids, target, start_by, wish: terms.wish });
@@ -45,7 +46,8 @@ impl Hub {
         outcome: Outcome,
         stored: Option<Stored>,
     ) {
-        if self.takes_return_of(jid) {
+        if self.takes_return_of(jid, &member.id) {
+            let origin = origin.or_else(|| self.origin_of(jid));
             let is_kept = self.relay.stock_reported(clock::now(), member, jid, origin, outcome);
             stored.into_iter().for_each(|stored| self.answer_once_stored(stored, is_kept));
         }
@@ -77,8 +79,28 @@ impl Hub {
     }
 
     /// A stock minion keeps no return for later, so those of jobs under way may use the disk's reserve.
-    pub(super) fn takes_return_of(&self, jid: JobId) -> bool {
-        *self.disk.takes_reports.borrow() || self.relay.holds(jid)
+    pub(super) fn takes_return_of(&self, jid: JobId, id: &NodeId) -> bool {
+        *self.disk.takes_reports.borrow() || self.relay.awaits(jid, id)
+    }
+
+    /// The relays whose jobs can reach our minions, as far as we know them.
+    pub(super) fn origins(&self) -> Vec<NodeId> {
+        let (own, sites) =
+            (&self.credentials.identity, self.config().topology.iter().flat_map(|it| it.sites()));
+        let listed = sites
+            .filter(|site| site.path.contains(&own.site))
+            .flat_map(|site| &site.relays)
+            .map(|(id, _)| id);
+        listed
+            .chain(self.parents.values().map(|parent| &parent.identity.id))
+            .chain([&own.id])
+            .cloned()
+            .collect()
+    }
+
+    /// Salt does not repeat the origin in the return of a job of several functions.
+    pub(super) fn origin_of(&self, jid: JobId) -> Option<NodeId> {
+        self.origins().into_iter().find(|id| self.config().origin_tag_of(id) == jid.origin_tag())
     }
 
     pub(super) fn answer_once_stored(&mut self, stored: Stored, is_kept: bool) {

@@ -80,6 +80,9 @@ impl Hub {
 
     pub(super) fn reconfigure_stock(&mut self) -> Result<()> {
         self.tend_stock(clock::now());
+        if self.config().stock.serving != Serving::No {
+            self.relay.vouch_for(&self.origins());
+        }
         self.stock.server.iter().try_for_each(|(server, _)| Ok(server.reconfigure(self.stock_settings()?)))
     }
 
@@ -202,6 +205,10 @@ impl Hub {
             }
             Notice::Forwarded { syndic, jid, origin, guests } if is_current(&syndic) => {
                 self.job_forwarded(syndic, jid, origin, guests);
+            }
+            Notice::Wants(member, wanted, answer) if is_current(&member) => {
+                let found = self.library.clone().answer_stock(member, wanted);
+                tokio::spawn(async { drop(answer.send(found.await)) });
             }
             Notice::Resign(member) if is_current(&member) => self.resignation_received(member),
             _ => {}

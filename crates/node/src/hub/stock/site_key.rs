@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use brine_classic::{Hash, KeyPair, SaltPki};
 use brine_proto::wire::Down;
-use brine_proto::{Moment, NodeId, file, keys};
+use brine_proto::{Fingerprint, Moment, NodeId, file, keys};
 use brine_relay::{Below, LinkId, Source};
 use brine_topology::{Config, KeySigning, Serving};
 use bytes::Bytes;
@@ -85,19 +85,14 @@ impl Hub {
             .inspect_err(|error| log::error!("{sibling} sent its RSA key for stock minions: {error:#}"));
     }
 
-    /// Lets a node that knows the site's RSA key trust the CA too.
-    pub(in crate::hub) fn endorse_ca(&mut self, link: LinkId) {
-        if self.stock.key.endorsement.is_none()
-            && let Ok(Some(pair)) = self.site_key()
-        {
+    /// Lets a node that knows the site's RSA key trust the CA too. False if it knows another.
+    pub(in crate::hub) fn endorse_ca(&mut self, link: LinkId, pinned: Fingerprint) -> bool {
+        let is_pinned = |pair: &KeyPair| brine_pki::fingerprint(pair.public().der()) == pinned;
+        let Some(pair) = self.site_key().ok().flatten().filter(is_pinned) else { return false };
+        if self.stock.key.endorsement.is_none() {
             self.stock.key.endorsement = succession::endorse(&pair, &self.credentials.trust).ok();
         }
-        self.stock
-            .key
-            .endorsement
-            .clone()
-            .into_iter()
-            .for_each(|it| self.send_down(link, Down::Endorsement(it)));
+        self.stock.key.endorsement.clone().map(|it| self.send_down(link, Down::Endorsement(it))).is_some()
     }
 
     /// For `master_sign_pubkey`.

@@ -1,0 +1,141 @@
+//! The bytes of files: in our own roots, in the cache, or fetched into it.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use brine_files::{Cache, Download};
+use brine_proto::Role;
+use brine_proto::files::{Answer, ContentId, FileInfo, Query};
+use tokio::sync::{OnceCell, Semaphore};
+use tokio::time::Instant;
+
+use super::flights::Flights;
+use super::uplinks::{OutOfReach, PATIENT};
+use super::{Library, blocking, lock};
+
+/// Two such files at once could fill a link's window, and hold up its jobs.
+const LARGE_FILE_BYTES: u64 = 1 << 20;
+const WRITE_BYTES: usize = 256 << 10;
+/// How long a download that has begun waits for a new link.
+const RELINK: Duration = Duration::from_secs(60);
+
+pub(super) struct Contents {
+    cache: OnceCell<Arc<Cache>>,
+    /// By environment: where our own roots had each content at the last scan.
+    places: Mutex<HashMap<String, HashMap<ContentId, PathBuf>>>,
+    downloads: Flights<ContentId, PathBuf>,
+    large_downloads: Semaphore,
+}
+
+impl Default for Contents {
+    fn default() -> Self {
+        let (cache, places, downloads) = Default::default();
+        Self { cache, places, downloads, large_downloads: Semaphore::new(1) }
+    }
+}
+
+impl Contents {
+    pub fn locate(&self, saltenv: &str, places: HashMap<ContentId, PathBuf>) {
+        let mut all = lock(&self.places);
+        if places.is_empty() {
+            all.remove(saltenv)
+        } else {
+            all.insert(saltenv.to_owned(), places)
+        };
+    }
+}
+
+impl Library {
+    /// A file in our own roots may have changed since the scan. Whoever is sent it checks.
+    pub async fn content(self: &Arc<Self>, file: FileInfo) -> Result<PathBuf> {
+        if let Some(path) = lock(&self.contents.places).values().find_map(|it| it.get(&file.content)) {
+            return Ok(path.clone());
+        }
+        ensure!(self.setup().config.role != Role::Master, "it has just changed at the master");
+        let cache = self.cache().await?;
+        if let Some(path) = cache.get(&file) {
+            return Ok(path);
+        }
+        // It goes on if the asker leaves, since a write that is under way could not be stopped.
+        let (library, since) = (self.clone(), Instant::now());
+        let download = async move {
+            library.contents.downloads.share(file.content, since, |_| library.download(cache, file)).await
+        };
+        tokio::spawn(download).await?
+    }
+
+    pub async fn clear_cache(&self) -> Result<usize> {
+        let cache = self.cache().await?;
+        blocking(move || Ok(cache.shrink_to(0)?)).await
+    }
+
+    async fn cache(&self) -> Result<Arc<Cache>> {
+        let folder = self.setup().config.cache_dir.join("files");
+        let open = || blocking(move || Ok(Arc::new(Cache::open(&folder)?)));
+        self.contents.cache.get_or_try_init(open).await.cloned()
+    }
+
+    async fn download(&self, cache: Arc<Cache>, file: FileInfo) -> Result<PathBuf> {
+        if let Some(path) = cache.get(&file) {
+            return Ok(path);
+        }
+        let _turn = match file.size > LARGE_FILE_BYTES {
+            true => Some(self.contents.large_downloads.acquire().await?),
+            false => None,
+        };
+        // Room is made only for a file that the parent has.
+        let offset = cache.offset_of(&file);
+        let mut asked = self.uplinks.ask(&Query::Content { file, offset }, PATIENT).await;
+        asked = Ok(asked.map_err(|error| self.uncached(error, "it"))?);
+        let (starter, max_bytes) = (cache.clone(), self.setup().config.max_file_cache_bytes);
+        let mut download = blocking(move || Ok(starter.start(&file, max_bytes)?)).await?;
+        let mut give_up_at = Instant::now() + RELINK;
+        loop {
+            let (relinked, before) = (self.uplinks.added.notified(), download.offset);
+            match asked {
+                Ok((Answer::Content, answers)) => download = receive(answers, download).await?,
+                Ok(_) => bail!("the parent answered another question"),
+                Err(error) if error.is::<OutOfReach>() && Instant::now() < give_up_at => {
+                    let _ = tokio::time::timeout_at(give_up_at, relinked).await;
+                }
+                Err(error) => return Err(self.uncached(error, "it")),
+            }
+            if download.missing() == 0 {
+                return blocking(move || {
+                    cache.finish(download)?.context("it has just changed at the master")
+                })
+                .await;
+            }
+            if download.offset > before {
+                give_up_at = Instant::now() + RELINK;
+            }
+            asked = self.uplinks.ask(&Query::Content { file, offset: download.offset }, PATIENT).await;
+        }
+    }
+}
+
+/// Takes what comes, until the file is whole or the link is lost.
+async fn receive(mut answers: brine_quic::Answers, mut download: Download) -> Result<Download> {
+    let mut buffer = Vec::new();
+    while download.missing() > 0 {
+        let chunk = answers.chunk().await;
+        chunk.iter().flatten().for_each(|bytes| buffer.extend_from_slice(bytes));
+        if buffer.len() >= WRITE_BYTES
+            || buffer.len() as u64 >= download.missing()
+            || !matches!(chunk, Ok(Some(_)))
+        {
+            (download, buffer) =
+                blocking(move || Ok(download.append(&buffer).map(|()| (download, buffer))?)).await?;
+            buffer.clear();
+        }
+        match chunk {
+            Ok(None) if download.missing() > 0 => bail!("it has just changed at the master"),
+            Ok(_) => {}
+            Err(_) => break,
+        }
+    }
+    Ok(download)
+}

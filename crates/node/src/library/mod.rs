@@ -1,0 +1,127 @@
+//! Files and pillar, from this node's own roots and from the nodes above it.
+//!
+//! - Every job asks afresh, so an edit at the master shows in the next. Those who ask together share one answer.
+//! - A relay keeps the last answers. It uses them only while no parent answers, and then says how old they are.
+//! - A file is known by its content, so it crosses a link once, and what arrives is checked.
+
+mod catalogues;
+mod contents;
+mod flights;
+mod keepsakes;
+mod pillar;
+mod serving;
+mod sources;
+mod stock;
+mod upkeep;
+mod uplinks;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use brine_files::Roots;
+use brine_proto::Role;
+use brine_proto::files::{Answer, Query};
+use brine_proto::wire::Member;
+use brine_quic::Queries;
+use brine_topology::Config;
+use tokio::time::Instant;
+
+use self::catalogues::Catalogues;
+use self::contents::Contents;
+pub use self::serving::serve;
+pub use self::sources::sources_by;
+pub use self::upkeep::keep_up;
+use self::uplinks::Uplinks;
+
+pub struct Library {
+    setup: Mutex<Arc<Setup>>,
+    uplinks: Uplinks,
+    catalogues: Catalogues,
+    contents: Contents,
+    compilers: tokio::sync::Semaphore,
+    /// When a stock minion last had reason to start a run.
+    stock_run_at: Mutex<Instant>,
+}
+
+struct Setup {
+    config: Arc<Config>,
+    /// A relay's own files and pillar.
+    roots: Option<[Arc<Roots>; 2]>,
+    /// A relay, as the minion that it may also be.
+    own: Option<Member>,
+}
+
+/// Fails if a relay's roots are misconfigured.
+pub fn own_roots(config: &Config) -> Result<Option<[Arc<Roots>; 2]>> {
+    let roots = |key, default| {
+        Roots::new(&config.master_options, key, &[config.root_dir.join(default)])
+            .map(Arc::new)
+            .map_err(anyhow::Error::msg)
+    };
+    let both = || Ok([roots("file_roots", "srv/salt")?, roots("pillar_roots", "srv/pillar")?]);
+    config.role.is_relay().then(both).transpose()
+}
+
+impl Library {
+    pub fn new(config: Arc<Config>) -> Result<Arc<Self>> {
+        let compilers = match config.role {
+            Role::Minion => 1,
+            _ => 2 * std::thread::available_parallelism().map_or(1, usize::from),
+        };
+        Ok(Arc::new(Self {
+            setup: Mutex::new(Arc::new(Setup { roots: own_roots(&config)?, config, own: None })),
+            uplinks: Uplinks::default(),
+            catalogues: Catalogues::default(),
+            contents: Contents::default(),
+            compilers: tokio::sync::Semaphore::new(compilers),
+            stock_run_at: Mutex::new(Instant::now()),
+        }))
+    }
+
+    pub fn reconfigure(&self, config: Arc<Config>, own: Option<Member>) -> Result<()> {
+        *lock(&self.setup) = Arc::new(Setup { roots: own_roots(&config)?, config, own });
+        Ok(())
+    }
+
+    /// A link to a parent is up. The one with the lowest `rank` that answers is asked.
+    pub fn linked(&self, rank: usize, queries: Queries) {
+        self.uplinks.add(rank, queries);
+    }
+
+    /// For a job on this host.
+    pub async fn answer_locally(self: Arc<Self>, query: Query) -> Answer {
+        let answer = match query {
+            Query::Content { file, .. } => self.content(file).await.map(Answer::Stored),
+            query => self.answer(query, self.setup().own.clone()).await,
+        };
+        answer.unwrap_or_else(|error| Answer::Failed(format!("{error:#}")))
+    }
+
+    /// `member` is whose pillar the asker may have. A minion's own needs no name.
+    async fn answer(&self, query: Query, member: Option<Member>) -> Result<Answer> {
+        let now = Instant::now();
+        Ok(match query {
+            Query::Overview => self.overview(now).await.map(|(it, age)| Answer::Overview(it, age))?,
+            Query::Catalogue { saltenv, known } => {
+                let (shelf, age) = self.catalogue(&saltenv, now).await?;
+                Answer::Catalogue((known != Some(shelf.id)).then(|| shelf.packed.clone()), age)
+            }
+            Query::Pillar { request, .. } => {
+                self.pillar(member, request).await.map(|(it, age)| Answer::Pillar(it, age))?
+            }
+            Query::Content { .. } => Answer::Content,
+        })
+    }
+
+    fn setup(&self) -> Arc<Setup> {
+        lock(&self.setup).clone()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
