@@ -228,7 +228,10 @@ pub fn choose_version(
     let manager = manager(cx)?;
     let offered =
         manager.offers(cx, &[&request.name], None)?.remove(&request.name).unwrap_or_default().versions;
-    let admitted = offered.iter().map(String::as_str).find(|it| wanted.admits(manager, it, ignore_epoch));
+    let versions = || offered.iter().map(String::as_str);
+    // A version as written goes before the same one under another epoch.
+    let exact = versions().find(|version| Some(*version) == wanted.sole_version());
+    let admitted = exact.or_else(|| versions().find(|it| wanted.admits(manager, it, ignore_epoch)));
     // Of a plain version that it lacks, the package manager complains best.
     Ok(admitted.or(wanted.sole_version()).map(|version| Some(version.to_owned())).ok_or_else(|| {
         let available = if offered.is_empty() { "None".to_owned() } else { list(&offered) };

@@ -281,7 +281,7 @@ fn describe_installed(requests: &[&Request]) -> Option<String> {
 fn describe_unchanged(requests: &[&Request]) -> Option<String> {
     match requests.len() {
         0 => None,
-        ..=MAX_UNCHANGED_NAMES => {
+        1..=MAX_UNCHANGED_NAMES => {
             Some(format!("The following packages were already installed: {}", labels(requests)))
         }
         count => Some(format!("{count} targeted packages were already installed")),

@@ -108,7 +108,7 @@ fn plan_latest(
     if newer.is_empty() {
         return Plan::unchanged(match current.len() {
             1 => format!("Package {} is already up-to-date", current[0]),
-            ..=MAX_LISTED_NAMES => format!("All packages are up-to-date ({}).", list(current)),
+            2..=MAX_LISTED_NAMES => format!("All packages are up-to-date ({}).", list(current)),
             count => format!("All {count} packages are up-to-date."),
         });
     }
@@ -139,7 +139,7 @@ fn plan_latest(
 fn describe_current(verb: &str, names: Vec<String>) -> Option<String> {
     match names.len() {
         0 => None,
-        ..=MAX_LISTED_NAMES => {
+        1..=MAX_LISTED_NAMES => {
             Some(format!("The following packages {verb} already up-to-date: {}", list(names)))
         }
         count => Some(format!("{count} packages {verb} already up-to-date")),
