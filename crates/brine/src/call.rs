@@ -76,7 +76,7 @@ impl Verb for Args {
             SaltFlag::value(&["timeout", "auth-timeout"]).short('t'),
             SaltFlag::value(&["master"]).needs("calls that reach a master"),
             SaltFlag::value(&["cachedir"]).needs("a file cache"),
-            SaltFlag::value(&["states-dir"]).needs("states"),
+            SaltFlag::value(&["states-dir"]).needs("Python modules"),
             SaltFlag::value(&["module-dirs"]).short('m').needs("Python modules"),
             SaltFlag::value(&["return"]).needs("returners"),
             SaltFlag::value(&["set-metadata"]).needs("job metadata"),

@@ -5,14 +5,19 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use brine_output::{Format, Options};
+use brine_output::{Format, Options, StateOutput, StateStyle};
+use brine_proto::Work;
 use brine_topology::Config;
-use brine_value::Value;
+use brine_value::{Map, Value};
+
+/// The functions whose returns the highstate outputter shows, unless another is asked for.
+const STATE_RUNS: [&str; 10] =
+    ["apply", "highstate", "pkg", "single", "sls", "sls_id", "template", "template_str", "test", "top"];
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
-    /// The outputter: nested, json, yaml, txt, raw, pprint, newline_values_only or quiet
+    /// The outputter: nested, highstate, json, yaml, txt, raw, pprint, newline_values_only or quiet
     #[arg(long = "out", alias = "output", value_name = "FORMAT")]
     output: Option<String>,
     /// Indent by this many spaces; a negative number asks for the most compact form
@@ -24,6 +29,15 @@ pub struct OutputArgs {
     /// Add to that file instead of replacing it
     #[arg(long = "out-file-append", alias = "output-file-append")]
     output_file_append: bool,
+    /// Which states to show in full, and not as a line: full, changes, mixed (failures) or terse (none)
+    #[arg(long, alias = "state_output", value_name = "MODE")]
+    state_output: Option<StateOutput>,
+    /// False hides the states that succeeded without changes
+    #[arg(long, alias = "state_verbose", value_name = "BOOL", value_parser = clap::builder::BoolishValueParser::new())]
+    state_verbose: Option<bool>,
+    /// The same as --state-verbose=False
+    #[arg(long = "output-diff", alias = "state-output-diff")]
+    state_output_diff: bool,
     /// Never use colour; NO_COLOR does the same
     #[arg(long, alias = "no-colour", overrides_with = "force_color")]
     no_color: bool,
@@ -32,10 +46,28 @@ pub struct OutputArgs {
     force_color: bool,
 }
 
+impl OutputArgs {
+    fn state_style(&self, config: &Map) -> Result<StateStyle> {
+        let flag = |key| config.get_str(key).map(Value::is_truthy);
+        let configured = || config.get_str("state_output").map(|name| name.to_string().parse()).transpose();
+        let output = self.state_output.map_or_else(configured, |output| Ok(Some(output)));
+        let output =
+            output.map_err(|error| crate::usage(format!("`state_output` in the config: {error}")))?;
+        let is_diff = self.state_output_diff || flag("state_output_diff") == Some(true);
+        Ok(StateStyle {
+            output: output.unwrap_or_default(),
+            verbose: self.state_verbose.or(flag("state_verbose")).unwrap_or(true) && !is_diff,
+            profile: flag("state_output_profile").unwrap_or(true),
+        })
+    }
+}
+
 /// Collects data and notes until [`Printer::flush`], so that a frame of returns costs one write.
 pub struct Printer {
     /// `None`: the command's own way of showing things.
     format: Option<Format>,
+    /// Set if the data are the returns of state runs.
+    states: Option<StateStyle>,
     options: Options,
     file: Option<fs_err::File>,
     for_file: String,
@@ -66,12 +98,24 @@ impl Printer {
                 && is_smart_terminal(&io::stdout())
         };
         let color = args.force_color || (!args.no_color && color_by_default());
-        Ok(Self { file, ..Self::plain(format, Options { color, indent: args.output_indent }) })
+        let wants_states = args.output.as_deref() == Some("highstate");
+        let states = wants_states.then(|| args.state_style(&config.master_options)).transpose()?;
+        Ok(Self { file, states, ..Self::plain(format, Options { color, indent: args.output_indent }) })
     }
 
     pub fn plain(format: Option<Format>, options: Options) -> Self {
         let [for_file, for_stdout, for_stderr] = Default::default();
-        Self { format, options, file: None, for_file, for_stdout, for_stderr }
+        Self { format, states: None, options, file: None, for_file, for_stdout, for_stderr }
+    }
+
+    /// Chooses the outputter that suits the work, if the operator chose none. `config` may tune it.
+    pub fn expect(&mut self, work: &Work, args: &OutputArgs, config: &Map) -> Result<()> {
+        let runs_states = matches!(work, Work::Single(call)
+            if call.function.strip_prefix("state.").is_some_and(|name| STATE_RUNS.contains(&name)));
+        if self.states.is_some() || (runs_states && !self.has_format()) {
+            self.states = Some(args.state_style(config)?);
+        }
+        Ok(())
     }
 
     /// Whether the operator chose an outputter.
@@ -90,6 +134,9 @@ impl Printer {
 
     /// A return, which is coloured by whether it `succeeded`.
     pub fn result(&mut self, value: &Value, succeeded: bool) {
+        if let Some(style) = &self.states {
+            return self.text(&brine_output::render_states(value, style, self.options.color, !succeeded));
+        }
         let render = if succeeded { brine_output::render } else { brine_output::render_failed };
         self.text(&render(self.format.unwrap_or_default(), value, &self.options));
     }

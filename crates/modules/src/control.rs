@@ -1,6 +1,7 @@
 //! Signalling a job from another thread.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 /// The signals that end a job. Any other is only passed on to its child.
@@ -16,32 +17,33 @@ pub struct JobControl {
 
 #[derive(Debug, Default)]
 struct State {
-    /// Leads its own process group, and is not reaped while it stands here, so the id cannot be reused.
-    child: Option<u32>,
+    /// One for each of the job's threads that waits for a child. It leads its own process group, and is not
+    /// reaped while it stands here, so the id cannot be reused.
+    children: Vec<(ThreadId, u32)>,
     stopped_by: Option<i32>,
 }
 
 impl JobControl {
-    /// `watcher` is told each child's id when it starts, and `None` when it has ended.
+    /// `watcher` is told each child's id when it starts, and [`Self::pid`] when one has ended.
     pub fn watched(watcher: impl Fn(Option<u32>) + Send + Sync + 'static) -> Self {
         Self { watcher: Some(Box::new(watcher)), ..Self::default() }
     }
 
-    /// Signals the process group of the job's current child. HUP, INT, QUIT, KILL and TERM also end the job.
+    /// Signals the process groups of the job's children. HUP, INT, QUIT, KILL and TERM also end the job.
     pub fn signal(&self, signal: i32) {
         let mut state = self.state();
         if TERMINATING.contains(&signal) {
             state.stopped_by = Some(signal);
             self.stopped.notify_all();
         }
-        if let Some(child) = state.child {
+        for &(_, child) in &state.children {
             signal_group(child, signal);
         }
     }
 
-    /// The job's current child.
+    /// The job's latest child.
     pub fn pid(&self) -> Option<u32> {
-        self.state().child
+        self.state().children.last().map(|&(_, child)| child)
     }
 
     pub(crate) fn stopped_by(&self) -> Option<i32> {
@@ -53,19 +55,19 @@ impl JobControl {
         drop(self.stopped.wait_timeout_while(self.state(), duration, |state| state.stopped_by.is_none()));
     }
 
-    /// Makes `child` the receiver of signals, and passes on one that came while it was starting.
+    /// Makes `child` a receiver of signals, and passes on one that came while it was starting.
     pub(crate) fn attach(&self, child: u32) {
         self.watcher.iter().for_each(|watcher| watcher(Some(child)));
         let mut state = self.state();
-        state.child = Some(child);
+        state.children.push((thread::current().id(), child));
         if let Some(signal) = state.stopped_by {
             signal_group(child, signal);
         }
     }
 
     pub(crate) fn detach(&self) {
-        self.state().child = None;
-        self.watcher.iter().for_each(|watcher| watcher(None));
+        self.state().children.retain(|&(owner, _)| owner != thread::current().id());
+        self.watcher.iter().for_each(|watcher| watcher(self.pid()));
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

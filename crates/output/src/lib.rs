@@ -3,6 +3,7 @@
 //! Nothing here does I/O or fails. Data that doesn't suit a format is shown as `nested` shows it.
 
 mod format;
+mod highstate;
 mod key;
 mod lines;
 mod nested;
@@ -12,6 +13,7 @@ mod pprint;
 use brine_value::{Value, json, text, yaml};
 
 pub use format::{Format, UnknownFormat};
+pub use highstate::{StateOutput, StateStyle, render_states};
 
 /// A wider `--out-indent` is narrowed to this.
 pub const MAX_INDENT_COLUMNS: usize = 256;

@@ -13,6 +13,13 @@ pub fn render(value: &Value, in_color: bool, failed: bool) -> String {
     outline.page.text
 }
 
+/// As a part of other output, `indent` columns in.
+pub fn render_within(value: &Value, indent: usize, in_color: bool) -> String {
+    let mut outline = Outline { page: Page::new(in_color), key_color: Color::Cyan, list_color: Color::Green };
+    outline.value(value, indent, "");
+    outline.page.text
+}
+
 struct Outline {
     page: Page,
     key_color: Color,

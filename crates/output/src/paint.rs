@@ -35,7 +35,7 @@ impl Color {
 
 pub struct Page {
     pub text: String,
-    in_color: bool,
+    pub in_color: bool,
 }
 
 impl Page {
@@ -51,9 +51,7 @@ impl Page {
     /// Starts a line. Escape characters in `parts` become `?`, so that the terminal doesn't obey them.
     pub fn paint(&mut self, indent: usize, color: Color, parts: &[&str]) {
         self.text.extend(std::iter::repeat_n(' ', indent));
-        if self.in_color {
-            self.text.push_str(color.escape());
-        }
+        self.start(color);
         for part in parts {
             if part.contains('\x1b') {
                 self.text.push_str(&part.replace('\x1b', "?"));
@@ -61,6 +59,16 @@ impl Page {
                 self.text.push_str(part);
             }
         }
+        self.reset();
+    }
+
+    pub fn start(&mut self, color: Color) {
+        if self.in_color {
+            self.text.push_str(color.escape());
+        }
+    }
+
+    pub fn reset(&mut self) {
         if self.in_color {
             self.text.push_str(RESET);
         }

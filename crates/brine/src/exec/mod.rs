@@ -35,6 +35,7 @@ impl Verb for Args {
         client::require_relay(&config)?;
         let mut printer = Printer::new(&self.output, &config)?;
         let Some(work) = work else { return preview(&config, target, printer) };
+        printer.expect(&work, &self.output, &config.master_options)?;
 
         let batch = self.batch(&config, &target, &mut printer)?;
         let merges_docs =

@@ -51,12 +51,7 @@ impl SaltFlag {
 }
 
 /// These shape only Python tracebacks and the output of state runs.
-pub const OUTPUT: &[SaltFlag] = &[
-    SaltFlag::switch(&["hard-crash"]),
-    SaltFlag::switch(&["output-diff", "state-output-diff"]),
-    SaltFlag::value(&["state-output", "state_output"]),
-    SaltFlag::value(&["state-verbose", "state_verbose"]),
-];
+pub const OUTPUT: &[SaltFlag] = &[SaltFlag::switch(&["hard-crash"])];
 
 /// Its short form `-a` is left to each command, since `key` uses that to accept.
 pub const EAUTH: SaltFlag =

@@ -58,10 +58,11 @@ pub fn execute_holding(
     held: impl Send + 'static,
 ) -> Result<Completed> {
     options.check()?;
+    let (line, cwd) = options.render(cx, line)?;
     if !cx.policy.permits_command(&line.words().join(" ")) {
         return Err(Error::Execution(format!("The shell command \"{}\" is not permitted", line.to_value())));
     }
-    let (program, shown) = prepare(cx, line, options)?;
+    let (program, shown) = prepare(cx, &line, cwd, options)?;
     let cannot_run = |error| cannot_run(&program, &shown, options, &error);
     if options.bg {
         return Ok(Completed {
@@ -97,15 +98,19 @@ pub fn execute_holding(
 }
 
 /// Also gives the command as messages show it.
-fn prepare(cx: &Context, line: &CommandLine, options: &Options) -> Result<(Program, Value)> {
+fn prepare(
+    cx: &Context,
+    line: &CommandLine,
+    cwd: Option<String>,
+    options: &Options,
+) -> Result<(Program, Value)> {
     let shell = options.shell.clone().filter(|shell| !shell.is_empty()).unwrap_or_else(default_shell);
     if !is_executable(Path::new(&shell)) {
         return Err(Error::Execution(format!("The shell {shell} is not available")));
     }
     let account = Account::look_up(options.user(), options.group())?;
     let umask = options.umask()?;
-    let cwd =
-        options.cwd.as_ref().filter(|cwd| !cwd.is_empty()).map_or_else(|| account.home(), PathBuf::from);
+    let cwd = cwd.filter(|cwd| !cwd.is_empty()).map_or_else(|| account.home(), PathBuf::from);
     if !cwd.is_absolute() || !cwd.is_dir() {
         let cwd = cwd.display();
         return Err(Error::Execution(format!("Specified cwd '{cwd}' either not absolute or does not exist")));
@@ -125,7 +130,7 @@ fn prepare(cx: &Context, line: &CommandLine, options: &Options) -> Result<(Progr
 }
 
 /// Python's `shlex.split`, which unlike the shlex crate takes `#` as an ordinary character.
-fn split_words(text: &str) -> Result<Vec<String>> {
+pub fn split_words(text: &str) -> Result<Vec<String>> {
     // No command can hold a NUL, so it can stand in for `#`.
     let words = if text.contains('\0') { None } else { shlex::split(&text.replace('#', "\0")) };
     let words = words.ok_or_else(|| {

@@ -3,6 +3,8 @@
 mod decode;
 mod execute;
 mod options;
+pub mod script;
+pub mod states;
 pub mod which;
 
 use std::io::Write;
@@ -24,6 +26,7 @@ functions!(
     /// shell: the shell to use; by default the minion's $SHELL.
     /// python_shell: False splits the command into words and runs it without a shell.
     /// env: variables to add, as a dictionary. With clean_env=True they replace the minion's.
+    /// template: jinja renders the command and cwd first.
     /// prepend_path: folders to put at the front of PATH.
     /// umask: the file mode mask, in octal.
     /// timeout: seconds after which its whole process group is killed.

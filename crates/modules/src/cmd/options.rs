@@ -6,7 +6,7 @@ use brine_value::{Map, Value};
 
 use super::decode::Encoding;
 use crate::error::{Error, Result};
-use crate::function::{FromValue, Keywords, argument_group};
+use crate::function::{Context, FromValue, Keywords, argument_group};
 
 argument_group!(
     /// In the positional order of `cmd.run`, from which the other functions only leave some out.
@@ -20,7 +20,7 @@ argument_group!(
         pub env: Option<Variables>,
         #[default_to(false)]
         pub clean_env: bool,
-        template: Option<bool>,
+        template: Option<String>,
         #[default_to(true)]
         pub rstrip: bool,
         umask: Option<String>,
@@ -36,7 +36,7 @@ argument_group!(
         #[default_to(false)]
         pub ignore_retcode: bool,
         // Only for `template`.
-        _saltenv: Option<Value>,
+        saltenv: Option<String>,
         #[default_to(false)]
         use_vt: bool,
         #[default_to(false)]
@@ -64,7 +64,6 @@ impl Options {
     /// Refuses what Salt honours and we cannot. Keywords that Salt ignores only get a warning.
     pub fn check(&self) -> Result<()> {
         let unsupported = [
-            (self.template == Some(true), "template is not supported; render the command before sending it"),
             (self.log_callback == Some(true), "log_callback is not supported; output is never logged"),
             (self.use_vt, "use_vt is not supported; for a terminal, run the command under script(1)"),
         ];
@@ -75,6 +74,19 @@ impl Options {
             log::warn!("ignoring the unknown argument {name:?} of a command");
         }
         Ok(())
+    }
+
+    /// The command and its `cwd`, rendered if `template` asks for that.
+    pub fn render(&self, cx: &mut Context, line: &CommandLine) -> Result<(CommandLine, Option<String>)> {
+        let saltenv = self.saltenv.clone().unwrap_or_else(|| cx.saltenv());
+        let mut render = |text: &String| cx.render_argument(text, self.template.as_deref(), &saltenv);
+        let line = match line {
+            CommandLine::Text(text) => CommandLine::Text(render(text)?),
+            CommandLine::Words(words) => {
+                CommandLine::Words(words.iter().map(&mut render).collect::<Result<_>>()?)
+            }
+        };
+        Ok((line, self.cwd.as_ref().map(render).transpose()?))
     }
 
     pub fn user(&self) -> Option<&str> {

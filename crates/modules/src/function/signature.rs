@@ -59,6 +59,18 @@ impl Signature {
         }
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.parameters.iter().map(|parameter| parameter.name)
+    }
+
+    pub fn required(&self) -> impl Iterator<Item = &'static str> {
+        self.parameters.iter().filter(|parameter| parameter.default.is_none()).map(|parameter| parameter.name)
+    }
+
+    pub fn takes_keywords(&self) -> bool {
+        self.takes_keywords
+    }
+
     /// An entry of `sys.argspec`.
     pub fn report(&self) -> Map {
         let or_none = |list: Value| list.is_truthy().then_some(list);
@@ -70,7 +82,7 @@ impl Signature {
         }
     }
 
-    pub(super) fn bind(self, function: &str, args: &[Value], kwargs: &Map) -> Result<Bound> {
+    pub fn bind(self, function: &str, args: &[Value], kwargs: &Map) -> Result<Bound> {
         let mismatch = |problem: String| {
             let name = function.split_once('.').map_or(function, |(_, name)| name);
             Error::Signature(format!("{name}() {problem}"))
