@@ -1,7 +1,13 @@
 //! The functions, called as the daemon calls them.
 
 mod commands;
+mod file_safety;
+mod files;
 mod grains;
 mod jobs;
 mod minion;
+mod pillar;
 mod recorded;
+mod state_cases;
+mod state_runs;
+mod system;

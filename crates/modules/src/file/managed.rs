@@ -1,0 +1,265 @@
+//! `file.managed`.
+
+use brine_value::{Map, Value, map};
+
+use super::access::{Access, Mode, metadata};
+use super::inline::Inline;
+use super::outcome::{change, failed, refuse, refuse_unsupported, unchanged, with_extra};
+use super::path::Name;
+use super::placement::{Body, Options, Placement};
+use super::source::{self, Source};
+use crate::error::{Error, Result};
+use crate::function::{Context, FromValue, Keywords, Plan, Report, argument_group, functions, states};
+
+states!(
+    /// Gives a file its content, owner and mode. Arguments that it does not know go to the template.
+    #[state("file.managed")]
+    fn managed(
+        cx: &mut Context,
+        name: Name,
+        wanted: Wanted,
+        inline: Inline,
+        options: Options,
+        leniency: Leniency,
+        others: Keywords,
+    ) -> Result<Plan> {
+        let warnings = stray_warnings(&others.0, wanted.template.is_some());
+        let plan = leniency.apply_to(wanted.plan(cx, name, inline, options, others.0)?);
+        Ok(if warnings.is_empty() { plan } else { with_extra(plan, "warnings", warnings.into()) })
+    }
+);
+
+functions!(
+    /// Renders a string as a template.
+    ///
+    /// CLI Example: `salt '*' file.apply_template_on_contents 'I am {{ grains.id }}' jinja None None base`
+    #[function("file.apply_template_on_contents", Changes)]
+    fn apply_template_on_contents(
+        cx: &mut Context,
+        contents: String,
+        template: String,
+        context: Option<Value>,
+        defaults: Option<Value>,
+        saltenv: String,
+    ) -> Result<String> {
+        let variables = source::variables(defaults.as_ref(), context.as_ref())?;
+        source::render(cx, &template, &saltenv, "", contents.as_bytes(), variables)
+    }
+);
+
+argument_group!(
+    pub struct Wanted {
+        source: Option<Value>,
+        source_hash: Option<String>,
+        source_hash_name: Option<String>,
+        #[default_to(true)]
+        keep_source: bool,
+        user: Option<Value>,
+        owner: Option<Value>,
+        group: Option<Value>,
+        mode: Option<ModeOrKeep>,
+        template: Option<Value>,
+        dir_mode: Option<Mode>,
+        context: Option<Value>,
+        defaults: Option<Value>,
+        #[default_to(true)]
+        replace: bool,
+        #[default_to(true)]
+        follow_symlinks: bool,
+        #[default_to(false)]
+        skip_verify: bool,
+        #[default_to(false)]
+        new_file_diff: bool,
+        attrs: Option<Value>,
+        selinux: Option<bool>,
+        signature: Option<bool>,
+        source_hash_sig: Option<bool>,
+    }
+);
+
+/// Arguments that have no effect in Salt either: on Linux, without a remote source, or without a signature.
+const INERT: &str = "env saltenv verify_ssl use_etag signed_by_any signed_by_all keyring gnupghome sig_backend \
+                     win_owner win_perms win_deny_perms win_inheritance win_perms_reset";
+
+#[derive(Clone, Copy)]
+enum ModeOrKeep {
+    Given(Mode),
+    /// The source's.
+    Keep,
+}
+
+impl FromValue for ModeOrKeep {
+    fn from_value(value: Value) -> std::result::Result<Self, &'static str> {
+        match value.as_str() {
+            Some(word) if word.eq_ignore_ascii_case("keep") => Ok(Self::Keep),
+            _ => Mode::from_value(value).map(Self::Given),
+        }
+    }
+}
+
+impl Wanted {
+    fn plan(
+        mut self,
+        cx: &mut Context,
+        name: Name,
+        inline: Inline,
+        options: Options,
+        others: Map,
+    ) -> Result<Plan> {
+        self.source.take_if(|source| !source.is_truthy());
+        self.template.take_if(|template| !template.is_truthy());
+        self.validate(&name, &inline)?;
+        let mut variables = source::variables(self.defaults.as_ref(), self.context.as_ref())?;
+        let contents = inline.bytes(cx, self.template.as_ref(), &variables)?;
+        if let Some(plan) = options.skip(&name) {
+            return Ok(plan);
+        }
+        name.require_absolute()?;
+        if name.is_dir() {
+            refuse!("Specified target {name} is a directory");
+        }
+        let mode = if let Some(ModeOrKeep::Given(mode)) = self.mode { Some(mode) } else { None };
+        let mut access = Access::new(self.user.clone().or(self.owner.take()), self.group.clone(), mode);
+        if name.exists() && !(self.replace && (contents.is_some() || self.source.is_some())) {
+            return plan_access_only(name, access, self.follow_symlinks);
+        }
+
+        let unable = |error: Error| Error::Execution(format!("Unable to manage file: {}", error.into_text()));
+        let body = if let Some(given) = &self.source {
+            let (found, listed_hash) = match given {
+                Value::List(candidates) => Source::first_of(cx, candidates).map_err(unable)?,
+                url => match Source::find(cx, &url.to_string()).map_err(unable)? {
+                    Some(found) => (found, None),
+                    None => {
+                        let missing = Source::describe_missing(cx, &url.to_string());
+                        return Ok(failed(missing.clone(), format!("Unable to manage file: {missing}")));
+                    }
+                },
+            };
+            self.verify(cx, &name, &found, listed_hash)?;
+            if let Some(ModeOrKeep::Keep) = self.mode {
+                access.mode = Some(found.mode);
+            }
+            if let Some(template) = &self.template {
+                variables
+                    .extend(cx.accumulators.of(name.as_str()).map(|all| ("accumulator".into(), all.into())));
+                let mut all = map! {
+                    "name" => name.as_str(),
+                    "source" => found.url.as_str(),
+                    "user" => self.user.clone(),
+                    "group" => self.group.clone(),
+                    "mode" => mode.map(|mode| mode.to_string()),
+                    "attrs" => Value::Null,
+                };
+                all.extend(others.into_iter().chain(variables));
+                Body::Rendered(found.render(cx, &template.to_string(), all).map_err(unable)?)
+            } else {
+                Body::Copied(found)
+            }
+        } else {
+            contents.map_or(Body::Empty, Body::Inline)
+        };
+        let comment = format!(
+            "The file {name} is set to be changed\nNote: No changes made, actual changes may\nbe \
+             different due to other states."
+        );
+        let Self { dir_mode, follow_symlinks, new_file_diff, .. } = self;
+        Placement { name, body, access, options, dir_mode, follow_symlinks, new_file_diff }.plan(cx, comment)
+    }
+
+    fn validate(&self, name: &Name, inline: &Inline) -> Result<()> {
+        const INLINE: &str = "'contents', 'contents_pillar', or 'contents_grains'";
+        match inline.count() {
+            _ if name.as_str().is_empty() => refuse!("Destination file name is required"),
+            1.. if self.source.is_some() => refuse!("'source' cannot be used in combination with {INLINE}"),
+            1.. if matches!(self.mode, Some(ModeOrKeep::Keep)) => {
+                refuse!("Mode preservation cannot be used in combination with {INLINE}")
+            }
+            2.. => refuse!("Only one of 'contents', 'contents_pillar', and 'contents_grains' is permitted"),
+            _ => refuse_unsupported(&[
+                ("attrs", self.attrs.is_some()),
+                ("selinux", self.selinux == Some(true)),
+                ("signature", self.signature == Some(true)),
+                ("source_hash_sig", self.source_hash_sig == Some(true)),
+            ]),
+        }
+    }
+
+    fn verify(&self, cx: &Context, name: &Name, source: &Source, listed_hash: Option<String>) -> Result<()> {
+        refuse_unsupported(&[("keep_source: False", !self.keep_source && !source.is_local())])?;
+        match listed_hash.as_ref().or(self.source_hash.as_ref()) {
+            Some(hash) if !self.skip_verify => {
+                source.verify(cx, hash, self.source_hash_name.as_deref(), name.as_str())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn plan_access_only(name: Name, access: Access, follow_symlinks: bool) -> Result<Plan> {
+    let found = metadata(&name, follow_symlinks)?;
+    let pending = access.differences(&found);
+    let comment = match pending.get_str("mode") {
+        Some(mode) => {
+            format!(
+                "File {name} will be updated with permissions {mode} from its current state of {}",
+                Mode::of(&found)
+            )
+        }
+        None => format!("File {name} not updated"),
+    };
+    if pending.is_empty() {
+        return Ok(unchanged(
+            comment,
+            format!("File {name} exists with proper permissions. No changes made."),
+        ));
+    }
+    Ok(change(Report::pending(comment, pending), move |_, changes| {
+        access.apply(&name, follow_symlinks, changes).map(|()| String::new())
+    }))
+}
+
+fn stray_warnings(others: &Map, has_template: bool) -> Vec<String> {
+    let warn = |key: String| match key.as_str() {
+        "file_mode" => "`file.managed` has no argument `file_mode`; use `mode`".into(),
+        _ if has_template => format!("`file.managed` has no argument `{key}`, so it goes to the template"),
+        _ => format!("`file.managed` has no argument `{key}`"),
+    };
+    let is_stray = |key: &String| !key.starts_with("__") && !INERT.split(' ').any(|inert| inert == key);
+    others.keys().map(Value::to_string).filter(is_stray).map(warn).collect()
+}
+
+argument_group!(
+    /// Differences that are written, but that do not set off the states which watch this one.
+    pub struct Leniency {
+        #[default_to(false)]
+        ignore_ordering: bool,
+        #[default_to(false)]
+        ignore_whitespace: bool,
+        ignore_comment_characters: Option<Vec<String>>,
+    }
+);
+
+impl Leniency {
+    fn apply_to(&self, plan: Plan) -> Plan {
+        let marks = self.ignore_comment_characters.as_deref().unwrap_or_default();
+        let Plan::Change { predicted, .. } = &plan else { return plan };
+        let diff = predicted
+            .changes
+            .get_str("diff")
+            .and_then(Value::as_str)
+            .filter(|_| predicted.changes.len() == 1);
+        let Some(diff) = diff.and_then(|diff| diff.strip_prefix("--- \n+++ \n")) else { return plan };
+        let side = |sign: char| {
+            let lines = diff.lines().filter_map(|line| line.strip_prefix(sign));
+            let code = lines
+                .map(|line| marks.iter().fold(line, |line, mark| line.split(mark).next().unwrap_or(line)));
+            let trimmed = code.map(|line| if self.ignore_whitespace { line.trim() } else { line });
+            let mut lines: Vec<_> = trimmed.filter(|line| !line.is_empty()).collect();
+            lines.sort_unstable();
+            lines
+        };
+        let is_lenient = self.ignore_ordering || self.ignore_whitespace || !marks.is_empty();
+        if is_lenient && side('+') == side('-') { with_extra(plan, "skip_req", true.into()) } else { plan }
+    }
+}

@@ -1,0 +1,47 @@
+//! The `file` states, and the execution functions under them.
+//!
+//! - Content is replaced by a rename, and has its final owner and mode before anyone else can open it.
+//! - A state that fails halfway reports the changes that it did make.
+
+pub mod access;
+mod clean;
+mod diff;
+mod digest;
+mod document;
+mod encoding;
+pub mod filter;
+mod inline;
+mod outcome;
+mod path;
+mod placement;
+mod requisites;
+mod selection;
+mod source;
+mod tree;
+pub mod write;
+
+pub mod absent;
+pub mod accumulated;
+pub mod append;
+pub mod blockreplace;
+pub mod comment;
+pub mod copy;
+pub mod decode;
+pub mod directory;
+pub mod find;
+pub mod hardlink;
+pub mod inspect;
+pub mod keyvalue;
+pub mod line;
+pub mod managed;
+pub mod mknod;
+pub mod ownership;
+pub mod patch;
+pub mod recurse;
+pub mod rename;
+pub mod replace;
+pub mod retention;
+pub mod serialize;
+pub mod symlink;
+pub mod tidied;
+pub mod touch;
