@@ -77,7 +77,8 @@ functions!(
 
 /// The config, grains, pillar and master's config. Pillar is fetched only if it is reached.
 fn layers(cx: &Context, omitted: [bool; 4]) -> impl DoubleEndedIterator<Item = Result<Arc<Map>>> {
-    let readers: [fn(&Context) -> Result<Arc<Map>>; 4] = [
+    type Reader = fn(&Context) -> Result<Arc<Map>>;
+    let readers: [Reader; 4] = [
         |cx| Ok(if cx.is_test { Arc::new(cx.opts()) } else { cx.options() }),
         |cx| Ok(cx.host.grains()),
         |cx| cx.sound_pillar(),

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use brine_render::Source;
+use brine_value::{Map, Value, json};
+
 use crate::cmd::which;
 use crate::error::{Error, Result};
 use crate::function::Context;
@@ -9,6 +12,32 @@ use crate::process::{Account, Exchange, Program};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_PLAIN_BYTES: usize = 16 << 20;
+
+/// Decrypts every message in the strings of `value`. `renderer` is what the operator has named for that.
+pub fn decrypt_within(cx: &mut Context, value: &mut Value, renderer: &str) -> Result<()> {
+    match value {
+        _ if renderer != "gpg" => Err(Error::Invocation(format!(
+            "'{renderer}' is not a valid decryption renderer. Valid choices are: gpg"
+        ))),
+        Value::List(items) => items.iter_mut().try_for_each(|item| decrypt_within(cx, item, renderer)),
+        Value::Map(map) => map.values_mut().try_for_each(|item| decrypt_within(cx, item, renderer)),
+        Value::Str(_) => {
+            // As JSON, so that a text which starts with `#!` cannot choose its own renderers.
+            let quoted =
+                json::dump(value, &json::Style { indent: None, sort_keys: false, ensure_ascii: true });
+            let source = Source {
+                saltenv: "base",
+                path: "",
+                sls: None,
+                bytes: quoted.as_bytes(),
+                context: Map::new(),
+            };
+            *value = cx.render_through(source, "json|gpg")?.value;
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
 
 pub fn decrypt(cx: &Context, armored: &str) -> Result<Vec<u8>> {
     let gpg = which::find("gpg").ok_or_else(|| Error::Execution("GPG unavailable; install gnupg".into()))?;

@@ -7,7 +7,7 @@ use brine_proto::local::RunningJob;
 use brine_proto::{JobId, NodeId};
 use brine_value::{Map, Value};
 
-use crate::grains::tree::merge;
+use crate::merge::Strategy;
 use crate::policy::Policy;
 use crate::{Sources, detect_grains};
 
@@ -41,8 +41,6 @@ pub trait Node: Send + Sync {
     fn signal_job(&self, jid: JobId, signal: i32) -> bool;
     /// [`Host::grains`] may have changed.
     fn grains_changed(&self);
-    /// The master should render this minion's pillar again, for targeting.
-    fn pillar_changed(&self) {}
     /// A fresh view for one job.
     fn sources(&self, settings: &Arc<Settings>) -> Result<Arc<dyn Sources>, String>;
 }
@@ -84,7 +82,7 @@ impl Host {
         let overrides = state.static_grains().clone();
         if !overrides.is_empty() {
             let grains = Arc::make_mut(&mut grains);
-            if deep { merge(grains, overrides) } else { grains.extend(overrides) }
+            if deep { Strategy::DEEP.apply(grains, overrides) } else { grains.extend(overrides) }
         }
         state.grains.insert(grains).clone()
     }

@@ -7,18 +7,32 @@ use brine_files::{Files, Roots};
 use brine_proto::files::{FileInfo, Names, PillarRequest};
 use brine_value::Map;
 
-use crate::{Settings, Sources};
+use crate::{Settings, Sources, compile_pillar};
 
 pub struct LocalSources {
     settings: Arc<Settings>,
     files: Roots,
+    /// Its templates then see only the overrides as pillar.
+    is_compiling_pillar: bool,
 }
 
 impl LocalSources {
     pub fn open(settings: &Arc<Settings>) -> Result<Arc<dyn Sources>, String> {
-        let files = Roots::new(&settings.options, "file_roots", &[settings.root_dir.join("srv/salt")])?;
-        Ok(Arc::new(Self { settings: settings.clone(), files }))
+        Self::shared(settings, false)
     }
+
+    pub(crate) fn while_compiling_pillar(settings: &Arc<Settings>) -> Result<Arc<dyn Sources>, String> {
+        Self::shared(settings, true)
+    }
+
+    fn shared(settings: &Arc<Settings>, is_compiling_pillar: bool) -> Result<Arc<dyn Sources>, String> {
+        let files = Roots::new(&settings.options, "file_roots", &[settings.root_dir.join("srv/salt")])?;
+        Ok(Arc::new(Self { settings: settings.clone(), files, is_compiling_pillar }))
+    }
+}
+
+pub fn pillar_roots(settings: &Settings) -> Result<Arc<dyn Files>, String> {
+    Ok(Arc::new(Roots::new(&settings.options, "pillar_roots", &[settings.root_dir.join("srv/pillar")])?))
 }
 
 impl Files for LocalSources {
@@ -40,8 +54,21 @@ impl Files for LocalSources {
 }
 
 impl Sources for LocalSources {
-    fn pillar(&self, _: &PillarRequest) -> Result<Map, String> {
-        Ok(Map::new())
+    fn pillar(&self, request: &PillarRequest) -> Result<Map, String> {
+        if self.is_compiling_pillar {
+            return Ok(request.overrides.clone());
+        }
+        let own = &*self.settings;
+        let settings = Settings {
+            id: own.id.clone(),
+            config_dir: own.config_dir.clone(),
+            root_dir: own.root_dir.clone(),
+            cache_dir: own.cache_dir.clone(),
+            options: own.options.clone(),
+            static_grains: Box::new(|| Ok(Map::new())),
+            ..*own
+        };
+        Ok(compile_pillar(settings, pillar_roots(own)?, request))
     }
 
     fn master_options(&self) -> Result<Map, String> {

@@ -3,7 +3,7 @@
 use brine_target::Glob;
 use brine_value::{Map, Value};
 
-use crate::function::Function;
+use crate::function::{Effect, Function};
 
 pub struct Policy {
     disabled_modules: Vec<String>,
@@ -12,6 +12,7 @@ pub struct Policy {
     denied_commands: Vec<Glob>,
     /// Empty: all.
     allowed_commands: Vec<Glob>,
+    is_for_pillar: bool,
 }
 
 impl Policy {
@@ -22,12 +23,24 @@ impl Policy {
             allowed_modules: texts(options, "whitelist_modules"),
             denied_commands: patterns("cmd_blacklist_glob"),
             allowed_commands: patterns("cmd_whitelist_glob"),
+            is_for_pillar: false,
         }
+    }
+
+    /// A pillar template runs at the master, whose grains, jobs and states are not its to touch.
+    pub fn for_pillar(options: &Map) -> Self {
+        Self { is_for_pillar: true, ..Self::new(options) }
     }
 
     /// A function that is not offered behaves as if it did not exist.
     pub fn offers(&self, function: &Function) -> bool {
-        !lists(&self.disabled_modules, function.module())
+        let acts_on_node = matches!(
+            (function.module(), function.effect),
+            ("saltutil" | "state", _) | ("grains", Effect::Changes)
+        );
+        let is_withheld = self.is_for_pillar && acts_on_node;
+        !is_withheld
+            && !lists(&self.disabled_modules, function.module())
             && (self.allowed_modules.is_empty() || lists(&self.allowed_modules, function.module()))
     }
 

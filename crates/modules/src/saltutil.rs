@@ -85,11 +85,30 @@ functions!(
     #[function("saltutil.refresh_grains", Reads)]
     fn refresh_grains(
         cx: &mut Context,
-        #[default_to(true)] _refresh_pillar: bool,
+        #[default_to(true)] refresh_pillar: bool,
         #[default_to(false)] _clean_pillar_cache: bool,
     ) -> Result<bool> {
         cx.host.refresh_grains().map_err(Error::Execution)?;
         cx.host.node().grains_changed();
+        if refresh_pillar {
+            cx.forget_pillar();
+        }
+        Ok(true)
+    }
+
+    /// Renews the copy of the pillar that a syndic keeps for a partition. Jobs and targets are always fresh.
+    ///
+    /// CLI Example: `salt '*' saltutil.refresh_pillar`
+    #[function("saltutil.refresh_pillar", Reads)]
+    fn refresh_pillar(
+        cx: &mut Context,
+        #[default_to(false)] _wait: bool,
+        #[default_to(30)] _timeout: Value,
+        #[default_to(true)] _clean_cache: bool,
+    ) -> Result<bool> {
+        cx.forget_pillar();
+        // As in Salt, it is the next use that reports a failure.
+        let _ = cx.pillar();
         Ok(true)
     }
 );

@@ -8,7 +8,7 @@ use sha2::Digest;
 
 use crate::error::{Error, Result};
 use crate::function::{Context, Keywords, Rest, functions};
-use crate::grains::tree;
+use crate::merge::Strategy;
 use crate::{BRINE_VERSION, SALT_VERSION};
 
 /// The last Fibonacci number that fits our integers.
@@ -152,7 +152,7 @@ functions!(
     #[function("test.get_opts", Reads)]
     fn get_opts(cx: &mut Context) -> Result<Map> {
         let mut options = cx.settings.options.clone();
-        tree::merge(
+        Strategy::DEEP.apply(
             &mut options,
             map! { "id" => cx.settings.id.as_str(), "grains" => Map::clone(&cx.host.grains()) },
         );

@@ -244,7 +244,7 @@ mod tests {
             (TargetKind::Pillar, "app:role:w*", true),
             (TargetKind::PillarPcre, "app:role:(web|mail)", true),
             (TargetKind::Compound, "I@app:role:web and G@app:role:db", true),
-            (TargetKind::Compound, "not ( J|@app|role|d. )", true),
+            (TargetKind::Compound, "not ( J/@app/role/d. )", true),
             (TargetKind::Compound, "G@app:role:db", false),
         ];
         for (kind, text, uses_pillar) in cases {

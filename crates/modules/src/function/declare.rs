@@ -28,6 +28,7 @@ macro_rules! functions {
     )+) => {
         $(
             $(#[doc = $doc])+
+            #[allow(clippy::too_many_arguments, reason = "the parameters are Salt's")]
             fn $function($cx: &mut Context $(, $parameter: $type)*) -> $output $body
         )+
 
@@ -61,6 +62,7 @@ macro_rules! states {
     )+) => {
         $(
             $(#[doc = $doc])+
+            #[allow(clippy::too_many_arguments, reason = "the parameters are Salt's")]
             fn $function($cx: &mut Context $(, $parameter: $type)*) -> $output $body
         )+
 

@@ -36,7 +36,7 @@ impl Context<'_> {
         inventory.insert(id.clone(), "global".parse().expect("a valid site"));
         inventory.set_grains(id, Map::clone(&self.host.grains()));
         if target.uses_pillar() {
-            inventory.set_pillar(id, Map::clone(&*self.pillar()?));
+            inventory.set_pillar(id, Map::clone(&*self.sound_pillar()?));
         }
         Ok(!inventory.select(&target).map_err(|why| failed(&why))?.is_empty())
     }

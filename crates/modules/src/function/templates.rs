@@ -101,13 +101,16 @@ impl Context<'_> {
     pub fn render_argument(&mut self, text: &str, engine: Option<&str>, saltenv: &str) -> Result<String> {
         match engine {
             None | Some("" | "False") => Ok(text.to_owned()),
-            Some("jinja") => self.render_text(Source {
-                saltenv,
-                path: "",
-                sls: None,
-                bytes: text.as_bytes(),
-                context: Map::new(),
-            }),
+            Some("jinja") => {
+                self.sound_pillar()?;
+                self.render_text(Source {
+                    saltenv,
+                    path: "",
+                    sls: None,
+                    bytes: text.as_bytes(),
+                    context: Map::new(),
+                })
+            }
             Some(other) => Err(Error::Execution(format!(
                 "Attempted to render file paths with unavailable engine {other}"
             ))),

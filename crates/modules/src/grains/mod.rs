@@ -13,7 +13,7 @@ use brine_value::Value;
 use crate::function::FromValue;
 
 /// What parts the levels of a grain's name.
-struct Delimiter(String);
+pub struct Delimiter(pub String);
 
 impl Default for Delimiter {
     fn default() -> Self {

@@ -4,9 +4,10 @@ use brine_target::Glob;
 use brine_value::{Map, Value};
 
 use super::Delimiter;
-use super::tree::{self, find};
+use super::tree::find;
 use crate::error::{Error, Result};
 use crate::function::{Context, Keywords, Rest, functions};
+use crate::merge::Strategy;
 
 functions!(
     /// Gives all the grains. With sanitize=True, those that identify the host are masked.
@@ -105,38 +106,43 @@ functions!(
         #[default_to("default")] default: Value,
         base: Option<Value>,
     ) -> Result<Value> {
-        let grains = cx.host.grains();
-        let candidates =
-            find(&grains, &grain, ":").map(|value| value.as_list().unwrap_or(std::slice::from_ref(value)));
-        let entry_for = |candidate: &Value| {
-            let candidate = candidate.to_string();
-            let entry = lookup_dict.iter().find(|(key, _)| Glob::new(&key.to_string()).matches(&candidate));
-            entry.map(|(_, value)| value).filter(|value| **value != Value::Null)
-        };
-        let entry =
-            candidates.into_iter().flatten().find_map(entry_for).or_else(|| lookup_dict.get(&default));
-        let mut chosen = entry.cloned().unwrap_or_default();
-        match base.and_then(|name| lookup_dict.get(&name)) {
-            Some(base) if chosen == Value::Null || base.as_map().is_some() => {
-                chosen = overlay(base.clone(), chosen)?
-            }
-            _ => {}
-        }
-        match merge.filter(Value::is_truthy) {
-            None => Ok(chosen),
-            Some(merge @ Value::Map(_)) => overlay(chosen, merge),
-            Some(_) => Err(Error::Invocation("filter_by merge argument must be a dictionary.".into())),
-        }
+        choose(&lookup_dict, find(&cx.host.grains(), &grain, ":"), merge, &default, base)
     }
 );
+
+/// `filter_by`, for the value `found`.
+pub fn choose(
+    lookup_dict: &Map,
+    found: Option<&Value>,
+    merge: Option<Value>,
+    default: &Value,
+    base: Option<Value>,
+) -> Result<Value> {
+    let candidates = found.map(|value| value.as_list().unwrap_or(std::slice::from_ref(value)));
+    let entry_for = |candidate: &Value| {
+        let candidate = candidate.to_string();
+        let entry = lookup_dict.iter().find(|(key, _)| Glob::new(&key.to_string()).matches(&candidate));
+        entry.map(|(_, value)| value).filter(|value| **value != Value::Null)
+    };
+    let entry = candidates.into_iter().flatten().find_map(entry_for).or_else(|| lookup_dict.get(default));
+    let mut chosen = entry.cloned().unwrap_or_default();
+    match base.and_then(|name| lookup_dict.get(&name)) {
+        Some(base) if chosen == Value::Null || base.as_map().is_some() => {
+            chosen = overlay(base.clone(), chosen)?
+        }
+        _ => {}
+    }
+    match merge.filter(Value::is_truthy) {
+        None => Ok(chosen),
+        Some(merge @ Value::Map(_)) => overlay(chosen, merge),
+        Some(_) => Err(Error::Invocation("filter_by merge argument must be a dictionary.".into())),
+    }
+}
 
 fn overlay(below: Value, above: Value) -> Result<Value> {
     match (below, above) {
         (Value::Null, only) | (only, Value::Null) => Ok(only),
-        (Value::Map(mut below), Value::Map(above)) => {
-            tree::merge(&mut below, above);
-            Ok(below.into())
-        }
+        (Value::Map(below), Value::Map(above)) => Ok(Strategy::DEEP.merged(below, above).into()),
         _ => Err(Error::Invocation("filter_by default and look-up values must both be dictionaries.".into())),
     }
 }

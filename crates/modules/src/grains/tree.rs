@@ -1,4 +1,4 @@
-//! Finding and merging in nested data.
+//! Finding things in nested data.
 
 use brine_value::args::yamlify;
 use brine_value::{Map, Value};
@@ -28,14 +28,4 @@ fn in_list<'a>(items: &'a [Value], step: &str) -> Option<&'a Value> {
         let from_start = if index < 0 { index + i64::try_from(items.len()).ok()? } else { index };
         items.get(usize::try_from(from_start).ok()?)
     })
-}
-
-/// Dictionaries merge at every depth; anything else is replaced.
-pub fn merge(base: &mut Map, update: Map) {
-    for (key, new) in update {
-        match (base.get_mut(&key), new) {
-            (Some(Value::Map(old)), Value::Map(new)) => merge(old, new),
-            (_, new) => base.set(key, new),
-        }
-    }
 }

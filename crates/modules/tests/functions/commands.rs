@@ -81,7 +81,7 @@ fn background_code_outlives_its_job() {
 #[test]
 fn bad_arguments_are_named() {
     for (argument, message) in [
-        ("template=jinja", "template is not supported"),
+        ("template=mako", "unavailable engine mako"),
         ("use_vt=True", "use_vt is not supported"),
         ("timeout=soon", "timeout must be a number of seconds"),
         ("timeout=-1", "timeout must be a number of seconds"),
