@@ -20,7 +20,7 @@ pub async fn keep_up(library: Arc<Library>, hub: HubHandle) {
     let (mut update_at, mut has_pillar) = (Instant::now(), false);
     let mut relinked = Box::pin(library.uplinks.added.notified());
     loop {
-        if update_at <= Instant::now() {
+        if update_at <= Instant::now() && library.uplinks.any() {
             update_at = Instant::now() + INTERVAL;
             let _ = library
                 .update()

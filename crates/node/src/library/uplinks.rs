@@ -44,6 +44,10 @@ impl Uplinks {
         self.added.notify_waiters();
     }
 
+    pub fn any(&self) -> bool {
+        lock(&self.links).iter().any(|link| !link.queries.is_closed())
+    }
+
     /// Fails with [`OutOfReach`], or with what the parent said.
     pub async fn ask(&self, query: &Query, patience: Duration) -> Result<(Answer, Answers)> {
         let mut links = {

@@ -38,6 +38,9 @@ fn wire_version_1_is_read_and_written() {
     check_wire("up", samples::ups());
     check_wire("down", samples::downs());
     check_wire("application", samples::applications());
+    check_wire("query", samples::queries());
+    check_wire("answer", samples::answers());
+    check_wire("catalogue", samples::catalogues());
     let Ok(Down::Order { parcel, .. }) = frame::decode(&lines_of(WIRE_1, "down")[1]) else {
         panic!("no order")
     };

@@ -23,6 +23,8 @@ fn decode_as_everything(bytes: &[u8]) -> bool {
         down.is_ok(),
         codec::unpack::<Up>(bytes).is_ok(),
         codec::unpack::<Application>(bytes).is_ok(),
+        codec::unpack::<files::Query>(bytes).is_ok(),
+        codec::unpack::<files::Answer>(bytes).is_ok(),
         codec::unpack::<IssuedJob>(bytes).is_ok(),
         codec::unpack::<JournalEntry>(bytes).is_ok(),
         codec::unpack::<KeyRecord>(bytes).is_ok(),
@@ -40,6 +42,8 @@ fn valid_inputs() -> Vec<Vec<u8>> {
     all.extend(samples::ups().iter().flat_map(|up| [codec::pack(up), frame::encode(up, 0)]));
     all.extend(samples::downs().iter().map(codec::pack));
     all.extend(samples::applications().iter().map(codec::pack));
+    all.extend(samples::queries().iter().map(codec::pack));
+    all.extend(samples::answers().iter().map(codec::pack));
     all.extend(samples::issued_jobs().iter().map(codec::pack));
     all.extend(samples::journal_entries().iter().map(codec::pack));
     all.extend(samples::key_records().iter().map(codec::pack));

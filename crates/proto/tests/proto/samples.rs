@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use brine_proto::custody::{Anchor, Change, Note, Passed, Source};
+use brine_proto::files::{self, Catalogue, ContentId, FileInfo, Names, Overview, PillarRequest, Query};
 use brine_proto::keys::*;
 use brine_proto::local::{self, KeyState, Share};
 use brine_proto::record::{HistoryEntry, HistoryPart, IssuedJob, JournalEntry, KnownMember, Stage};
@@ -159,6 +160,39 @@ pub fn key_records() -> Vec<KeyRecord> {
         .zip([Role::Master, Role::Syndic, Role::Minion].into_iter().cycle())
         .map(record)
         .collect()
+}
+
+const FILE: FileInfo = FileInfo { content: ContentId([7; 32]), size: 1 << 33, mode: 0o644 };
+
+pub fn queries() -> Vec<Query> {
+    let (grains, overrides) = (call().kwargs, Map::new());
+    let request = PillarRequest { grains, saltenv: None, pillarenv: Some("prod".into()), overrides };
+    vec![
+        Query::Overview,
+        Query::Catalogue { saltenv: "base".into(), known: Some(FILE.content) },
+        Query::Content { file: FILE, offset: 9 },
+        Query::Pillar { member: Some(member()), request },
+    ]
+}
+
+pub fn answers() -> Vec<files::Answer> {
+    use files::Answer as To;
+    let overview = Overview { environments: vec!["base".into()], options: call().kwargs, has_pillar: true };
+    vec![
+        To::Wait,
+        To::Failed("no".into()),
+        To::Overview(overview, None),
+        To::Catalogue(Some(BLOB), Some(Duration::from_millis(1500))),
+        To::Content,
+        To::Stored("/var/cache/x".into()),
+        To::Pillar(call().kwargs, None),
+    ]
+}
+
+pub fn catalogues() -> Vec<Catalogue> {
+    let links = [("b".into(), "a/x".into())].into();
+    let names = Names { files: ["a/x".into()].into(), folders: ["a".into()].into(), links };
+    vec![Catalogue { names, infos: [("a/x".into(), FILE)].into() }]
 }
 
 pub fn revocations() -> Vec<Revocation> {
