@@ -7,6 +7,7 @@
 
 mod batches;
 mod commands;
+mod copying;
 mod crashes;
 mod daemon;
 mod demo;

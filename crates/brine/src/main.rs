@@ -7,6 +7,7 @@
 mod call;
 mod check;
 mod client;
+mod cp;
 mod demo;
 mod exec;
 mod key;
@@ -17,6 +18,7 @@ mod printer;
 mod program;
 mod run;
 mod signals;
+mod target;
 mod tree;
 
 use std::process::ExitCode;

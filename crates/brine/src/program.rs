@@ -9,7 +9,7 @@ use brine_modules::SALT_VERSION;
 use clap::{Arg, ArgAction, Command};
 
 use crate::options::{self, SaltFlag};
-use crate::{call, check, demo, exec, key, node, run, tree, usage};
+use crate::{call, check, cp, demo, exec, key, node, run, tree, usage};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -80,6 +80,7 @@ const fn entry<V: Verb>(verb: &'static str, salt_names: &'static [&'static str])
 const ENTRIES: &[Entry] = &[
     entry::<node::Args>("node", &["salt-master", "salt-syndic", "salt-minion"]),
     entry::<exec::Args>("exec", &["salt"]),
+    entry::<cp::Args>("cp", &["salt-cp"]),
     entry::<key::Args>("key", &["salt-key"]),
     entry::<call::Args>("call", &["salt-call"]),
     entry::<run::Args>("run", &["salt-run"]),
@@ -90,7 +91,6 @@ const ENTRIES: &[Entry] = &[
 
 /// Salt's programs that have no counterpart, by the name or verb that asks for them.
 const LACKING: &[(&[&str], &str)] = &[
-    (&["salt-cp", "cp"], "copying files to minions (salt-cp)"),
     (&["salt-cloud", "cloud"], "cloud provisioning (salt-cloud)"),
     (&["salt-api"], "the HTTP API (salt-api)"),
     (&["salt-ssh"], "running over SSH (salt-ssh)"),
@@ -164,7 +164,7 @@ mod tests {
 
     #[test]
     fn programs_without_a_counterpart_say_so() {
-        for argv in [&["/usr/bin/salt-cp", "*"][..], &["brine", "cloud"], &["salt-api"]] {
+        for argv in [&["/usr/bin/salt-ssh", "*"][..], &["brine", "cloud"], &["salt-api"]] {
             let error = dispatch(argv.iter().map(OsString::from).collect()).unwrap_err();
             assert!(error.is::<crate::Usage>() && error.to_string().contains("lacks"), "{error}");
         }

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use brine_proto::local::Share;
-use brine_proto::{TargetKind, TargetSpec, Work};
+use brine_proto::{TargetSpec, Work};
 
 use crate::options::{self, CallArgs, ConfigArgs, SaltFlag};
 use crate::printer::OutputArgs;
+use crate::target::{self, TargetArgs};
 use crate::usage;
 
 /// Run a function on the minions that a target matches, as salt does
@@ -26,14 +27,7 @@ pub struct Args {
     #[command(flatten)]
     call: CallArgs,
     #[command(flatten)]
-    kind: KindArgs,
-    /// Only minions in or below these sites
-    #[arg(long, value_name = "SITE,...", value_delimiter = ',')]
-    site: Vec<String>,
-    /// What separates the levels of a grain's name
-    #[arg(long, value_name = "TEXT", default_value = ":", allow_hyphen_values = true)]
-    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    delimiter: String,
+    target: TargetArgs,
     /// Only this many of the matched minions, at random
     #[arg(long, value_name = "N")]
     pub subset: Option<usize>,
@@ -48,39 +42,6 @@ pub struct Args {
     pub report: ReportArgs,
     #[command(flatten)]
     pub config: ConfigArgs,
-}
-
-#[derive(clap::Args, Debug)]
-#[group(multiple = false)]
-#[command(next_help_heading = "Target (a glob of ids by default)")]
-struct KindArgs {
-    /// A regular expression for ids
-    #[arg(short = 'E', long)]
-    pcre: bool,
-    /// A list of ids, separated by commas or spaces
-    #[arg(short = 'L', long)]
-    list: bool,
-    /// A grain and a glob: os:Deb*
-    #[arg(short = 'G', long)]
-    grain: bool,
-    /// A grain and a regular expression
-    #[arg(short = 'P', long)]
-    grain_pcre: bool,
-    /// A pillar key and a glob for its value, as in role:web*
-    #[arg(short = 'I', long, alias = "pillar-target")]
-    pillar: bool,
-    /// A pillar key and a regular expression for its value
-    #[arg(short = 'J', long)]
-    pillar_pcre: bool,
-    /// An IP address or a subnet
-    #[arg(short = 'S', long)]
-    ipcidr: bool,
-    /// A nodegroup of the master's config
-    #[arg(short = 'N', long)]
-    nodegroup: bool,
-    /// A compound expression: 'G@os:Debian and not web*'
-    #[arg(short = 'C', long)]
-    compound: bool,
 }
 
 #[derive(clap::Args, Debug)]
@@ -142,8 +103,8 @@ pub struct ReportArgs {
 
 pub const SALT_FLAGS: &[SaltFlag] = &[
     options::EAUTH.short('a'),
-    SaltFlag::switch(&["range"]).short('R').needs("range servers"),
-    SaltFlag::switch(&["hosts", "list-hosts"]).short('H').needs("rosters"),
+    target::RANGE,
+    target::HOSTS,
     SaltFlag::value(&["return"]).needs("returners"),
     SaltFlag::value(&["return_config", "return-config"]).needs("returners"),
     SaltFlag::value(&["return_kwargs", "return-kwargs"]).needs("returners"),
@@ -154,32 +115,11 @@ pub const SALT_FLAGS: &[SaltFlag] = &[
 
 impl Args {
     pub fn target(&self) -> Result<TargetSpec> {
-        let KindArgs { pcre, list, grain, grain_pcre, pillar, pillar_pcre, ipcidr, nodegroup, compound } =
-            self.kind;
-        let kinds = [
-            (pcre, TargetKind::Pcre),
-            (list, TargetKind::List),
-            (grain, TargetKind::Grain),
-            (grain_pcre, TargetKind::GrainPcre),
-            (pillar, TargetKind::Pillar),
-            (pillar_pcre, TargetKind::PillarPcre),
-            (ipcidr, TargetKind::Ipcidr),
-            (nodegroup, TargetKind::Nodegroup),
-            (compound, TargetKind::Compound),
-        ];
-        let kind = kinds.into_iter().find(|(chosen, _)| *chosen).map_or(TargetKind::Glob, |(_, kind)| kind);
-        let expression = match self.words.first() {
-            Some(ids) if list && ids.contains(',') => ids.replace(' ', ""),
-            Some(ids) if list => ids.split_whitespace().collect::<Vec<_>>().join(","),
-            Some(expression) => expression.clone(),
-            None if self.doc => "*".to_owned(),
-            None => return Err(incomplete("a target")),
-        };
-        let sites: Vec<_> = self.site.iter().map(|site| site.trim().to_owned()).collect();
-        if sites.iter().any(String::is_empty) {
-            return Err(usage("--site needs the name of a site"));
+        match self.words.first() {
+            Some(expression) => self.target.spec(expression),
+            None if self.doc => self.target.spec("*"),
+            None => Err(incomplete("a target")),
         }
-        Ok(TargetSpec { expression, kind, delimiter: self.delimiter.clone(), sites })
     }
 
     pub fn work(&self) -> Result<Work> {
@@ -260,6 +200,7 @@ fn share(text: &str) -> Result<Share, &'static str> {
 
 #[cfg(test)]
 mod tests {
+    use brine_proto::TargetKind;
     use brine_value::{Value, map};
 
     use super::*;
