@@ -7,7 +7,7 @@ use brine_proto::keys::{Application, KeyRecord};
 use brine_proto::local::{self, Request, Response};
 use brine_proto::record::{self, IssuedJob, JournalEntry, KnownMember};
 use brine_proto::wire::{Down, Up};
-use brine_proto::{Call, Return, codec};
+use brine_proto::{Call, Return, codec, files};
 use bytes::Bytes;
 
 use crate::samples;
