@@ -56,10 +56,6 @@ impl Error {
         self.0.places.first().map(|place| place.line).filter(|&line| line > 0)
     }
 
-    pub(crate) fn kind(&self) -> Kind {
-        self.0.kind
-    }
-
     pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
         self

@@ -3,11 +3,16 @@
 //! A template reaches files and functions only through its [`Host`]. Whatever it says, rendering ends in a
 //! result or an [`Error`] on a stack of 8 MiB.
 
-#[allow(dead_code)]
+mod builtins;
+mod context;
 mod error;
+mod interpreter;
+mod limits;
+mod object;
 mod pipeline;
 pub mod regex;
 mod session;
+mod syntax;
 
 pub use error::Error;
 pub use pipeline::Rendered;

@@ -1,9 +1,26 @@
 //! What the files of one run share.
-#![allow(dead_code, unused_imports)]
 
-use brine_value::{Map, Value};
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::rc::{Rc, Weak};
 
-use crate::error::{Result, bail};
+use brine_value::{Map, Value, yaml};
+
+use crate::error::{Result, fault};
+use crate::interpreter::Interpreter;
+use crate::limits::Budget;
+use crate::object::{Dict, Obj, Seq};
+use crate::pipeline::decode;
+use crate::regex::{Flags, Regex};
+use crate::syntax::ast::Template;
+use crate::syntax::{self, Options};
+
+/// A cache of texts that templates compute starts afresh when it holds this many bytes of them.
+const MAX_CACHED_BYTES: usize = 16 << 20;
+/// What a compiled pattern counts for.
+const REGEX_BYTES: usize = 64 << 10;
+const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// Everything that a template can reach beyond its variables.
 pub trait Host {
@@ -37,22 +54,172 @@ impl Source<'_> {
     }
 }
 
-/// One run.
-pub struct Session;
+/// One run. It reads and parses each file once, and what one template changes in `pillar` the next one sees.
+///
+/// [`Host::call`] may render with the same session.
+pub struct Session {
+    pub(crate) grains: Shared,
+    pub(crate) pillar: Shared,
+    pub(crate) opts: Shared,
+    pub(crate) budget: Budget,
+    pub(crate) allows_undefined: bool,
+    file_options: Rc<Options>,
+    sls_options: Rc<Options>,
+    files: Cache<(String, String), Option<Rc<str>>>,
+    templates: Cache<(Rc<Options>, Rc<str>), Rc<Template>>,
+    documents: Cache<Rc<str>, Rc<Value>>,
+    patterns: Cache<(String, Flags), Rc<Regex>>,
+    /// The containers that may have come to hold themselves, by address.
+    changed: RefCell<HashMap<usize, Changed>>,
+}
+
+/// Salt gives templates one copy of the grains or pillar, and execution functions another.
+pub(crate) struct Shared {
+    original: Map,
+    is_ordered: bool,
+    variable: OnceCell<Obj>,
+    for_functions: OnceCell<Obj>,
+}
+
+impl Shared {
+    fn new(original: &Map, is_ordered: bool) -> Self {
+        Self {
+            original: original.clone(),
+            is_ordered,
+            variable: OnceCell::new(),
+            for_functions: OnceCell::new(),
+        }
+    }
+
+    pub fn variable(&self) -> &Obj {
+        self.variable.get_or_init(|| Obj::from_map(&self.original, self.is_ordered))
+    }
+
+    pub fn for_functions(&self) -> &Obj {
+        self.for_functions.get_or_init(|| Obj::from_map(&self.original, self.is_ordered))
+    }
+
+    pub fn is_set(&self, key: &str) -> bool {
+        self.original.get_str(key).is_some_and(Value::is_truthy)
+    }
+}
+
+enum Changed {
+    List(Weak<Seq>),
+    Dict(Weak<Dict>),
+}
 
 impl Session {
-    pub fn new(_grains: &Map, _pillar: &Map, _opts: &Map) -> Self {
-        Self
-    }
-
-    pub fn render_text(&self, host: &mut dyn Host, source: Source) -> Result<String> {
-        self.run_jinja(host, &source, &crate::pipeline::decode(source.bytes, &source.name())?)
-    }
-
-    pub(crate) fn run_jinja(&self, _: &mut dyn Host, _: &Source, text: &str) -> Result<String> {
-        if ["{{", "{%", "{#"].iter().any(|mark| text.contains(mark)) {
-            bail!("tags are not supported");
+    pub fn new(grains: &Map, pillar: &Map, opts: &Map) -> Self {
+        // Salt's pillar is made of ordered dicts until it crosses the network.
+        let is_remote = opts.get_str("file_client").and_then(Value::as_str) == Some("remote");
+        Self {
+            grains: Shared::new(grains, false),
+            pillar: Shared::new(pillar, !is_remote),
+            opts: Shared::new(opts, false),
+            budget: Budget::default(),
+            allows_undefined: opts.get_str("allow_undefined").is_some_and(Value::is_truthy),
+            file_options: Options::from_opts(opts, "jinja_env").into(),
+            sls_options: Options::from_opts(opts, "jinja_sls_env").into(),
+            files: Cache::default(),
+            templates: Cache::default(),
+            documents: Cache::default(),
+            patterns: Cache::default(),
+            changed: RefCell::default(),
         }
-        Ok(text.into())
+    }
+
+    /// Renders with Jinja alone, as `template: jinja` does. A final newline and a byte order mark stay.
+    pub fn render_text(&self, host: &mut dyn Host, source: Source) -> Result<String> {
+        let text = self.run_jinja(host, &source, &decode(source.bytes, &source.name())?)?;
+        let has_mark = source.bytes.starts_with(BYTE_ORDER_MARK.as_bytes());
+        Ok(if has_mark { format!("{BYTE_ORDER_MARK}{text}") } else { text })
+    }
+
+    pub(crate) fn run_jinja(&self, host: &mut dyn Host, source: &Source, text: &str) -> Result<String> {
+        let file = source.name();
+        let usual = if source.sls.is_some_and(|sls| !sls.is_empty()) {
+            &self.sls_options
+        } else {
+            &self.file_options
+        };
+        let (options, body) = match usual.with_header(text) {
+            Some((options, body)) => (options.into(), body.into()),
+            None => (usual.clone(), text.into()),
+        };
+        let template = self.parse(&body, &file, &options)?;
+        let output =
+            self.budget.nested(|| Interpreter::new(self, host, source, options).render(&template, &file));
+        // Jinja drops the final newline, and Salt puts one back whether or not it did.
+        Ok(output.map_err(|error| error.at(&file, 0))? + if text.ends_with('\n') { "\n" } else { "" })
+    }
+
+    pub(crate) fn parse(&self, text: &Rc<str>, file: &str, options: &Rc<Options>) -> Result<Rc<Template>> {
+        let key = (options.clone(), text.clone());
+        self.templates.get(&key, text.len(), || Ok(syntax::parse(text, file, options)?.into()))
+    }
+
+    pub(crate) fn read(&self, host: &mut dyn Host, saltenv: &str, path: &str) -> Result<Option<Rc<str>>> {
+        self.files.get(&(saltenv.to_owned(), path.to_owned()), saltenv.len() + path.len(), || {
+            let bytes = host.read(saltenv, path).map_err(|why| fault!("cannot read salt://{path}: {why}"))?;
+            bytes.map(|bytes| Ok(decode(&bytes, &format!("salt://{path}"))?.into())).transpose()
+        })
+    }
+
+    pub(crate) fn load_yaml(&self, text: &Rc<str>) -> Result<Rc<Value>, yaml::Error> {
+        self.documents.get(text, text.len(), || yaml::load(text).map(Rc::new))
+    }
+
+    pub(crate) fn regex(&self, pattern: &str, flags: Flags) -> Result<Rc<Regex>> {
+        let key = (pattern.to_owned(), flags);
+        self.patterns.get(&key, REGEX_BYTES + pattern.len(), || Ok(Regex::new(pattern, flags)?.into()))
+    }
+
+    /// Notes that a container has changed in place, which is the only way to make a cycle.
+    pub(crate) fn note_change(&self, container: &Obj) {
+        let (address, changed) = match container {
+            Obj::Seq(list) => (Rc::as_ptr(list).addr(), Changed::List(Rc::downgrade(list))),
+            Obj::Dict(dict) => (Rc::as_ptr(dict).addr(), Changed::Dict(Rc::downgrade(dict))),
+            _ => return,
+        };
+        self.changed.borrow_mut().insert(address, changed);
+    }
+}
+
+/// Breaks the cycles that counting references would leak.
+impl Drop for Session {
+    fn drop(&mut self) {
+        for changed in self.changed.take().into_values() {
+            match changed {
+                Changed::List(list) => drop(list.upgrade().map(|list| list.items.take())),
+                Changed::Dict(dict) => drop(dict.upgrade().map(|dict| dict.entries.take())),
+            }
+        }
+    }
+}
+
+/// Entries, and the bytes that they count for.
+struct Cache<K, V>(RefCell<(HashMap<K, V>, usize)>);
+
+impl<K, V> Default for Cache<K, V> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
+
+impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
+    fn get<E>(&self, key: &K, bytes: usize, make: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
+        if let Some(value) = self.0.borrow().0.get(key) {
+            return Ok(value.clone());
+        }
+        let value = make()?;
+        let (entries, used) = &mut *self.0.borrow_mut();
+        if *used > MAX_CACHED_BYTES {
+            entries.clear();
+            *used = 0;
+        }
+        *used += bytes;
+        entries.insert(key.clone(), value.clone());
+        Ok(value)
     }
 }

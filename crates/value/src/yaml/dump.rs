@@ -1,5 +1,7 @@
 //! Writes a value as Salt's `safe_dump` does.
 
+use std::collections::HashMap;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
@@ -23,17 +25,39 @@ pub struct Style {
 
 /// Writes one document, with its keys sorted where they can be compared, and a final newline.
 pub fn dump(value: &Value, style: &Style) -> String {
-    write(value, style, false)
+    write(value, style, &Layout::default(), true)
 }
 
 /// PyYAML's `default_flow_style=None`: a list or dict of scalars alone is in flow style.
 pub fn dump_with_flow_leaves(value: &Value, style: &Style) -> String {
-    write(value, style, true)
+    write(value, style, &Layout { flow_leaves: true, ..Layout::default() }, true)
 }
 
-fn write(value: &Value, style: &Style, flow_leaves: bool) -> String {
+/// What a writer of shared values knows beyond the value itself.
+#[derive(Debug, Default)]
+pub struct Layout {
+    /// As in [`dump_with_flow_leaves`].
+    pub flow_leaves: bool,
+    /// For the lists and dicts, which are counted from 0 in the order they are written.
+    pub labels: HashMap<usize, Label>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Label {
+    Anchor(usize),
+    /// Written in place of the list or dict.
+    Alias(usize),
+}
+
+/// Writes one document, with its keys in their own order.
+pub fn dump_laid_out(value: &Value, style: &Style, layout: &Layout) -> String {
+    write(value, style, layout, false)
+}
+
+fn write(value: &Value, style: &Style, layout: &Layout, sorts_keys: bool) -> String {
     let step = if (2..=9).contains(&style.indent) { style.indent } else { 2 };
-    let mut dumper = Dumper { out: Emitter::new(), flow: style.flow, flow_leaves, step };
+    let mut dumper =
+        Dumper { out: Emitter::new(), flow: style.flow, layout, sorts_keys, containers: 0, step };
     dumper.node(value, Place::Root, 0);
     dumper.out.finish()
 }
@@ -41,27 +65,39 @@ fn write(value: &Value, style: &Style, flow_leaves: bool) -> String {
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum Place {
     Root,
+    /// Of a list in block style.
+    Item,
     Member,
     InlineKey,
     /// After `?`.
     ExplicitKey,
 }
 
-struct Dumper {
+struct Dumper<'a> {
     out: Emitter,
     flow: bool,
-    flow_leaves: bool,
+    layout: &'a Layout,
+    sorts_keys: bool,
+    containers: usize,
     step: usize,
 }
 
-impl Dumper {
+impl Dumper<'_> {
     /// `outer` is the indentation of the container that holds `value`.
     fn node(&mut self, value: &Value, place: Place, outer: usize) {
-        if self.flow_leaves && !self.flow && is_leaf(value) {
+        if self.layout.flow_leaves && !self.flow && is_leaf(value) {
             self.flow = true;
             self.node(value, place, outer);
             self.flow = false;
             return;
+        }
+        if let Value::List(_) | Value::Map(_) = value {
+            self.containers += 1;
+            match self.layout.labels.get(&(self.containers - 1)) {
+                Some(Label::Anchor(number)) => self.out.word(&format!("&id{number:03}")),
+                Some(Label::Alias(number)) => return self.out.word(&format!("*id{number:03}")),
+                None => {}
+            }
         }
         let inner = outer + self.step;
         let block_indent = if place == Place::Root { 0 } else { inner };
@@ -83,7 +119,8 @@ impl Dumper {
             Value::List(items) if self.flow || items.is_empty() => self.flow_list(items, inner),
             // A list under `key:` stands at the key's own indentation.
             Value::List(items) => {
-                self.block_list(items, if self.out.in_margin() { block_indent } else { outer })
+                let is_under_key = place != Place::Item && !self.out.in_margin();
+                self.block_list(items, if is_under_key { outer } else { block_indent })
             }
             Value::Map(map) if self.flow || map.is_empty() => self.flow_map(map, inner),
             Value::Map(map) => self.block_map(map, block_indent),
@@ -104,12 +141,12 @@ impl Dumper {
     fn block_list(&mut self, items: &[Value], indent: usize) {
         for item in items {
             self.out.marker("-", indent);
-            self.node(item, Place::Member, indent);
+            self.node(item, Place::Item, indent);
         }
     }
 
     fn block_map(&mut self, map: &Map, indent: usize) {
-        for (key, value) in entries(map) {
+        for (key, value) in entries(map, self.sorts_keys) {
             if fits_inline(key) {
                 self.out.start_line(indent);
                 self.inline_key(key, indent);
@@ -133,7 +170,7 @@ impl Dumper {
 
     fn flow_map(&mut self, map: &Map, indent: usize) {
         self.out.open_bracket("{");
-        for (index, (key, value)) in entries(map).into_iter().enumerate() {
+        for (index, (key, value)) in entries(map, self.sorts_keys).into_iter().enumerate() {
             self.start_flow_member(index, indent);
             if fits_inline(key) {
                 self.inline_key(key, indent);
@@ -170,8 +207,8 @@ fn is_leaf(value: &Value) -> bool {
     }
 }
 
-fn entries(map: &Map) -> Vec<(&Value, &Value)> {
-    map.sorted_entries().unwrap_or_else(|| map.iter().collect())
+fn entries(map: &Map, sorts_keys: bool) -> Vec<(&Value, &Value)> {
+    sorts_keys.then(|| map.sorted_entries()).flatten().unwrap_or_else(|| map.iter().collect())
 }
 
 fn fits_inline(key: &Value) -> bool {

@@ -9,7 +9,7 @@ mod load;
 mod quoting;
 mod scalar;
 
-pub use dump::{Style, dump, dump_with_flow_leaves};
+pub use dump::{Label, Layout, Style, dump, dump_laid_out, dump_with_flow_leaves};
 pub use error::Error;
 pub use lines::Lines;
 pub use load::{MAX_ALIAS_BYTES, load, load_located};
