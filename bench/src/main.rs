@@ -6,6 +6,7 @@
 
 mod floor;
 mod interrupt;
+mod line;
 mod load;
 mod parts;
 mod process;
@@ -73,6 +74,10 @@ struct Options {
     backlog: parts::backlog::Options,
     #[command(flatten)]
     stock: parts::stock::Options,
+    #[command(flatten)]
+    states: parts::states::Options,
+    #[command(flatten)]
+    transfer: parts::transfer::Options,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -91,6 +96,10 @@ enum Part {
     Backlog,
     /// Clients of Salt's protocol on one master, against stock Salt
     Stock,
+    /// A highstate that changes nothing, against stock Salt, and its round trips
+    States,
+    /// A large file to a site's minions, and the bytes on the site's link
+    Transfer,
 }
 
 /// The processes that the harness starts from its own binary.
@@ -142,7 +151,11 @@ fn measure(options: &Options) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     // Better to miss Salt now than after the fleet's minutes.
-    if options.parts.iter().any(|part| matches!(part, Part::Single | Part::Memory | Part::Stock)) {
+    if options
+        .parts
+        .iter()
+        .any(|part| matches!(part, Part::Single | Part::Memory | Part::Stock | Part::States))
+    {
         options.salt_venv()?;
     }
     let mut report = Report::new(&brine)?;
@@ -157,6 +170,8 @@ fn measure(options: &Options) -> Result<ExitCode> {
             Part::Chaos => parts::chaos::measure(&options.chaos, &brine),
             Part::Backlog => parts::backlog::measure(&options.backlog, &brine),
             Part::Stock => parts::stock::measure(options, &brine),
+            Part::States => parts::states::measure(options, &brine),
+            Part::Transfer => parts::transfer::measure(&options.transfer, &brine),
         }?;
         println!("\n{section}");
         report.sections.push(section);

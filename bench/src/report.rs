@@ -98,6 +98,10 @@ impl Series {
         Self::new(name, "ms", samples.into_iter().map(|sample| sample.as_secs_f64() * 1000.0).collect())
     }
 
+    pub fn median(&self) -> f64 {
+        self.median
+    }
+
     /// The ratio of the medians.
     pub fn over(&self, other: &Self) -> f64 {
         self.median / other.median

@@ -41,22 +41,23 @@ impl Ports {
 }
 
 impl Salt {
-    /// Returns once the master listens. Settings are the defaults, but for paths, ports, the user,
+    /// Returns once the master listens. Other settings are the defaults, but for paths, ports, the user,
     /// `auto_accept`, and the `fqdns` grain, which would ask DNS.
-    pub fn master(venv: &Path, ports: Ports) -> Result<Self> {
+    pub fn master(venv: &Path, ports: Ports, mut settings: Value) -> Result<Self> {
         let mut salt = Self { sandbox: Sandbox::new()?, venv: venv.to_owned() };
-        let settings = json!({
-            "interface": LOOPBACK, "publish_port": ports.publish, "ret_port": ports.ret, "auto_accept": true,
-        });
+        settings["interface"] = LOOPBACK.into();
+        settings["publish_port"] = ports.publish.into();
+        settings["ret_port"] = ports.ret.into();
+        settings["auto_accept"] = true.into();
         salt.start_daemon(MASTER, "master", settings)?;
         salt.sandbox.wait_for(START_TIMEOUT, || ports.check_listening())?;
         Ok(salt)
     }
 
     /// Returns once the minion has started.
-    pub fn with_one_minion(venv: &Path, id: &str) -> Result<Self> {
+    pub fn with_one_minion(venv: &Path, id: &str, master_settings: Value) -> Result<Self> {
         let ports = Ports::choose()?;
-        let mut salt = Self::master(venv, ports)?;
+        let mut salt = Self::master(venv, ports, master_settings)?;
         let settings =
             json!({"id": id, "master": LOOPBACK, "publish_port": ports.publish, "master_port": ports.ret});
         salt.start_daemon(MINION, "minion", settings)?;

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -40,6 +41,11 @@ impl Sandbox {
 
     pub fn start(&mut self, name: &str, command: &mut Command) -> Result<&mut Daemon> {
         Ok(self.daemons.push_mut(Daemon::start(name, command, self.folder.path())?))
+    }
+
+    pub fn pid(&self, name: &str) -> Result<Pid> {
+        let daemon = self.daemons.iter().find(|daemon| daemon.name == name);
+        Ok(daemon.with_context(|| format!("{name} is not running"))?.pid())
     }
 
     pub fn check_running(&self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! A master and its syndics, as processes of the real binary.
 
+pub mod lines;
 pub mod regions;
 
 use std::net::{SocketAddr, UdpSocket};
@@ -57,14 +58,7 @@ impl Tree {
             tree.start_relay(id, &topology)?;
             tree.accept(id)?;
         }
-        tree.sandbox.wait_for(START_TIMEOUT, || {
-            let sites = tree.sites()?;
-            let is_linked = |id: &String| sites.iter().any(|site| site["relays"][id]["reachable"] == true);
-            ensure!(ids.iter().all(is_linked), "not every syndic is linked");
-            Ok(())
-        })?;
-        // That the syndics waited to be accepted is no news.
-        tree.sandbox.daemons.iter_mut().for_each(|daemon| drop(daemon.read_log()));
+        tree.wait_for_links(&ids)?;
         Ok(tree)
     }
 
@@ -104,6 +98,18 @@ impl Tree {
             ensure!(connected == count as u64, "{connected} of {count} minions are connected");
             Ok(())
         })
+    }
+
+    fn wait_for_links(&mut self, ids: &[String]) -> Result<()> {
+        self.sandbox.wait_for(START_TIMEOUT, || {
+            let sites = self.sites()?;
+            let is_linked = |id: &String| sites.iter().any(|site| site["relays"][id]["reachable"] == true);
+            ensure!(ids.iter().all(is_linked), "not every syndic is linked");
+            Ok(())
+        })?;
+        // That the syndics waited to be accepted is no news.
+        self.sandbox.daemons.iter_mut().for_each(|daemon| drop(daemon.read_log()));
+        Ok(())
     }
 
     fn sites(&self) -> Result<Vec<Value>> {

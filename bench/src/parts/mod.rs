@@ -5,4 +5,6 @@ pub mod chaos;
 pub mod fleet;
 pub mod memory;
 pub mod single;
+pub mod states;
 pub mod stock;
+pub mod transfer;

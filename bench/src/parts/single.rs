@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::json;
 
 use crate::process::Finished;
 use crate::report::{Section, Series, Target};
@@ -40,7 +41,7 @@ impl Rivals {
     pub fn start(options: &Options, brine: &Path, binaries: Binaries) -> Result<Self> {
         let id = load::minion_id(0, 1);
         let brine = Tree::with_one_minion(brine, &id, binaries)?;
-        Ok(Self { brine, salt: Salt::with_one_minion(&options.salt_venv()?, &id)?, id })
+        Ok(Self { brine, salt: Salt::with_one_minion(&options.salt_venv()?, &id, json!({}))?, id })
     }
 
     /// Returns Brine's time and Salt's.

@@ -61,7 +61,7 @@ pub fn measure(options: &crate::Options, brine: &Path) -> Result<Section> {
     let alone = (most != compared).then(|| measure_brine(most)).transpose()?;
     let ours = measure_brine(compared)?;
     let ports = Ports::choose()?;
-    let mut salt = Salt::master(&options.salt_venv()?, ports)?;
+    let mut salt = Salt::master(&options.salt_venv()?, ports, serde_json::json!({}))?;
     let theirs = Costs::measure(&mut salt, ports, compared, rounds)?;
 
     let targets = vec![

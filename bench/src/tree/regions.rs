@@ -114,8 +114,7 @@ impl Regions {
     }
 
     pub fn pid(&self, name: &str) -> Result<Pid> {
-        let daemon = self.tree.sandbox.daemons.iter().find(|daemon| daemon.name == name);
-        Ok(daemon.with_context(|| format!("{name} is not running"))?.pid())
+        self.tree.sandbox.pid(name)
     }
 
     pub fn cache_dir(&self, id: &str) -> PathBuf {
