@@ -111,7 +111,8 @@ fn run(page: &mut Page, minion: &str, states: &[State], style: &StateStyle) {
 fn summary(page: &mut Page, minion: &str, states: &[State], warned: usize, style: &StateStyle) {
     let count = |result| states.iter().filter(|state| state.result == result).count();
     let (succeeded, pending, failed) = (count(Some(true)), count(None), count(Some(false)));
-    let width = "Succeeded: ".len() + succeeded.max(pending).max(failed).max(warned).to_string().len();
+    let digits = succeeded.max(pending).max(failed).max(warned).checked_ilog10().map_or(0, |log| log + 1);
+    let width = "Succeeded: ".len() + digits as usize;
     let tally = |label: &str, count: usize| format!("{label}: {count:>0$}", width - label.len() - 2);
     let rule = "-".repeat(width);
     page.line(0, Color::Cyan, &["\nSummary for ", minion, "\n", &rule]);

@@ -47,6 +47,11 @@ impl Context<'_> {
         sources.clone().map_err(Error::Execution)
     }
 
+    /// Gives a new context the view of another in the same job.
+    pub fn adopt_sources(&mut self, sources: Arc<dyn Sources>) {
+        self.sources = Ok(sources).into();
+    }
+
     /// Where the file can be read, or `None` if the master has no such file.
     pub fn fetch(&self, url: &SaltUrl) -> Result<Option<PathBuf>> {
         self.sources()?.fetch(&url.saltenv, &url.path).map_err(Error::Execution)

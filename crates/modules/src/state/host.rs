@@ -74,6 +74,7 @@ impl<'job: 'scope, 'scope> Host for Minion<'_, 'job, 'scope, '_> {
         kwargs: &Map,
     ) -> std::result::Result<(Value, i32), String> {
         let function = self.cx.function(name).ok_or_else(|| format!("'{name}' is not available."))?;
+        let kwargs = &super::module::without_shell(name, kwargs.clone());
         self.cx.retcode = 0;
         Ok((function.call(self.cx, args, kwargs).map_err(Error::into_text)?, self.cx.retcode))
     }
@@ -109,10 +110,12 @@ impl<'job: 'scope, 'scope> Host for Minion<'_, 'job, 'scope, '_> {
         let Context { host, job, control, is_test, .. } = *self.cx;
         let Self { setting, scope, .. } = *self;
         let (lowstate, accumulators) = (self.cx.lowstate.clone(), self.cx.accumulators.clone());
+        let sources = self.cx.sources();
         let started = std::thread::Builder::new().name("state".into()).stack_size(STACK_BYTES).spawn_scoped(
             scope,
             move || {
                 let mut cx = Context::new(host, job, control);
+                sources.into_iter().for_each(|sources| cx.adopt_sources(sources));
                 setting.impose(&mut cx);
                 (cx.is_test, cx.lowstate, cx.accumulators) = (is_test, lowstate, accumulators);
                 work(&mut Minion { cx: &mut cx, setting, scope });

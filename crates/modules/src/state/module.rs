@@ -70,7 +70,7 @@ fn plan_listed(cx: &Context, calls: Map, runas: Option<String>) -> Plan {
                 given.as_list().unwrap_or(std::slice::from_ref(&given))
             };
             let args: Vec<_> = given.iter().filter(|item| item.as_map().is_none()).cloned().collect();
-            let kwargs = given.iter().filter_map(Value::as_map).cloned().flatten().collect();
+            let kwargs = given.iter().filter_map(Value::as_map).flat_map(Map::clone).collect();
             let comment = |map: &Map, default: &str| {
                 map.get_str("comment").map_or(default.to_owned(), Value::to_string)
             };
@@ -159,7 +159,15 @@ fn call(cx: &mut Context, name: &str, args: &[Value], mut kwargs: Map, runas: Op
     {
         kwargs.entry("runas".into()).or_insert(user.into());
     }
-    cx.call(name, args, &kwargs)
+    cx.call(name, args, &without_shell(name, kwargs))
+}
+
+/// In Salt, a `cmd` function that a state names uses a shell only if asked to.
+pub fn without_shell(function: &str, mut kwargs: Map) -> Map {
+    if function.starts_with("cmd.run") || function == "cmd.retcode" {
+        kwargs.entry("python_shell".into()).or_insert(false.into());
+    }
+    kwargs
 }
 
 fn succeeded(value: &Value) -> bool {

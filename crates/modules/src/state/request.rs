@@ -135,6 +135,7 @@ impl Request {
         };
         // A context of its own, so that the run's pillar and mode end with it.
         let mut cx = Context::new(caller.host, caller.job, caller.control);
+        cx.adopt_sources(caller.sources()?);
         setting.impose(&mut cx);
         let pillar = cx.pillar()?;
         if let Some(errors) =
@@ -257,7 +258,8 @@ impl Run<'_> {
 
     /// Gives the return, and sets the retcode.
     pub fn conclude(&mut self, Finished { mut results, has_failed }: Finished) -> Value {
-        self.set_failed(has_failed);
+        // Salt counts a run of nothing as a failure.
+        self.set_failed(has_failed || results.is_empty());
         if let Some((_, Value::Map(first))) = results.first_mut() {
             self.note_staleness(first);
         }

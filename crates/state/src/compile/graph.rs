@@ -11,7 +11,7 @@ use crate::high::Places;
 use crate::{Chunk, Errors};
 
 /// Globs and `sls:` can join every state to every other.
-const MAX_EDGES: usize = 5_000_000;
+const MAX_EDGES: usize = 2_000_000;
 
 /// Step `n` is the real run of chunk `n`. The dry runs follow.
 pub struct Graph {

@@ -69,7 +69,11 @@ impl Index {
         }
         let hint = did_you_mean(
             target,
-            self.kinds.get(kind).into_iter().flat_map(HashMap::keys).map(String::as_str),
+            self.kinds
+                .get(if kind == "sls" { kind } else { "id" })
+                .into_iter()
+                .flat_map(HashMap::keys)
+                .map(String::as_str),
         );
         if hint.is_empty() { "\nhint: `include` the SLS that declares it".to_owned() } else { hint }
     }

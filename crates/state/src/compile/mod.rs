@@ -106,7 +106,7 @@ fn add_chunks(id: &Value, body: &Value, module: &str, arguments: &[Value], chunk
         let mut named: Map = chunk.clone();
         let (name, own) = entry.as_map().and_then(|entry| entry.first()).unwrap_or((entry, &Value::Null));
         named.set("name", name.clone());
-        named.extend(own.as_list().unwrap_or_default().iter().filter_map(Value::as_map).cloned().flatten());
+        named.extend(own.as_list().unwrap_or_default().iter().filter_map(Value::as_map).flat_map(Map::clone));
         named.set("name_order", position + 1);
         chunks.push(Chunk(named));
     }

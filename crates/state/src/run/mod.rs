@@ -87,6 +87,8 @@ enum Progress {
     Done(Map),
 }
 
+type StepResult = (usize, Map);
+
 struct Run<'a> {
     program: &'a Program,
     host: &'a mut dyn Host,
@@ -97,7 +99,7 @@ struct Run<'a> {
     /// `parallel` steps that wait for others in the background, while the run goes on.
     deferred: Vec<usize>,
     in_background: usize,
-    finished: (Sender<(usize, Map)>, Receiver<(usize, Map)>),
+    finished: (Sender<StepResult>, Receiver<StepResult>),
     is_halted: bool,
 }
 
@@ -318,7 +320,7 @@ impl<'a> Run<'a> {
 /// Sends a result when it is dropped, so that the run never waits for work that has died.
 struct Reply {
     step: usize,
-    to: Sender<(usize, Map)>,
+    to: Sender<StepResult>,
     result: Option<Map>,
 }
 
