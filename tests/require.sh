@@ -21,6 +21,24 @@ require_package() {
     "$@" >/dev/null 2>&1 || fail "\`$*\` failed" "install $package, or your system's equivalent"
 }
 
+# require_debs FOLDER PACKAGE...: downloads the packages, and those that they need and this host lacks. It installs
+# nothing. The folder appears only when it is complete.
+require_debs() {
+    folder=$1
+    shift
+    [ -d "$folder" ] && return
+    require apt-get "the tests of packages need Debian or a derivative"
+    download_debs "$folder.unfinished" "$@" || { apt-get update -q && download_debs "$folder.unfinished" "$@"; } ||
+        fail "cannot download $*" "run apt-get update as root"
+    mv "$folder.unfinished" "$folder"
+}
+
+download_debs() (
+    rm -rf "$1" && mkdir -p "$1" && cd "$1" && shift || exit
+    plan=$(apt-get install --simulate --reinstall --no-install-recommends "$@") || exit
+    apt-get download -qq $(echo "$plan" | awk '$1 == "Inst" { print $2 }')
+)
+
 # require_salt RELEASE...: installs each from PyPI into $SALT_VENVS/RELEASE, unless it is there already.
 require_salt() {
     for release; do

@@ -114,6 +114,14 @@ impl Node {
         self.start_by(&mut self.prepare(command, "node"));
     }
 
+    /// As [`Self::start`], for a node whose jobs start daemons: they end when it does.
+    #[track_caller]
+    pub fn start_with_own_processes(&self) {
+        let mut command = self.host().command("unshare".as_ref());
+        command.args(["--pid", "--mount-proc", "--kill-child"]).arg(binary());
+        self.start_by(&mut self.prepare(command, "node"));
+    }
+
     #[track_caller]
     pub fn started(self) -> Self {
         self.start();

@@ -1,0 +1,8 @@
+base:
+  'lb*':
+    - kernel
+
+prod:
+  'lb*':
+    - lbctl
+    - haproxy

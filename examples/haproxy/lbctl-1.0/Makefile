@@ -1,0 +1,4 @@
+lbctl: lbctl.c
+
+install: lbctl
+	install -D lbctl /usr/local/bin/lbctl

@@ -1,0 +1,3 @@
+base:
+  'lb*':
+    - balancer

@@ -1,0 +1,6 @@
+build-tools:
+  pkg.installed:
+    - pkgs:
+      - gcc
+      - libc6-dev
+      - make
