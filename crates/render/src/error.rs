@@ -65,13 +65,16 @@ impl Error {
     pub(crate) fn suggest(self, name: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let near = known.into_iter().filter(|other| other.as_ref().len().abs_diff(name.len()) < 3);
         let scored = near.filter(|_| name.len() < 100).map(|other| {
-            (
-                strsim::osa_distance(&name.to_lowercase(), &other.as_ref().to_lowercase()),
-                other.as_ref().to_owned(),
-            )
+            let other = other.as_ref().to_owned();
+            let distance = strsim::osa_distance(&name.to_lowercase(), &other.to_lowercase());
+            // People seldom mistype the first letter.
+            (distance, other.chars().next() != name.chars().next(), other)
         });
-        match scored.filter(|(distance, other)| *distance <= (name.len() / 3).min(2) && other != name).min() {
-            Some((_, nearest)) => self.hint(format!("did you mean `{nearest}`?")),
+        match scored
+            .filter(|(distance, _, other)| *distance <= (name.len() / 3).min(2) && other != name)
+            .min()
+        {
+            Some((.., nearest)) => self.hint(format!("did you mean `{nearest}`?")),
             None => self,
         }
     }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::imports::Loaded;
-use crate::object::{Dict, Obj};
+use crate::object::{Dict, Obj, release};
 use crate::syntax::ast::{Block, Name};
 
 /// The variables of a file, a macro's call, a turn of a loop or a `with`.
@@ -90,6 +90,13 @@ impl Scope {
 
     pub fn clear(&self) {
         self.variables.take();
+    }
+}
+
+/// A scope can hold a `loop` that holds an earlier scope, and so on without bound.
+impl Drop for Scope {
+    fn drop(&mut self) {
+        release(self.variables.take().into_iter().map(|variable| variable.value));
     }
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::scope::Frame;
 use super::{Interpreter, Special};
 use crate::builtins::Args;
-use crate::error::{Error, Result, bail, fault};
+use crate::error::{Error, Kind, Result, bail, fault};
 use crate::limits::{BYTES_PER_STEP, push};
 use crate::object::Obj;
 use crate::object::print::escape_html;
@@ -138,7 +138,8 @@ impl Interpreter<'_> {
                     attributes.set(name.clone(), value);
                 } else {
                     let hint = format!("change a dict with `{{% do {owner}.update({name}=...) %}}`");
-                    return Err(fault!("cannot assign attribute on non-namespace object").hint(hint));
+                    return Err(Error::new(Kind::Syntax, "cannot assign attribute on non-namespace object")
+                        .hint(hint));
                 }
             }
             Target::Tuple(targets) => {

@@ -224,7 +224,7 @@ impl Drop for Dict {
 }
 
 /// Drops a container's members without unbounded recursion: a loop can nest lists a million deep.
-fn release(members: impl IntoIterator<Item = Obj>) {
+pub fn release(members: impl IntoIterator<Item = Obj>) {
     const MAX_DEPTH: usize = 64;
     thread_local! {
         static DEPTH: Cell<usize> = const { Cell::new(0) };

@@ -206,7 +206,8 @@ impl Spec {
     }
 
     fn group(&self, digits: &str, size: usize) -> String {
-        let separator = |index| self.grouping.filter(|_| index > 0 && (digits.len() - index) % size == 0);
+        let separator =
+            |index: usize| self.grouping.filter(|_| index > 0 && (digits.len() - index).is_multiple_of(size));
         digits.char_indices().flat_map(|(index, digit)| separator(index).into_iter().chain([digit])).collect()
     }
 

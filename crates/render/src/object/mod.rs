@@ -11,7 +11,7 @@ mod undefined;
 
 use std::rc::Rc;
 
-pub use containers::{Dict, Key, Seq, SeqKind};
+pub use containers::{Dict, Key, Seq, SeqKind, release};
 pub use undefined::{Cause, Undefined};
 
 use crate::error::{Result, bail, fault};

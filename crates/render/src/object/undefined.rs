@@ -36,6 +36,12 @@ impl Undefined {
                 let Some(name) = key.as_str() else {
                     return error(format!("{kind} has no element {}", key.repr().unwrap_or_default()));
                 };
+                if name.starts_with("__") && name.ends_with("__") {
+                    return Error::new(
+                        Kind::Syntax,
+                        format!("access to attribute '{name}' of '{kind}' is unsafe."),
+                    );
+                }
                 explain(error(format!("'{kind}' has no attribute '{name}'")), owner, name)
             }
         }

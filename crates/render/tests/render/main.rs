@@ -1,0 +1,4 @@
+mod bad_input;
+mod host;
+mod recorded;
+mod sessions;
