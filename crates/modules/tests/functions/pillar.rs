@@ -178,12 +178,12 @@ fn a_copy_replaces_the_file_behind_a_link_and_keeps_its_mode() {
 
 #[test]
 fn bad_copies_and_endless_renders_fail() {
-    let again = "{{ salt['slsutil.renderer']('salt://again') }}";
+    let again = "{{ salt['cp.get_template']('salt://again', '') }}";
     let minion = minion(&map! { "files" => map! { "base/again" => again, "base/bad" => "{{ nothing }}" } });
     let place = minion.folder.path().join("out");
     let (dest, inside_a_file) = (place.to_str().unwrap(), minion.folder.path().join("files/base/bad/x"));
     for (words, message) in [
-        (&["slsutil.renderer", "salt://again"][..], "over 8 deep"),
+        (&["cp.get_template", "salt://again", dest][..], "over 8 deep"),
         (&["cp.get_template", "salt://bad", dest], "'nothing' is undefined"),
         (&["cp.get_url", "gopher://127.0.0.1/x", dest], "gopher:// is not supported"),
         (&["cp.recv", "{a: b}", &format!("{dest}/x/y")], "Destination unavailable"),
