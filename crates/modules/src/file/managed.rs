@@ -20,11 +20,10 @@ states!(
         wanted: Wanted,
         inline: Inline,
         options: Options,
-        leniency: Leniency,
         others: Keywords,
     ) -> Result<Plan> {
         let warnings = stray_warnings(&others.0, wanted.template.is_some());
-        let plan = leniency.apply_to(wanted.plan(cx, name, inline, options, others.0)?);
+        let plan = wanted.plan(cx, name, inline, options, others.0)?;
         Ok(if warnings.is_empty() { plan } else { with_extra(plan, "warnings", warnings.into()) })
     }
 );
@@ -74,6 +73,9 @@ argument_group!(
         selinux: Option<bool>,
         signature: Option<bool>,
         source_hash_sig: Option<bool>,
+        ignore_ordering: Option<bool>,
+        ignore_whitespace: Option<bool>,
+        ignore_comment_characters: Option<bool>,
     }
 );
 
@@ -181,6 +183,9 @@ impl Wanted {
                 ("selinux", self.selinux == Some(true)),
                 ("signature", self.signature == Some(true)),
                 ("source_hash_sig", self.source_hash_sig == Some(true)),
+                ("ignore_ordering", self.ignore_ordering == Some(true)),
+                ("ignore_whitespace", self.ignore_whitespace == Some(true)),
+                ("ignore_comment_characters", self.ignore_comment_characters == Some(true)),
             ]),
         }
     }
@@ -227,39 +232,4 @@ fn stray_warnings(others: &Map, has_template: bool) -> Vec<String> {
     };
     let is_stray = |key: &String| !key.starts_with("__") && !INERT.split(' ').any(|inert| inert == key);
     others.keys().map(Value::to_string).filter(is_stray).map(warn).collect()
-}
-
-argument_group!(
-    /// Differences that are written, but that do not set off the states which watch this one.
-    pub struct Leniency {
-        #[default_to(false)]
-        ignore_ordering: bool,
-        #[default_to(false)]
-        ignore_whitespace: bool,
-        ignore_comment_characters: Option<Vec<String>>,
-    }
-);
-
-impl Leniency {
-    fn apply_to(&self, plan: Plan) -> Plan {
-        let marks = self.ignore_comment_characters.as_deref().unwrap_or_default();
-        let Plan::Change { predicted, .. } = &plan else { return plan };
-        let diff = predicted
-            .changes
-            .get_str("diff")
-            .and_then(Value::as_str)
-            .filter(|_| predicted.changes.len() == 1);
-        let Some(diff) = diff.and_then(|diff| diff.strip_prefix("--- \n+++ \n")) else { return plan };
-        let side = |sign: char| {
-            let lines = diff.lines().filter_map(|line| line.strip_prefix(sign));
-            let code = lines
-                .map(|line| marks.iter().fold(line, |line, mark| line.split(mark).next().unwrap_or(line)));
-            let trimmed = code.map(|line| if self.ignore_whitespace { line.trim() } else { line });
-            let mut lines: Vec<_> = trimmed.filter(|line| !line.is_empty()).collect();
-            lines.sort_unstable();
-            lines
-        };
-        let is_lenient = self.ignore_ordering || self.ignore_whitespace || !marks.is_empty();
-        if is_lenient && side('+') == side('-') { with_extra(plan, "skip_req", true.into()) } else { plan }
-    }
 }

@@ -129,10 +129,11 @@ fn what_cannot_be_honoured_is_an_error_and_changes_nothing() {
     let original = b"caf\xe9 au lait\n";
     fs::write(&path, original).unwrap();
     let inside = format!("source={}", minion.folder.path().display());
-    let refusals: [(_, &[_], _); 9] = [
+    let refusals: [(_, &[_], _); 10] = [
         ("managed", &["source=https://ada:secret@example.invalid/f"], "https:// sources are not supported"),
         ("managed", &["contents=a", "attrs=i"], "'attrs' is not supported"),
         ("managed", &["contents=a", "selinux={setype: etc_t}"], "'selinux' is not supported"),
+        ("managed", &["contents=a", "ignore_ordering=True"], "'ignore_ordering' is not supported"),
         ("managed", &["contents=a", "mode=u+x"], "mode must be up to four octal digits"),
         ("managed", &["contents=a", "encoding=koi8-r"], "no other is supported"),
         ("serialize", &["dataset={a: 1}", "serializer=toml"], "toml serializer is not supported"),

@@ -120,11 +120,6 @@ cases:
     states:
       - managed: {name: "@/g", template: jinja, contents: "{% for n in range(300) %}{{ n if n % 4 == 0 else 'x' }}\n{% endfor %}"}
       - managed: {name: "@/g", template: jinja, contents: "{% for n in range(290) %}{{ n if n % 4 == 0 and n % 70 > 9 else 'x' }}\n{% endfor %}"}
-  managed does not count a reordering:
-    before: {f: "a\nb\n"}
-    states:
-      - managed: {contents: "b\na", ignore_ordering: true}
-      - touch: {name: "@/g", onchanges: [{file: s0}]}
 
   directory is made: {directory: {}}
   directory is made with owners: {directory: {name: "@/f/", user: daemon, group: adm, mode: 2750}}
