@@ -8,6 +8,7 @@ mod failover;
 mod jobs;
 mod keys;
 mod outages;
+mod states;
 mod syndics;
 
 use serde_json::Value;
