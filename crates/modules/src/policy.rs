@@ -33,7 +33,7 @@ impl Policy {
     }
 
     /// A function that is not offered behaves as if it did not exist.
-    pub fn offers(&self, function: &Function) -> bool {
+    pub fn offers<T>(&self, function: &Function<T>) -> bool {
         let acts_on_node = matches!(
             (function.module(), function.effect),
             ("saltutil" | "state", _) | ("grains", Effect::Changes)

@@ -147,6 +147,12 @@ impl Minion<'_, '_, '_, '_> {
         }
         let state =
             state(function).ok_or_else(|| Error::Execution(format!("'{function}' is not available.")))?;
+        // These two act only through functions, which are checked in their turn.
+        if !matches!(state.module(), "test" | "module") && !self.cx.policy.offers(state) {
+            return Err(Error::Execution(format!(
+                "'{function}' is not available: the minion's config excludes its module"
+            )));
+        }
         let _restored = call.umask.map(Umask::set).transpose()?;
         state.call(self.cx, &[], &call.arguments)?.carry_out(self.cx, call.is_test)
     }

@@ -257,6 +257,14 @@ fn what_salt_was_told_to_disable_stays_disabled() {
 }
 
 #[test]
+fn a_module_that_the_config_excludes_has_no_states() {
+    let site = Site::with_options(map! { "disable_modules" => vec!["file"] });
+    site.write("files/a.sls", "x: {file.directory: [{name: @DIR@/made}]}");
+    assert_eq!(site.minion.call(&["state.apply", "a"]).1, 2);
+    assert!(!site.path("made").exists());
+}
+
+#[test]
 fn every_state_is_listed_and_documented() {
     let minion = Minion::new();
     let docs = minion.call(&["sys.state_doc"]).0;
