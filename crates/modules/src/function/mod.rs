@@ -6,6 +6,7 @@ pub mod matchers;
 mod signature;
 mod sources;
 mod state;
+mod switches;
 mod templates;
 
 use std::cell::OnceCell;
@@ -19,6 +20,7 @@ pub(crate) use declare::{argument_group, functions, states};
 pub use signature::{Bound, Signature};
 pub use sources::{SaltUrl, Sources};
 pub use state::{Plan, Report, State};
+pub use switches::{Switch, Unsupported};
 
 use crate::error::{Error, Result};
 use crate::policy::Policy;
@@ -94,6 +96,11 @@ pub struct Context<'a> {
     /// How many calls by name are open, so 0 in the function that the job names.
     pub call_depth: usize,
     pub templates: templates::Templates,
+    pub packages: crate::pkg::Memory,
+    /// The low chunks of the state run, and which of them is running.
+    pub lowstate: Arc<Vec<Map>>,
+    pub low_index: usize,
+    pub accumulators: crate::file::accumulated::Accumulators,
     sources: OnceCell<std::result::Result<Arc<dyn Sources>, String>>,
 }
 
@@ -114,6 +121,10 @@ impl<'a> Context<'a> {
             is_test: false,
             call_depth: 0,
             templates: Default::default(),
+            packages: Default::default(),
+            lowstate: Arc::default(),
+            low_index: 0,
+            accumulators: Default::default(),
             sources,
         }
     }
