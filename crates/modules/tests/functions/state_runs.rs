@@ -66,6 +66,14 @@ fn results(returned: &Value) -> Vec<&Value> {
 }
 
 #[test]
+fn an_event_that_is_not_fired_gets_a_warning() {
+    let site = Site::with_sls("a:\n  test.nop:\n    - fire_event: done");
+    let (returned, retcode) = site.minion.call(&["state.apply", "a"]);
+    assert_eq!(retcode, 0);
+    assert!(field(results(&returned)[0], "warnings").to_string().contains("`fire_event` has no effect"));
+}
+
+#[test]
 fn an_error_names_the_file_the_line_the_state_and_the_fix_and_nothing_runs() {
     let cases = [
         (

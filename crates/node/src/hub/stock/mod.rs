@@ -83,7 +83,10 @@ impl Hub {
         if self.config().stock.serving != Serving::No {
             self.relay.vouch_for(&self.origins());
         }
-        self.stock.server.iter().try_for_each(|(server, _)| Ok(server.reconfigure(self.stock_settings()?)))
+        if let Some(server) = self.server() {
+            server.reconfigure(self.stock_settings()?);
+        }
+        Ok(())
     }
 
     /// The member's key is gone, or it belongs elsewhere now.
@@ -192,6 +195,11 @@ impl Hub {
                 if codec::pack(&grains).len() <= MAX_GRAINS_BYTES {
                     let certificate = self.roster.certificate(&member.id).cloned().unwrap_or_default();
                     self.learn(&member, certificate, Some(grains));
+                } else {
+                    log::warn!(
+                        "the grains of {} are above {MAX_GRAINS_BYTES} bytes, and not used",
+                        member.id
+                    );
                 }
             }
             Notice::Outcome { member, jid, origin, outcome, stored } if is_current(&member) => {
