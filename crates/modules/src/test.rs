@@ -349,5 +349,6 @@ functions!(
 fn call(cx: &mut Context, name: &str, args: &[Value], kwargs: &Map) -> Result<Value> {
     let function =
         cx.function(name).ok_or_else(|| Error::Execution(format!("'{name}' is not available.")))?;
-    function.call(cx, args, kwargs)
+    let kwargs = cx.without_shell(name, kwargs.clone());
+    function.call(cx, args, &kwargs)
 }

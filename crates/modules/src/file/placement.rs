@@ -41,6 +41,8 @@ argument_group!(
         #[default_to(true)]
         show_changes: bool,
         #[default_to(true)]
+        show_diff: bool,
+        #[default_to(true)]
         create: bool,
         check_cmd: Option<Vec<String>>,
         tmp_dir: Option<Name>,
@@ -50,7 +52,8 @@ argument_group!(
 
 impl Options {
     pub fn shows_changes(&self) -> bool {
-        self.show_changes
+        // Salt has dropped the older name, and prints the secrets of trees that still use it.
+        self.show_changes && self.show_diff
     }
 
     /// The whole plan, if `create` is off and there is no file.
@@ -129,7 +132,7 @@ impl Placement {
     fn diff(&self, cx: &Context, old: Content) -> Result<String> {
         if is_on(cx, "obfuscate_templates") {
             Ok("<Obfuscated Template>".into())
-        } else if self.options.show_changes {
+        } else if self.options.shows_changes() {
             diff::of_contents(&old, &self.content(cx)?, ["", ""])
         } else {
             Ok(diff::HIDDEN.into())

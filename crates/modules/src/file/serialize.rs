@@ -25,6 +25,12 @@ states!(
         let mut difference = None;
         if wanted.merge_if_exists && name.is_file() {
             let existing = format.read(&document::read(&name)?)?;
+            if existing.is_truthy()
+                && existing != dataset
+                && existing.as_map().and(dataset.as_map()).is_none()
+            {
+                refuse!("Cannot merge into {name}: both it and the dataset must be mappings");
+            }
             if let (Value::Map(old), Value::Map(update)) = (&existing, &dataset) {
                 let mut merged = old.clone();
                 Strategy::DEEP.apply(&mut merged, update.clone());
@@ -165,7 +171,7 @@ impl Format {
         let text = text::decode(bytes).map_err(|error| describe(&error))?;
         match self {
             Self::Json(_) => json::parse(&text).map_err(|error| describe(&error)),
-            Self::Yaml { .. } => yaml::load(&text).map_err(|error| describe(&error)),
+            Self::Yaml { .. } => yaml::load_to_rewrite(&text).map_err(|error| describe(&error)),
         }
     }
 }

@@ -150,6 +150,17 @@ impl<'a> Context<'a> {
         result
     }
 
+    /// The keywords for a function that a template or a state names. Its arguments may hold grains or pillar,
+    /// so as in Salt, a `cmd` function uses a shell only if asked to.
+    pub fn without_shell(&self, name: &str, mut kwargs: Map) -> Map {
+        let is_safe = self.settings.options.get_str("cmd_safe") != Some(&false.into());
+        let is_asked = kwargs.get_str("python_shell").is_some_and(|it| *it != Value::Null);
+        if is_safe && !is_asked && (name.starts_with("cmd.run") || name == "cmd.retcode") {
+            kwargs.set("python_shell", false);
+        }
+        kwargs
+    }
+
     /// A job as Salt publishes it. The real target stays at the origin, so this minion's id stands for it.
     pub fn publication(&self, job: &Job) -> Map {
         map! {

@@ -172,6 +172,11 @@ impl Context<'_> {
             "file_client" => "remote",
             "nodegroups" => Map::new(),
             "test" => false,
+            "failhard" => false,
+            "ipv6" => Value::Null,
+            "log_level" => "warning",
+            "master_port" => 4506,
+            "conf_file" => &*settings.config_dir.join("minion").to_string_lossy(),
         };
         options.extend(settings.options.clone());
         // A master that is out of reach fails the job where it asks for pillar or files.
@@ -203,6 +208,7 @@ impl brine_render::Host for Context<'_> {
     }
 
     fn call(&mut self, name: &str, args: Vec<Value>, kwargs: Map) -> std::result::Result<Value, String> {
+        let kwargs = self.without_shell(name, kwargs);
         Context::call(self, name, &args, &kwargs).map_err(Error::into_text)
     }
 

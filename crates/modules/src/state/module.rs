@@ -159,15 +159,7 @@ fn call(cx: &mut Context, name: &str, args: &[Value], mut kwargs: Map, runas: Op
     {
         kwargs.entry("runas".into()).or_insert(user.into());
     }
-    cx.call(name, args, &without_shell(name, kwargs))
-}
-
-/// In Salt, a `cmd` function that a state names uses a shell only if asked to.
-pub fn without_shell(function: &str, mut kwargs: Map) -> Map {
-    if function.starts_with("cmd.run") || function == "cmd.retcode" {
-        kwargs.entry("python_shell".into()).or_insert(false.into());
-    }
-    kwargs
+    cx.call(name, args, &cx.without_shell(name, kwargs))
 }
 
 fn succeeded(value: &Value) -> bool {

@@ -123,6 +123,29 @@ fn a_replaced_file_keeps_its_attributes_and_can_be_backed_up() {
 }
 
 #[test]
+fn a_merge_that_would_lose_or_alter_data_is_refused() {
+    let minion = Minion::new();
+    let path = minion.folder.path().join("f");
+    for (original, reason) in [("- 1\n", "mappings"), ("mode: 0644\n", "octal"), ("d: 2024-01-02\n", "date")]
+    {
+        fs::write(&path, original).unwrap();
+        let result = apply(&minion, "serialize", &path, &["dataset={a: 1}", "merge_if_exists=True"]);
+        assert!(field(&result, "comment").to_string().contains(reason), "{result}");
+        assert_eq!(fs::read_to_string(&path).unwrap(), original);
+    }
+}
+
+#[test]
+fn show_diff_hides_a_secret() {
+    let minion = Minion::new();
+    let path = minion.folder.path().join("f");
+    fs::write(&path, "old\n").unwrap();
+    let result = apply(&minion, "managed", &path, &["contents=secret", "show_diff=False"]);
+    assert!(!result.to_string().contains("secret"), "{result}");
+    assert_eq!(fs::read_to_string(&path).unwrap(), "secret\n");
+}
+
+#[test]
 fn what_cannot_be_honoured_is_an_error_and_changes_nothing() {
     let minion = Minion::new();
     let path = minion.folder.path().join("f");

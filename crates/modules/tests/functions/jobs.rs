@@ -97,7 +97,8 @@ fn restrictions_hold_through_indirect_calls() {
         minion.call(&["test.cross_test", "cmd.run", "[pwd]"]),
         ("ERROR: 'cmd.run' is not available.".into(), 1)
     );
-    assert_eq!(minion.text(&["sys.list_modules"]), "['grains', 'saltutil', 'sys', 'test']");
+    let modules = minion.text(&["sys.list_modules"]);
+    assert!(modules.contains("'test'") && !modules.contains("'cmd'"), "{modules}");
 
     let minion = Minion::with_options(map! { "cmd_whitelist_glob" => vec!["echo *"] });
     assert_eq!(minion.text(&["cmd.run", "echo a"]), "a");

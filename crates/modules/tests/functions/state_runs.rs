@@ -66,6 +66,22 @@ fn results(returned: &Value) -> Vec<&Value> {
 }
 
 #[test]
+fn a_template_gets_a_shell_only_if_it_asks() {
+    let name = |call: &str, options| {
+        let site = Site::with_options(options);
+        site.write("files/a.sls", &format!("a:\n  test.nop:\n    - name: {{{{ salt.{call} | json }}}}"));
+        field(results(&site.minion.call(&["state.apply", "a"]).0)[0], "name").to_string()
+    };
+    for function in ["cmd.run", "cmd.run_stdout"] {
+        assert_eq!(name(&format!("{function}('echo a; echo b')"), Map::new()), "a; echo b");
+    }
+    assert_eq!(name("cmd.run('echo a; echo b', python_shell=None)", Map::new()), "a; echo b");
+    assert_eq!(name("cmd.run('echo a; echo b', python_shell=True)", Map::new()), "a\nb");
+    assert_eq!(name("cmd.shell('echo a; echo b')", Map::new()), "a\nb");
+    assert_eq!(name("cmd.run('echo a; echo b')", map! { "cmd_safe" => false }), "a\nb");
+}
+
+#[test]
 fn an_event_that_is_not_fired_gets_a_warning() {
     let site = Site::with_sls("a:\n  test.nop:\n    - fire_event: done");
     let (returned, retcode) = site.minion.call(&["state.apply", "a"]);

@@ -95,10 +95,11 @@ pub fn strays(chunk: &Chunk, parameters: &Parameters, places: &Places) -> Vec<St
             .chain(["listen", "names"]);
         // These are too like ordinary words, such as `user`.
         let globals = globals.filter(|it| !matches!(*it, "use" | "fun" | "state"));
-        let meant = nearest(
-            key,
-            parameters.names.iter().copied().chain(globals).filter(|it| chunk.get(it).is_none()),
-        );
+        let unused = parameters.names.iter().copied().chain(globals).filter(|it| chunk.get(it).is_none());
+        let meant = match key {
+            "user" if chunk.module() == "cmd" => Some("runas"),
+            _ => nearest(key, unused),
+        };
         let complaint = format!("`{}` has no argument `{key}`", chunk.function());
         Stray {
             complaint,

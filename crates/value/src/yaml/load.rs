@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::error::{Error, Position, false_space_hint, is_false_space};
 use super::libyaml::{Event, Kind, Parser};
 use super::lines::{Children, Lines};
-use super::scalar;
+use super::{quoting, scalar};
 use crate::{MAX_DEPTH, Map, Value};
 
 /// Roughly how much memory the copies that anchors and aliases make may take, in one document.
@@ -20,6 +20,26 @@ pub fn load(text: &str) -> Result<Value, Error> {
 pub fn load_located(text: &str) -> Result<(Value, Lines), Error> {
     let Node { value, lines } = Loader::new(text, true).document()?;
     Ok((value, lines))
+}
+
+/// Reads another program's file. A value that would mean something else once written back is an error.
+pub fn load_to_rewrite(text: &str) -> Result<Value, Error> {
+    let mut parser = Parser::new(text);
+    loop {
+        let Event { kind, at, .. } = parser.next()?;
+        match kind {
+            Kind::StreamEnd => return load(text),
+            Kind::Scalar { text, plain: true } if is_octal(&text) || quoting::is_timestamp(&text) => {
+                return Err(at.error("an octal number or a date cannot be kept as it is; quote it"));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn is_octal(text: &str) -> bool {
+    let digits = text.trim_start_matches(['0', '_']);
+    text.starts_with('0') && digits.len() > 1 && digits.bytes().all(|it| matches!(it, b'0'..=b'7' | b'_'))
 }
 
 #[derive(Clone, Default)]

@@ -49,7 +49,7 @@ fn has_syntax(text: &str, in_flow: bool) -> bool {
 }
 
 /// Salt reads a date as a string, but quotes it for the readers that don't.
-fn is_timestamp(text: &str) -> bool {
+pub fn is_timestamp(text: &str) -> bool {
     let after_day = |least| {
         let month = digits(text, 4, 4)?.strip_prefix('-')?;
         digits(digits(month, least, 2)?.strip_prefix('-')?, least, 2)
