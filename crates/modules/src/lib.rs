@@ -41,6 +41,7 @@ pub use grains::detect_grains;
 pub use host::{Host, Node, Settings};
 pub use job::{Traits, run, traits};
 pub use local::LocalSources;
+pub use merge::Strategy;
 pub use pillar::compile_pillar;
 
 /// The Salt release whose behaviour we follow.

@@ -7,21 +7,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use brine_files::Files;
-use brine_modules::{Host, LocalSources, Node, Settings, Sources};
-use brine_proto::JobId;
-use brine_proto::files::{FileInfo, Names, PillarRequest};
-use brine_proto::local::RunningJob;
+use brine_modules::Host;
 use brine_value::{Map, Value};
 use rustix::fs::{IFlags, XattrFlags};
 
 use crate::minion::{Minion, field, settings, wait_for};
+use crate::observed::Observed;
 
 #[test]
 fn an_unchanged_file_is_not_fetched() {
     let (mut minion, fetches) = (Minion::new(), Arc::<AtomicUsize>::default());
-    minion.host =
-        Host::new(settings(minion.folder.path(), Map::new()), Arc::new(CountingNode(fetches.clone())));
+    minion.host = Host::new(
+        settings(minion.folder.path(), Map::new()),
+        Arc::new(Observed { fetches: fetches.clone(), staleness: None }),
+    );
     put(&minion, "srv/salt/motd", "hello\n");
     let path = minion.folder.path().join("motd");
     for changes in [true, false] {
@@ -197,58 +196,4 @@ fn apply(minion: &Minion, state: &str, name: &Path, arguments: &[&str]) -> Value
         .and_then(|results| results.values().next())
         .unwrap_or_else(|| panic!("{returned}"))
         .clone()
-}
-
-/// Serves the local roots, and counts the fetches.
-struct CountingNode(Arc<AtomicUsize>);
-
-struct Counted(Arc<dyn Sources>, Arc<AtomicUsize>);
-
-impl Node for CountingNode {
-    fn running_jobs(&self) -> Vec<RunningJob> {
-        Vec::new()
-    }
-
-    fn signal_job(&self, _: JobId, _: i32) -> bool {
-        false
-    }
-
-    fn grains_changed(&self) {}
-
-    fn sources(&self, settings: &Arc<Settings>) -> Result<Arc<dyn Sources>, String> {
-        Ok(Arc::new(Counted(LocalSources::open(settings)?, self.0.clone())))
-    }
-}
-
-impl Files for Counted {
-    fn environments(&self) -> Result<Vec<String>, String> {
-        self.0.environments()
-    }
-
-    fn names(&self, saltenv: &str) -> Result<Arc<Names>, String> {
-        self.0.names(saltenv)
-    }
-
-    fn describe(&self, saltenv: &str, path: &str) -> Result<Option<FileInfo>, String> {
-        self.0.describe(saltenv, path)
-    }
-
-    fn fetch(&self, saltenv: &str, path: &str) -> Result<Option<PathBuf>, String> {
-        self.1.fetch_add(1, Ordering::Relaxed);
-        self.0.fetch(saltenv, path)
-    }
-}
-
-impl Sources for Counted {
-    fn pillar(&self, request: &PillarRequest) -> Result<Map, String> {
-        self.0.pillar(request)
-    }
-
-    fn master_options(&self) -> Result<Map, String> {
-        self.0.master_options()
-    }
-
-    fn staleness(&self) -> Option<String> {
-        self.0.staleness()
-    }
 }

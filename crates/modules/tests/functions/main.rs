@@ -6,6 +6,7 @@ mod files;
 mod grains;
 mod jobs;
 mod minion;
+mod observed;
 mod pillar;
 mod recorded;
 mod state_cases;

@@ -3,15 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use brine_files::Files;
-use brine_modules::{Host, LocalSources, Node, Settings, Sources};
-use brine_proto::JobId;
-use brine_proto::files::{FileInfo, Names, PillarRequest};
-use brine_proto::local::RunningJob;
+use brine_modules::Host;
 use brine_value::{Map, Value, map};
 use tempfile::TempDir;
 
 use crate::minion::{Minion, field, settings, wait_for, wait_for_death};
+use crate::observed::Observed;
 
 /// A minion with the roots `files` (base), `prod` and `pillar`, and a folder for its states to work in.
 pub struct Site {
@@ -302,7 +299,10 @@ fn the_age_of_cached_files_reaches_the_operator_once() {
     let mut site = Site::with_sls("x: test.nop\nw: test.nop");
     let roots =
         map! { "file_roots" => map! { "base" => vec![site.roots.path().join("files").to_str().unwrap()] } };
-    site.minion.host = Host::new(settings(site.minion.folder.path(), roots), Arc::new(CutOff));
+    site.minion.host = Host::new(
+        settings(site.minion.folder.path(), roots),
+        Arc::new(Observed { staleness: Some(AGE), ..Observed::default() }),
+    );
     for (option, count) in [("terse=False", 2), ("terse=True", 1)] {
         let (returned, retcode) = site.minion.call(&["state.apply", "a", option]);
         assert_eq!((results(&returned).len(), retcode), (count, 0));
@@ -313,55 +313,3 @@ fn the_age_of_cached_files_reaches_the_operator_once() {
 }
 
 const AGE: &str = "The files are an hour old.";
-
-/// A daemon whose master is out of reach.
-struct CutOff;
-struct Cached(Arc<dyn Sources>);
-
-impl Node for CutOff {
-    fn running_jobs(&self) -> Vec<RunningJob> {
-        Vec::new()
-    }
-
-    fn signal_job(&self, _: JobId, _: i32) -> bool {
-        false
-    }
-
-    fn grains_changed(&self) {}
-
-    fn sources(&self, settings: &Arc<Settings>) -> Result<Arc<dyn Sources>, String> {
-        Ok(Arc::new(Cached(LocalSources::open(settings)?)))
-    }
-}
-
-impl Files for Cached {
-    fn environments(&self) -> Result<Vec<String>, String> {
-        self.0.environments()
-    }
-
-    fn names(&self, saltenv: &str) -> Result<Arc<Names>, String> {
-        self.0.names(saltenv)
-    }
-
-    fn describe(&self, saltenv: &str, path: &str) -> Result<Option<FileInfo>, String> {
-        self.0.describe(saltenv, path)
-    }
-
-    fn fetch(&self, saltenv: &str, path: &str) -> Result<Option<PathBuf>, String> {
-        self.0.fetch(saltenv, path)
-    }
-}
-
-impl Sources for Cached {
-    fn pillar(&self, request: &PillarRequest) -> Result<Map, String> {
-        self.0.pillar(request)
-    }
-
-    fn master_options(&self) -> Result<Map, String> {
-        self.0.master_options()
-    }
-
-    fn staleness(&self) -> Option<String> {
-        Some(AGE.into())
-    }
-}

@@ -1,7 +1,7 @@
 //! Pillar: compiled at the master for one id, with a syndic's own laid over it.
 
 use anyhow::{Context, Result, bail};
-use brine_modules::Settings;
+use brine_modules::{Settings, Strategy};
 use brine_proto::files::{Age, Answer, Overview, PillarRequest, Query};
 use brine_proto::wire::Member;
 use brine_proto::{Fingerprint, NodeId, Role};
@@ -41,7 +41,7 @@ impl Library {
                 ..module_settings(&setup.config)
             };
             let _turn = self.compilers.acquire().await?;
-            merge(
+            Strategy::DEEP.apply(
                 &mut pillar,
                 blocking(move || Ok(brine_modules::compile_pillar(settings, roots, &request))).await?,
             );
@@ -74,7 +74,7 @@ impl Library {
                 let last = self.last_pillar(&member, request, overview.load().await).await;
                 let (mut pillar, age) =
                     last.ok_or_else(|| self.uncached(error, &format!("the pillar of {}", member.id)))?;
-                merge(&mut pillar, request.overrides.clone());
+                Strategy::DEEP.apply(&mut pillar, request.overrides.clone());
                 Ok((pillar, age))
             }
             (Err(error), _) => Err(self.uncached(error, "its pillar")),
@@ -113,14 +113,5 @@ impl Library {
         let kept =
             all.into_iter().find(fits).map(|it| (Some(age(&it)), it.pillar)).map(|(age, it)| (it, age));
         kept.or(overview.filter(|(it, _)| !it.has_pillar).map(|(_, age)| (Map::new(), Some(age))))
-    }
-}
-
-fn merge(base: &mut Map, update: Map) {
-    for (key, new) in update {
-        match (base.get_mut(&key), new) {
-            (Some(Value::Map(old)), Value::Map(new)) => merge(old, new),
-            (_, new) => base.set(key, new),
-        }
     }
 }
