@@ -69,3 +69,22 @@ install_salt() {
     "$uv" venv --quiet --clear --python "$SALT_VENVS/uv/bin/python" "$SALT_VENVS/$1" || return
     echo timelib | "$uv" pip install --quiet --python "$SALT_VENVS/$1" --excludes - "salt==$1"
 }
+
+# require_root FOLDER LIST: bootstraps this host's release into the folder, with the packages in the list, from this
+# host's repositories. The copy of the list marks a finished root.
+require_root() {
+    cmp -s "$2" "$1/packages" && return
+    require_package mmdebstrap command -v mmdebstrap
+    release=$(. /etc/os-release && echo "$VERSION_CODENAME")
+    list_repositories "$release" | grep -q . || apt-get update -q
+    rm -rf --one-file-system "$1"
+    list_repositories "$release" | unshare --mount --pid --fork --mount-proc \
+        mmdebstrap --quiet --variant=apt --include="$(paste -sd, "$2")" --dpkgopt=force-unsafe-io \
+        --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*/*' "$release" "$1" - ||
+        fail "cannot bootstrap $1" "it needs root, and the repositories of a Debian or Ubuntu host"
+    cp "$2" "$1/packages"
+}
+
+list_repositories() {
+    apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) $(COMPONENT)' 'Created-By: Packages' "Release: $1" | sort -u
+}

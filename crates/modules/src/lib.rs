@@ -6,10 +6,13 @@
 //!
 //! To add a function, declare it in its subject's `functions!` block; see `function/declare.rs`.
 
+mod accounts;
 mod cmd;
 mod config;
+mod content;
 mod control;
 mod cp;
+mod databases;
 mod defaults;
 mod error;
 mod file;
@@ -18,11 +21,14 @@ mod gpg;
 mod grains;
 mod host;
 mod job;
+mod languages;
 mod limit;
 mod local;
 mod logging;
 mod matching;
 mod merge;
+mod monitoring;
+mod network;
 mod pillar;
 mod pkg;
 mod policy;
@@ -32,8 +38,11 @@ mod service;
 mod slsutil;
 mod state;
 mod sys;
-mod sysctl;
+mod system;
 mod test;
+mod toolbox;
+
+use function::Subject;
 
 pub use control::JobControl;
 pub use function::Sources;
@@ -49,81 +58,51 @@ pub const SALT_VERSION: &str = "3008.4";
 
 const BRINE_VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Every function, by the file that declares it.
-static REGISTRY: &[&[function::Function]] = &[
-    test::FUNCTIONS,
-    cmd::FUNCTIONS,
-    cmd::script::FUNCTIONS,
-    state::FUNCTIONS,
-    state::show::FUNCTIONS,
-    grains::read::FUNCTIONS,
-    grains::write::FUNCTIONS,
-    saltutil::FUNCTIONS,
-    sys::FUNCTIONS,
-    file::absent::FUNCTIONS,
-    file::append::FUNCTIONS,
-    file::blockreplace::FUNCTIONS,
-    file::comment::FUNCTIONS,
-    file::copy::FUNCTIONS,
-    file::directory::FUNCTIONS,
-    file::find::FUNCTIONS,
-    file::hardlink::FUNCTIONS,
-    file::inspect::FUNCTIONS,
-    file::line::FUNCTIONS,
-    file::managed::FUNCTIONS,
-    file::ownership::FUNCTIONS,
-    file::rename::FUNCTIONS,
-    file::replace::FUNCTIONS,
-    file::symlink::FUNCTIONS,
-    file::tidied::FUNCTIONS,
-    file::touch::FUNCTIONS,
-    pkg::change::FUNCTIONS,
-    pkg::query::FUNCTIONS,
-    service::functions::FUNCTIONS,
-    sysctl::FUNCTIONS,
-    pillar::read::FUNCTIONS,
-    config::FUNCTIONS,
-    cp::get::FUNCTIONS,
-    cp::list::FUNCTIONS,
-    cp::receive::FUNCTIONS,
-    defaults::FUNCTIONS,
-    logging::FUNCTIONS,
-    matching::FUNCTIONS,
-    slsutil::FUNCTIONS,
-    slsutil::text::FUNCTIONS,
-];
-
-/// Every state, by the file that declares it.
-static STATES: &[&[function::State]] = &[
-    cmd::states::STATES,
-    state::module::STATES,
-    state::test::STATES,
-    file::absent::STATES,
-    file::accumulated::STATES,
-    file::append::STATES,
-    file::blockreplace::STATES,
-    file::comment::STATES,
-    file::copy::STATES,
-    file::decode::STATES,
-    file::directory::STATES,
-    file::hardlink::STATES,
-    file::keyvalue::STATES,
-    file::line::STATES,
-    file::managed::STATES,
-    file::mknod::STATES,
-    file::patch::STATES,
-    file::recurse::STATES,
-    file::rename::STATES,
-    file::replace::STATES,
-    file::retention::STATES,
-    file::serialize::STATES,
-    file::symlink::STATES,
-    file::tidied::STATES,
-    file::touch::STATES,
-    pkg::installed::STATES,
-    pkg::removed::STATES,
-    pkg::upgraded::STATES,
-    pkg::watch::STATES,
-    service::states::STATES,
-    sysctl::STATES,
+/// Every function and state.
+static SUBJECTS: &[Subject] = &[
+    Subject {
+        title: "Commands",
+        functions: &[cmd::FUNCTIONS, cmd::script::FUNCTIONS],
+        states: &[cmd::states::STATES],
+    },
+    file::SUBJECT,
+    Subject {
+        title: "The file server",
+        functions: &[cp::get::FUNCTIONS, cp::list::FUNCTIONS, cp::receive::FUNCTIONS],
+        states: &[],
+    },
+    content::SUBJECT,
+    pkg::SUBJECT,
+    languages::SUBJECT,
+    service::SUBJECT,
+    accounts::SUBJECT,
+    system::SUBJECT,
+    databases::SUBJECT,
+    network::SUBJECT,
+    monitoring::SUBJECT,
+    grains::SUBJECT,
+    Subject { title: "Pillar", functions: &[pillar::read::FUNCTIONS], states: &[] },
+    Subject {
+        title: "Template helpers",
+        functions: &[
+            config::FUNCTIONS,
+            defaults::FUNCTIONS,
+            logging::FUNCTIONS,
+            matching::FUNCTIONS,
+            slsutil::FUNCTIONS,
+            slsutil::text::FUNCTIONS,
+        ],
+        states: &[],
+    },
+    toolbox::SUBJECT,
+    Subject {
+        title: "State runs",
+        functions: &[state::FUNCTIONS, state::show::FUNCTIONS],
+        states: &[state::module::STATES, state::test::STATES],
+    },
+    Subject {
+        title: "The minion",
+        functions: &[test::FUNCTIONS, saltutil::FUNCTIONS, sys::FUNCTIONS],
+        states: &[],
+    },
 ];

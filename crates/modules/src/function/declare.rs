@@ -1,6 +1,6 @@
 //! The macros that declare functions. They take plain Rust items, so that rustfmt formats what is inside.
 
-/// Declares functions, and a `FUNCTIONS` list of them for the `REGISTRY`.
+/// Declares functions, and a `FUNCTIONS` list of them for their `Subject`.
 ///
 /// ```text
 /// functions!(

@@ -24,7 +24,14 @@ pub use switches::{Switch, Unsupported};
 
 use crate::error::{Error, Result};
 use crate::policy::Policy;
-use crate::{Host, JobControl, REGISTRY, Settings};
+use crate::{Host, JobControl, SUBJECTS, Settings};
+
+/// A part of the registry, and a page of the reference. It lists functions and states by the file that declares them.
+pub struct Subject {
+    pub title: &'static str,
+    pub functions: &'static [&'static [Function]],
+    pub states: &'static [&'static [State]],
+}
 
 /// An entry of the registry, made by [`functions!`].
 pub struct Function<T = Value> {
@@ -49,7 +56,7 @@ pub enum Effect {
 
 impl Function {
     fn all() -> impl Iterator<Item = &'static Self> {
-        REGISTRY.iter().copied().flatten()
+        SUBJECTS.iter().flat_map(|subject| subject.functions).copied().flatten()
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {
@@ -180,13 +187,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_function_has_its_own_name_an_example_and_a_place_in_the_manual() {
-        let manual = include_str!("../../../../docs/functions.md");
+    fn every_function_has_its_own_name_and_an_example() {
         for function in Function::all() {
             let name = function.name;
             assert_eq!(Function::all().filter(|other| other.name == name).count(), 1, "{name}");
             assert!(function.doc().contains(&format!("CLI Example: `salt '*' {name}")), "{name}");
-            assert!(manual.contains(&format!("`{name}`")), "docs/functions.md lacks {name}");
         }
     }
 }

@@ -3,7 +3,7 @@
 use brine_value::Map;
 
 use super::{Context, Function};
-use crate::STATES;
+use crate::SUBJECTS;
 use crate::error::Result;
 
 /// An entry of the registry of states, made by [`states!`](super::states).
@@ -66,6 +66,6 @@ impl Plan {
 
 impl State {
     pub fn all_states() -> impl Iterator<Item = &'static Self> {
-        STATES.iter().copied().flatten()
+        SUBJECTS.iter().flat_map(|subject| subject.states).copied().flatten()
     }
 }

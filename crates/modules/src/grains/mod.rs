@@ -30,3 +30,9 @@ impl FromValue for Delimiter {
             .ok_or("one or more characters")
     }
 }
+
+pub const SUBJECT: crate::function::Subject = crate::function::Subject {
+    title: "Grains",
+    functions: &[read::FUNCTIONS, write::FUNCTIONS],
+    states: &[],
+};

@@ -126,3 +126,9 @@ fn refresh_if(cx: &mut Context, wanted: Option<Switch>, max_age_seconds: u64) ->
 fn list<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     names.into_iter().map(|name| name.as_ref().to_owned()).collect::<Vec<_>>().join(", ")
 }
+
+pub const SUBJECT: crate::function::Subject = crate::function::Subject {
+    title: "Packages",
+    functions: &[change::FUNCTIONS, query::FUNCTIONS],
+    states: &[installed::STATES, removed::STATES, upgraded::STATES, watch::STATES],
+};

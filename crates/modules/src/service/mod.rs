@@ -99,3 +99,9 @@ impl fmt::Display for Name {
         self.0.fmt(f)
     }
 }
+
+pub const SUBJECT: crate::function::Subject = crate::function::Subject {
+    title: "Services",
+    functions: &[functions::FUNCTIONS],
+    states: &[states::STATES],
+};
