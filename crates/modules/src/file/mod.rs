@@ -16,6 +16,7 @@ mod path;
 mod placement;
 mod requisites;
 mod selection;
+pub mod shared;
 mod source;
 mod tree;
 pub mod write;

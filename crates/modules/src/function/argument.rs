@@ -133,3 +133,22 @@ impl FromValue for u64 {
         integer(&value).ok_or("an integer, 0 or more")
     }
 }
+
+impl FromValue for i64 {
+    fn from_value(value: Value) -> std::result::Result<Self, &'static str> {
+        integer(&value).ok_or("an integer")
+    }
+}
+
+/// Python's `float(value)`, if it is finite.
+impl FromValue for f64 {
+    fn from_value(value: Value) -> std::result::Result<Self, &'static str> {
+        let number = match value {
+            Value::Int(number) => Some(number as Self),
+            Value::Float(number) => Some(number),
+            Value::Str(text) => text.trim().parse().ok(),
+            _ => None,
+        };
+        number.filter(|number| number.is_finite()).ok_or("a number")
+    }
+}

@@ -15,12 +15,12 @@
 /// ```
 ///
 /// The doc comment is what `sys.doc` prints, and the word after the name is the [`Effect`](super::Effect).
-/// Parameters stand in positional order, and may have any type that is an [`Argument`](super::Argument).
+/// Further names follow the first, as in `"demo.greet" | "demo.hail"`. Parameters stand in positional order, and may have any type that is an [`Argument`](super::Argument).
 /// A parameter's attributes are calls on the [`Signature`](super::Signature).
 macro_rules! functions {
     ($(
         $(#[doc = $doc:literal])+
-        #[function($name:literal, $effect:ident)]
+        #[function($name:literal $(| $alias:literal)*, $effect:ident)]
         fn $function:ident(
             $cx:tt: &mut Context
             $(, $(#[$adjust:ident $how:tt])* $parameter:ident: $type:ty)* $(,)?
@@ -32,10 +32,11 @@ macro_rules! functions {
             fn $function($cx: &mut Context $(, $parameter: $type)*) -> $output $body
         )+
 
-        pub const FUNCTIONS: &[$crate::function::Function] = &[$($crate::function::Function {
+        pub const FUNCTIONS: &[$crate::function::Function] = $crate::function::entries![$($name $($alias)* => $crate::function::Function {
             name: $name,
+            main_name: $name,
             effect: $crate::function::Effect::$effect,
-            doc_lines: &[$($doc),+],
+            doc_comment: concat!($($doc, "\n"),+),
             declare: |_signature| {$(
                 <$type as $crate::function::Argument>::declare(stringify!($parameter), _signature);
                 $(_signature.$adjust $how;)*
@@ -54,7 +55,7 @@ macro_rules! functions {
 macro_rules! states {
     ($(
         $(#[doc = $doc:literal])+
-        #[state($name:literal)]
+        #[state($name:literal $(| $alias:literal)*)]
         fn $function:ident(
             $cx:tt: &mut Context
             $(, $(#[$adjust:ident $how:tt])* $parameter:ident: $type:ty)* $(,)?
@@ -66,16 +67,24 @@ macro_rules! states {
             fn $function($cx: &mut Context $(, $parameter: $type)*) -> $output $body
         )+
 
-        pub const STATES: &[$crate::function::State] = &[$($crate::function::State {
+        pub const STATES: &[$crate::function::State] = $crate::function::entries![$($name $($alias)* => $crate::function::State {
             name: $name,
+            main_name: $name,
             effect: $crate::function::Effect::Changes,
-            doc_lines: &[$($doc),+],
+            doc_comment: concat!($($doc, "\n"),+),
             declare: |_signature| {$(
                 <$type as $crate::function::Argument>::declare(stringify!($parameter), _signature);
                 $(_signature.$adjust $how;)*
             )*},
             body: |cx, _bound| $function(cx $(, $crate::function::Argument::take(stringify!($parameter), _bound)?)*),
         }),+];
+    };
+}
+
+/// Lists an entry under each of its names.
+macro_rules! entries {
+    ($($($name:literal)+ => $entry:expr),+) => {
+        &[$($($crate::function::Function { name: $name, ..$entry }),+),+]
     };
 }
 
@@ -106,4 +115,4 @@ macro_rules! argument_group {
     };
 }
 
-pub(crate) use {argument_group, functions, states};
+pub(crate) use {argument_group, entries, functions, states};

@@ -8,6 +8,7 @@ mod sources;
 mod state;
 mod switches;
 mod templates;
+mod words;
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -16,11 +17,12 @@ use brine_proto::Job;
 use brine_value::{Map, Value, map};
 
 pub use argument::{Argument, FromValue, Keywords, Rest};
-pub(crate) use declare::{argument_group, functions, states};
+pub(crate) use declare::{argument_group, entries, functions, states};
 pub use signature::{Bound, Signature};
 pub use sources::{SaltUrl, Sources};
 pub use state::{Plan, Report, State};
 pub use switches::{Switch, Unsupported};
+pub use words::{Line, Word};
 
 use crate::error::{Error, Result};
 use crate::policy::Policy;
@@ -37,8 +39,10 @@ pub struct Subject {
 pub struct Function<T = Value> {
     /// `module.function`.
     pub name: &'static str,
+    /// Differs from `name` in an alias.
+    pub main_name: &'static str,
     pub effect: Effect,
-    pub doc_lines: &'static [&'static str],
+    pub doc_comment: &'static str,
     pub declare: fn(&mut Signature),
     pub body: fn(&mut Context, &mut Bound) -> Result<T>,
 }
@@ -70,7 +74,7 @@ impl<T> Function<T> {
     }
 
     pub fn doc(&self) -> String {
-        let lines = self.doc_lines.iter().map(|line| line.strip_prefix(' ').unwrap_or(line));
+        let lines = self.doc_comment.lines().map(|line| line.strip_prefix(' ').unwrap_or(line));
         lines.collect::<Vec<_>>().join("\n")
     }
 
@@ -191,7 +195,10 @@ mod tests {
         for function in Function::all() {
             let name = function.name;
             assert_eq!(Function::all().filter(|other| other.name == name).count(), 1, "{name}");
-            assert!(function.doc().contains(&format!("CLI Example: `salt '*' {name}")), "{name}");
+            assert!(
+                function.doc().contains(&format!("CLI Example: `salt '*' {}", function.main_name)),
+                "{name}"
+            );
         }
     }
 }

@@ -1,22 +1,34 @@
 //! Runs one of the system's own programs, such as a package manager or an init script, without a shell.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::process::Stdio;
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::account::Credentials;
-use super::{Environment, Program, has_exited};
+use super::{Account, Environment, Program, STOP_CHECK_INTERVAL, has_exited};
 use crate::cmd::which;
+use crate::control::signal_group;
 use crate::error::{Error, Result};
 use crate::function::Context;
 
 /// dpkg and init scripts need all of these folders, which a daemon's own `PATH` may lack.
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-pub struct Tool(Program);
+pub struct Tool {
+    program: Program,
+    stdin: Option<Vec<u8>>,
+    timeout: Option<Duration>,
+}
 
 pub struct Output {
     pub is_success: bool,
+    /// The exit code, or minus the signal that ended the program.
+    pub code: i32,
     pub stdout: String,
     pub stderr: String,
 }
@@ -33,22 +45,47 @@ impl Tool {
         let search = inherited.map_or_else(|| SYSTEM_PATH.into(), |path| format!("{path}:{SYSTEM_PATH}"));
         let credentials = Credentials::default();
         let program = Program { argv: vec![path], cwd: "/".into(), env, umask: Some(0o022), credentials };
-        Ok(Self(program).env("PATH", &search).env("LC_ALL", "C"))
+        Ok(Self { program, stdin: None, timeout: None }.env("PATH", &search).env("LC_ALL", "C"))
     }
 
     /// For a program that starts a daemon, which should get what it would get at boot.
     pub fn with_clean_env(mut self) -> Self {
-        self.0.env.retain(|name, _| name == "PATH" || name == "LANG");
+        self.program.env.retain(|name, _| name == "PATH" || name == "LANG");
         self
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.0.env.insert(name.into(), value.into());
+        self.program.env.insert(name.into(), value.into());
         self
     }
 
     pub fn args<S: AsRef<str>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
-        self.0.argv.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self.program.argv.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    /// With that user's groups and `HOME`. `None` leaves it the daemon's own.
+    pub fn run_as(mut self, user: Option<&str>) -> Result<Self> {
+        let account = Account::look_up(user, None)?;
+        self.program.env.extend(account.identity());
+        self.program.credentials = account.credentials;
+        Ok(self)
+    }
+
+    pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.program.cwd = folder.into();
+        self
+    }
+
+    /// Never reaches a disk, so it may be secret.
+    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.stdin = Some(bytes.into());
+        self
+    }
+
+    /// After it, the program and its children are killed, and `run` fails.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
         self
     }
 
@@ -59,14 +96,14 @@ impl Tool {
 
     /// Makes this command the last arguments of another.
     pub fn under(mut self, wrapper: Self) -> Self {
-        self.0.argv.splice(..0, wrapper.0.argv);
+        self.program.argv.splice(..0, wrapper.program.argv);
         self
     }
 
     /// Returns when the program has exited, even if a daemon that it started still has its output open.
     pub fn run(&self, cx: &Context) -> Result<Output> {
         let failure =
-            |problem: String| Error::Execution(format!("Unable to run {}: {problem}", self.0.argv[0]));
+            |problem: String| Error::Execution(format!("Unable to run {}: {problem}", self.program.argv[0]));
         let was_stopped = || cx.control.stopped_by().is_some();
         let output = if was_stopped() { None } else { Some(self.run_to_files(cx)) };
         // The exit code of a program that was killed is no answer.
@@ -78,14 +115,20 @@ impl Tool {
     /// Pipes would have to stay open for as long as such a daemon lives.
     fn run_to_files(&self, cx: &Context) -> io::Result<Output> {
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let stdin =
+            self.stdin.as_deref().map(file_in_memory).transpose()?.map_or_else(Stdio::null, Stdio::from);
         let mut child =
-            self.0.spawn([Stdio::null(), stdout.try_clone()?.into(), stderr.try_clone()?.into()])?;
+            self.program.spawn([stdin, stdout.try_clone()?.into(), stderr.try_clone()?.into()])?;
         cx.control.attach(child.id());
-        while matches!(has_exited(&child, true), Ok(false)) {}
+        let is_in_time = wait_or_kill(&child, self.timeout);
         cx.control.detach();
-        let is_success = child.wait()?.success();
+        let status = child.wait()?;
+        if let Some(timeout) = self.timeout.filter(|_| !is_in_time) {
+            return Err(io::Error::other(format!("timed out after {} seconds", timeout.as_secs_f64())));
+        }
+        let code = status.code().or(status.signal().map(|signal| -signal)).unwrap_or(-1);
         let read = |file| read_text(file, cx.settings.max_output_bytes);
-        Ok(Output { is_success, stdout: read(stdout)?, stderr: read(stderr)? })
+        Ok(Output { is_success: code == 0, code, stdout: read(stdout)?, stderr: read(stderr)? })
     }
 }
 
@@ -100,6 +143,27 @@ impl Output {
     pub fn checked(self) -> Result<String> {
         self.complaint().map_or(Ok(self.stdout), |complaint| Err(Error::Execution(complaint)))
     }
+}
+
+/// Says whether the child exited by itself.
+fn wait_or_kill(child: &Child, timeout: Option<Duration>) -> bool {
+    let (start, mut nap) = (Instant::now(), Duration::from_micros(200));
+    while matches!(has_exited(child, timeout.is_none()), Ok(false)) {
+        if timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
+            signal_group(child.id(), libc::SIGKILL);
+            return false;
+        }
+        std::thread::sleep(nap);
+        nap = STOP_CHECK_INTERVAL.min(nap * 5 / 4);
+    }
+    true
+}
+
+fn file_in_memory(bytes: &[u8]) -> io::Result<File> {
+    let mut file = File::from(memfd_create("stdin", MemfdFlags::CLOEXEC)?);
+    file.write_all(bytes)?;
+    file.rewind()?;
+    Ok(file)
 }
 
 fn read_text(mut file: File, max_bytes: usize) -> io::Result<String> {

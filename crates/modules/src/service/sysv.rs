@@ -68,7 +68,7 @@ fn run_script(cx: &Context, name: &Name, verb: &str) -> Result<Output> {
     let path = script(name);
     if !which::is_executable(Path::new(&path)) {
         let stderr = format!("{path} is missing or not executable");
-        return Ok(Output { is_success: false, stdout: String::new(), stderr });
+        return Ok(Output { is_success: false, code: 1, stdout: String::new(), stderr });
     }
     Tool::find(&path)?.with_clean_env().args([verb]).run(cx)
 }

@@ -1,13 +1,12 @@
 //! `sysctl`: the kernel's settings, in `/proc/sys` and in the file that restores them at boot.
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use brine_value::{Map, Value, map};
 
 use crate::error::{Error, Result};
-use crate::file::access::{Access, Mode};
-use crate::file::write::{Content, replace};
+use crate::file::shared::{self, lines};
 use crate::function::{Context, FromValue, Plan, Report, functions, states};
 use crate::service::is_systemd_running;
 
@@ -46,7 +45,7 @@ functions!(
             collect_settings(Path::new(KERNEL_SETTINGS), &mut settings)?;
             return Ok(settings.into());
         }
-        let config = read_config(Path::new(&config_file.to_string()))?;
+        let config = shared::read(Path::new(&config_file.to_string()))?;
         Ok(config
             .map_or(Value::List(Vec::new()), |bytes| lines(&bytes).filter_map(parse).collect::<Map>().into()))
     }
@@ -82,7 +81,7 @@ states!(
     #[state("sysctl.present")]
     fn present(_: &mut Context, name: Key, value: Setting, config: Option<String>) -> Result<Plan> {
         let path = config_path(config)?;
-        let config = read_config(&path)?.unwrap_or_default();
+        let config = shared::read(&path)?.unwrap_or_default();
         let is_live = name.read().is_ok_and(|current| value.is(&current));
         let (key, text) = (name.name.clone(), value.text.clone());
         if is_live && with_setting(&config, &name, &value) == config {
@@ -119,20 +118,8 @@ fn converge(key: &Key, value: &Setting, config: &Path) -> Result<bool> {
     if !is_live {
         key.write(value)?;
     }
-    let folder = config.parent().unwrap_or(config);
-    fs_err::create_dir_all(folder)?;
-    // Writers take turns, so that none loses another's line. The file itself is replaced, and cannot hold a lock.
-    let locked_folder = fs_err::File::open(folder)?.into_file();
-    locked_folder.lock()?;
-    let old = read_config(config)?.unwrap_or_else(|| NEW_CONFIG.to_vec());
-    let new = with_setting(&old, key, value);
-    let is_recorded = new == old;
-    if !is_recorded {
-        let file = config.canonicalize().or_else(|_| std::path::absolute(config))?;
-        let access = Access { mode: (!file.exists()).then_some(Mode(0o644)), ..Access::default() };
-        replace(&file, &Content::Bytes(new), &access)?;
-    }
-    Ok(!is_live || !is_recorded)
+    let is_edited = shared::edit(config, |old| Ok(with_setting(old.unwrap_or(NEW_CONFIG), key, value)))?;
+    Ok(!is_live || is_edited)
 }
 
 fn config_path(given: Option<String>) -> Result<PathBuf> {
@@ -142,17 +129,6 @@ fn config_path(given: Option<String>) -> Result<PathBuf> {
         None if is_systemd_running() => Ok("/etc/sysctl.d/99-salt.conf".into()),
         None => Ok("/etc/sysctl.conf".into()),
     }
-}
-
-fn read_config(path: &Path) -> Result<Option<Vec<u8>>> {
-    match fs_err::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        bytes => Ok(Some(bytes?)),
-    }
-}
-
-fn lines(config: &[u8]) -> impl Iterator<Item = &[u8]> {
-    config.split_inclusive(|byte| *byte == b'\n')
 }
 
 fn parse(line: &[u8]) -> Option<(String, String)> {

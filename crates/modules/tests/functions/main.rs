@@ -1,10 +1,12 @@
 //! The functions, called as the daemon calls them.
 
 mod commands;
+mod debian_root;
 mod file_safety;
 mod files;
 mod grains;
 mod jobs;
+mod library;
 mod minion;
 mod observed;
 mod pillar;

@@ -1,15 +1,11 @@
 //! `pkg`, `service` and `sysctl`, on the throwaway hosts of `tests/scratch-host`: real apt, dpkg, init scripts and
 //! kernel settings, and a stand-in for systemd.
 
-use std::process::Command;
-
 use brine_modules::Host;
 use brine_value::{Map, Value, json, map};
 
+use crate::debian_root::{INSIDE, answer, expect, run_test_through, shell};
 use crate::minion::{Minion, field, settings, wait_for};
-
-/// Set for the copy of a test that runs on its scratch host.
-const INSIDE: &str = "BRINE_ON_SCRATCH_HOST";
 
 /// Runs the calling test again on a scratch host with this init system, and `test` only there.
 fn on_scratch_host(init: &str, test: impl FnOnce(&Minion)) {
@@ -20,44 +16,7 @@ fn on_scratch_host(init: &str, test: impl FnOnce(&Minion)) {
             map! { "file_roots" => roots(vec!["/run/repo"]), "pillar_roots" => roots(vec![]) },
         ));
     }
-    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scratch-host/enter"));
-    command
-        .arg(init)
-        .arg(std::env::current_exe().unwrap())
-        .args(["--exact", std::thread::current().name().unwrap()]);
-    let output = command.env(INSIDE, "1").output().unwrap();
-    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && printed.contains(" 1 passed"), "{printed}");
-}
-
-#[track_caller]
-fn shell(script: &str) -> String {
-    let output = Command::new("sh").args(["-ec", script]).output().unwrap();
-    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).into_owned()
-}
-
-/// Of a run of one state, gives only its result, comment and changes.
-fn answer(minion: &Minion, words: &[&str]) -> Value {
-    let (value, _) = minion.call(words);
-    match value.as_map().and_then(|states| states.values().next()).filter(|_| words[0] == "state.single") {
-        Some(state) => ["result", "comment", "changes"]
-            .map(|key| (key, field(state, key).clone()))
-            .into_iter()
-            .collect::<Map>()
-            .into(),
-        None => value,
-    }
-}
-
-/// Runs a state, written as on the command line, and gives its changes.
-#[track_caller]
-fn expect(minion: &Minion, line: &str, result: impl Into<Value>, comment: &str) -> String {
-    let words = shlex::split(&format!("state.single {line}")).unwrap();
-    let state = answer(minion, &words.iter().map(String::as_str).collect::<Vec<_>>());
-    assert_eq!(*field(&state, "result"), result.into(), "{line}: {state}");
-    assert!(field(&state, "comment").to_string().contains(comment), "{line}: {state}");
-    field(&state, "changes").to_string()
+    run_test_through(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scratch-host/enter"), &[init]);
 }
 
 /// Replays what `tests/record/system.py` recorded from a stock minion.

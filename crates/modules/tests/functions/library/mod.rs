@@ -1,0 +1,11 @@
+//! The modules that manage a host, against its real programs.
+
+mod accounts;
+mod content;
+mod databases;
+mod languages;
+mod monitoring;
+mod network;
+mod packages;
+mod system;
+mod toolbox;
