@@ -1,5 +1,8 @@
 //! Text as editors save it and as Python splits it.
 
+/// How much of a file [`is_binary`] looks at.
+pub const SNIFFED_BYTES: usize = 512;
+
 /// Why a file is not text.
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
 #[error("line {line}: {message}; save the file as UTF-8")]
@@ -13,6 +16,14 @@ impl Error {
     fn after(good_text: &str, message: impl Into<String>) -> Self {
         Self { line: unix_line_ends(good_text.into()).matches('\n').count() + 1, message: message.into() }
     }
+}
+
+/// Salt's guess from the start of a file: a NUL, or more than 30% of bytes that text would not have.
+pub fn is_binary(bytes: &[u8]) -> bool {
+    let head = &bytes[..bytes.len().min(SNIFFED_BYTES)];
+    let is_utf8 = str::from_utf8(head).err().is_none_or(|error| error.error_len().is_none());
+    let is_text = |byte: u8| matches!(byte, 32..127 | 8..=10 | 12 | 13) || (is_utf8 && byte >= 128);
+    head.contains(&0) || head.iter().filter(|byte| !is_text(**byte)).count() * 10 > head.len() * 3
 }
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark. The result has no such mark, and its lines end in `\n`.
