@@ -194,3 +194,41 @@ fn the_cache_keeps_to_its_limit() {
     syndic.brine("run fileserver.clear_cache").succeeds();
     assert_eq!(cached_bytes(syndic), 0);
 }
+
+#[test]
+fn a_run_fetches_its_formulas_ahead_and_no_others() {
+    let Region { top, syndic, minions: [a], .. } = &planted(Fleet::new(), ["a"]);
+    let [map, other] = [1000, 100_000].map(|length| "#".repeat(length));
+    top.write("srv/salt/motd/unused.jinja", &map);
+    top.write("srv/salt/other/map.jinja", &other);
+    top.brine("exec a state.apply").succeeds();
+    for node in [syndic, a] {
+        assert!((1000..100_000).contains(&cached_bytes(node)), "{}", cached_bytes(node));
+    }
+    top.brine("exec a saltutil.clear_cache").succeeds();
+    assert_eq!(cached_bytes(a), 0);
+    top.brine("exec a state.apply").succeeds();
+}
+
+#[test]
+fn a_master_takes_pushed_files_only_if_told_to_and_only_into_the_minions_folder() {
+    let Region { top, minions: [a], .. } = &Region::start(["a"]);
+    let data = noise(9 << 20, 1);
+    a.write("logs/deep/small.log", "small");
+    fs_err::write(a.path("logs/large"), &data).unwrap();
+    let push = |rest: &str| top.brine(&format!("exec a cp.push {} {rest}", a.path("logs/large").display()));
+    push("").exits(1).prints("set `file_recv: True`");
+
+    top.set("file_recv", true).reload();
+    let kept = top.cache_dir().join("minions/a/files");
+    push("upload_path=/large").succeeds();
+    assert!(fs_err::read(kept.join("large")).unwrap() == data);
+    push("upload_path=/../../b/files/large").exits(1).prints("must not lead out");
+    top.exec(&format!("a cp.push_dir {} glob='*.log' upload_path=/logs", a.path("logs").display()));
+    assert_eq!(fs_err::read_to_string(kept.join("logs/deep/small.log")).unwrap(), "small");
+    assert!(!kept.join("logs/large").exists());
+
+    top.set("file_recv_max_size", 8).reload();
+    push("remove_source=True").exits(1).prints("file_recv_max_size");
+    assert!(a.path("logs/large").exists());
+}

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use brine_output::{Format, Options, StateOutput, StateStyle};
+use brine_output::{Format, Options, Results, StateOutput, StateStyle};
 use brine_proto::Work;
 use brine_topology::Config;
 use brine_value::{Map, Value};
@@ -58,6 +58,8 @@ impl OutputArgs {
             output: output.unwrap_or_default(),
             verbose: self.state_verbose.or(flag("state_verbose")).unwrap_or(true) && !is_diff,
             profile: flag("state_output_profile").unwrap_or(true),
+            terse: config.get_str("state_output_terse").map(Results::named_in).unwrap_or_default(),
+            excluded: config.get_str("state_output_exclude").map(Results::named_in).unwrap_or_default(),
         })
     }
 }

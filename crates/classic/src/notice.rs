@@ -1,6 +1,6 @@
 //! What the server tells its relay, and asks of it.
 
-use brine_proto::files::{FileInfo, Names, Overview, PillarRequest};
+use brine_proto::files::{FileInfo, Names, Overview, Piece, PillarRequest};
 use brine_proto::wire::Member;
 use brine_proto::{JobId, NodeId, Outcome, Return, Work};
 use brine_value::Map;
@@ -78,6 +78,7 @@ pub enum Wanted {
         offset: Option<u64>,
     },
     Pillar(PillarRequest),
+    Upload(Piece),
 }
 
 pub enum Found {
@@ -85,4 +86,5 @@ pub enum Found {
     Names(Names),
     File(Option<(FileInfo, Vec<u8>)>),
     Pillar(Map),
+    Nothing,
 }

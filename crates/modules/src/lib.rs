@@ -68,7 +68,7 @@ static SUBJECTS: &[Subject] = &[
     file::SUBJECT,
     Subject {
         title: "The file server",
-        functions: &[cp::get::FUNCTIONS, cp::list::FUNCTIONS, cp::receive::FUNCTIONS],
+        functions: &[cp::get::FUNCTIONS, cp::list::FUNCTIONS, cp::push::FUNCTIONS, cp::receive::FUNCTIONS],
         states: &[],
     },
     content::SUBJECT,

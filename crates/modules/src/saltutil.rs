@@ -96,6 +96,14 @@ functions!(
         Ok(true)
     }
 
+    /// Empties the minion's cache of the master's files.
+    ///
+    /// CLI Example: `salt '*' saltutil.clear_cache`
+    #[function("saltutil.clear_cache", Changes)]
+    fn clear_cache(cx: &mut Context) -> Result<bool> {
+        cx.sources()?.clear_cache().map(|()| true).map_err(Error::Execution)
+    }
+
     /// Renews the copy of the pillar that a syndic keeps for a partition. Jobs and targets are always fresh.
     ///
     /// CLI Example: `salt '*' saltutil.refresh_pillar`

@@ -18,11 +18,37 @@ pub struct StateStyle {
     pub verbose: bool,
     /// Whether to show times.
     pub profile: bool,
+    /// Under `filter`, the results that get only a line, and those that are left out.
+    pub terse: Results,
+    pub excluded: Results,
 }
 
 impl Default for StateStyle {
     fn default() -> Self {
-        Self { output: StateOutput::default(), verbose: true, profile: true }
+        Self {
+            output: StateOutput::default(),
+            verbose: true,
+            profile: true,
+            terse: Results::default(),
+            excluded: Results::default(),
+        }
+    }
+}
+
+/// Some of `True`, `False` and `None`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Results([bool; 3]);
+
+impl Results {
+    /// From a list, or a text with commas.
+    pub fn named_in(value: &Value) -> Self {
+        let text = value.to_string();
+        let is_named = |name| text.split(|c: char| !c.is_alphabetic()).any(|word| word == name);
+        Self(["False", "True", "None"].map(is_named))
+    }
+
+    fn has(self, result: Option<bool>) -> bool {
+        self.0[result.map_or(2, usize::from)]
     }
 }
 
@@ -39,6 +65,7 @@ pub struct StateOutput {
 enum Detail {
     #[default]
     All,
+    Filtered,
     Changed,
     Failed,
     None,
@@ -50,11 +77,14 @@ impl FromStr for StateOutput {
     fn from_str(name: &str) -> Result<Self, String> {
         let name = name.to_lowercase();
         let detail = match name.trim_end_matches("_id") {
-            "full" | "filter" => Detail::All,
+            "full" => Detail::All,
+            "filter" => Detail::Filtered,
             "changes" => Detail::Changed,
             "mixed" => Detail::Failed,
             "terse" => Detail::None,
-            _ => return Err("choose full, changes, mixed or terse, each with or without `_id`".into()),
+            _ => {
+                return Err("choose full, changes, mixed, terse or filter, each with or without `_id`".into());
+            }
         };
         Ok(Self { detail, by_id: name.ends_with("_id") })
     }
@@ -93,7 +123,9 @@ fn run(page: &mut Page, minion: &str, states: &[State], style: &StateStyle) {
     let mut warned = 0;
     for state in shown() {
         let has_block = match style.output.detail {
-            Detail::All => true,
+            Detail::Filtered if style.terse.has(state.result) => false,
+            Detail::Filtered if style.excluded.has(state.result) => continue,
+            Detail::All | Detail::Filtered => true,
             Detail::Changed => !state.is_clean(),
             Detail::Failed => state.result == Some(false),
             Detail::None => false,

@@ -13,7 +13,7 @@ mod pprint;
 use brine_value::{Value, json, text, yaml};
 
 pub use format::{Format, UnknownFormat};
-pub use highstate::{StateOutput, StateStyle, render_states};
+pub use highstate::{Results, StateOutput, StateStyle, render_states};
 
 /// A wider `--out-indent` is narrowed to this.
 pub const MAX_INDENT_COLUMNS: usize = 256;

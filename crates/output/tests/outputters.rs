@@ -1,7 +1,8 @@
 //! The outputters against what stock Salt printed (`tests/record/outputters.py`).
 
 use brine_output::{
-    Format, MAX_INDENT_COLUMNS, Options, StateStyle, render, render_failed, render_keys, render_states,
+    Format, MAX_INDENT_COLUMNS, Options, Results, StateStyle, render, render_failed, render_keys,
+    render_states,
 };
 use brine_value::{Value, json, map, yaml};
 
@@ -51,6 +52,8 @@ fn state_runs_print_as_in_salt() {
             output: setting("state_output").map(|name| name.to_string().parse().unwrap()).unwrap_or_default(),
             verbose: setting("state_verbose").is_none_or(Value::is_truthy),
             profile: setting("state_output_profile").is_none_or(Value::is_truthy),
+            terse: setting("state_output_terse").map(Results::named_in).unwrap_or_default(),
+            excluded: setting("state_output_exclude").map(Results::named_in).unwrap_or_default(),
         };
         let returns = map! { "web1" => field("return").clone() }.into();
         let printed = render_states(&returns, &style, setting("color").is_some(), false);

@@ -96,6 +96,23 @@ pub enum Query {
     /// Only a relay names a member.
     #[serde(rename = "4")]
     Pillar { member: Option<Member>, request: PillarRequest },
+    /// Small files that will soon be needed, to be had in one round trip.
+    #[serde(rename = "5")]
+    Bundle(Vec<FileInfo>),
+    #[serde(rename = "6")]
+    Upload { member: Option<Member>, piece: Piece },
+    /// Only from the same host.
+    #[serde(rename = "7")]
+    ClearCache,
+}
+
+/// Part of a file that a minion sends up.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Piece {
+    /// Below the minion's own folder.
+    pub path: String,
+    pub offset: u64,
+    pub bytes: Bytes,
 }
 
 /// Set if the master was out of reach, and this is a copy that was current so long ago.
@@ -121,4 +138,9 @@ pub enum Answer {
     Stored(PathBuf),
     #[serde(rename = "7")]
     Pillar(Map, Age),
+    /// One file of a bundle. After the last that the parent has comes `Done`.
+    #[serde(rename = "8")]
+    Whole(Bytes),
+    #[serde(rename = "9")]
+    Done,
 }

@@ -27,6 +27,17 @@ fn stock_minions_get_files_and_their_own_pillar_even_when_cut_off() {
         top.exec("-t 60 '*' cp.list_master prefix=motd"),
         each(&IDS, json!(["motd/init.sls", "motd/text"]))
     );
+    top.set("file_recv", true).reload();
+    top.exec(&format!(
+        "-t 60 '*' cp.push {} upload_path=/large",
+        top.path("srv/salt/data/deep/large").display()
+    ));
+    for id in IDS {
+        assert!(
+            fs_err::read_to_string(top.cache_dir().join("minions").join(id).join("files/large")).unwrap()
+                == large
+        );
+    }
 
     fleet.network().cut(&["top"], &["eu-1"]);
     minions.iter().for_each(|minion| fs_err::remove_file(minion.node.path("motd")).unwrap());

@@ -1,6 +1,7 @@
-//! The file server's commands. A path is only ever looked up in a list, so none can leave its folder.
+//! The file server's commands. A path that is read is only ever looked up in a list, so none can leave its folder.
 
 use anyhow::{Result, bail};
+use brine_proto::files::Piece;
 use brine_value::{Map, Value, map};
 use tokio::sync::oneshot;
 
@@ -31,7 +32,7 @@ pub(super) async fn answer(request: &Request<'_>) -> Result<Option<Value>> {
                 offset: offset.filter(|_| command == "_serve_file"),
             }
         }
-        "_file_recv" => return Ok(Some(false.into())),
+        "_file_recv" => return Ok(Some(receive(request).await.into())),
         _ => return Ok(None),
     };
     let path = if let Wanted::File { path, .. } = &wanted { path.clone() } else { String::new() };
@@ -65,8 +66,25 @@ pub(super) async fn answer(request: &Request<'_>) -> Result<Option<Value>> {
             map! { "path" => path.as_str(), "rel" => path.as_str(), "back" => "roots", "stat" => stat }.into()
         }
         (_, Found::File(Some((_, chunk)))) => map! { "data" => Value::Bytes(chunk), "dest" => path }.into(),
-        (_, Found::Pillar(_)) => bail!("the relay answered another question"),
+        (_, Found::Pillar(_) | Found::Nothing) => bail!("the relay answered another question"),
     }))
+}
+
+async fn receive(request: &Request<'_>) -> bool {
+    let fields = &request.load.fields;
+    let piece = || {
+        Some(Piece {
+            path: fields.items("path").map(Packed::text).collect::<Option<Vec<_>>>()?.join("/"),
+            offset: fields.get("loc")?.int()?.try_into().ok()?,
+            bytes: fields.raw("data")?.to_vec().into(),
+        })
+    };
+    let Some(piece) = piece() else { return false };
+    let received = ask(request, Wanted::Upload(piece)).await;
+    let id = &request.member.id;
+    received
+        .inspect_err(|error| request.shared.complain(format_args!("refused a file of {id}: {error:#}")))
+        .is_ok()
 }
 
 pub(super) async fn ask(request: &Request<'_>, wanted: Wanted) -> Result<Found> {

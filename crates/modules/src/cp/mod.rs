@@ -2,6 +2,7 @@
 
 pub mod get;
 pub mod list;
+pub mod push;
 pub mod receive;
 
 use std::io::{ErrorKind, Read};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use brine_files::Files;
-use brine_proto::files::PillarRequest;
+use brine_proto::files::{Piece, PillarRequest};
 use brine_value::{Map, Value};
 
 use super::Context;
@@ -20,6 +20,18 @@ pub trait Sources: Files {
 
     /// Says how old it is, if anything so far came from a cache because the master was out of reach.
     fn staleness(&self) -> Option<String>;
+
+    /// Says that these files will be needed, so that they can share a round trip.
+    fn prefetch(&self, _saltenv: &str, _paths: &mut dyn Iterator<Item = &str>) {}
+
+    fn upload(&self, _piece: Piece) -> std::result::Result<(), String> {
+        Err("a minion with `file_client: local` has no master to send it to".into())
+    }
+
+    /// Empties the cache of the master's files.
+    fn clear_cache(&self) -> std::result::Result<(), String> {
+        Ok(())
+    }
 }
 
 /// A `salt://` URL.

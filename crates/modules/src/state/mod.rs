@@ -3,6 +3,7 @@
 mod host;
 mod lock;
 pub mod module;
+mod prefetch;
 mod request;
 pub mod show;
 pub mod test;
@@ -222,6 +223,7 @@ fn apply_top(run: &mut Run, state_top: Option<String>) -> std::result::Result<Va
 fn apply_high(run: &mut Run, mut high: High) -> std::result::Result<Value, Failure> {
     high.exclude(run.exclusions());
     let (program, options) = (high.compile(&run.compile_options())?, run.options());
+    prefetch::sources_of(&run.cx, program.declared());
     let finished = run.with_host(program.declared(), |host| program.run(host, options));
     Ok(run.conclude(finished))
 }

@@ -28,6 +28,7 @@ impl Run<'_> {
     }
 
     pub fn gather(&mut self, matches: &Matches) -> Result<High, Failure> {
+        super::prefetch::formulas(&self.cx, matches);
         let auto_order = self.option("state_auto_order") != false.into();
         Ok(Catalog::new(&mut Files::new(&mut self.cx))
             .map_err(|error| vec![error])?

@@ -17,8 +17,8 @@ use crate::socket::Client;
 const CONCURRENT: usize = 32;
 
 impl Hub {
-    /// A minion gets only its own, and a syndic only those of its subtree.
-    pub fn pillar_owner(&self, link: LinkId, named: Option<Member>) -> Option<Member> {
+    /// A minion speaks only for itself, and a syndic only for its subtree.
+    pub fn spoken_for(&self, link: LinkId, named: Option<Member>) -> Option<Member> {
         let member = match (&self.children.get(&link)?.peer.as_ref()?.kind, named) {
             (Below::Minion(member), None) => member.clone(),
             (kind @ Below::Syndic(_), Some(member)) if kind.covers(&member.site) => member,

@@ -26,18 +26,23 @@ pub(super) struct Contents {
     cache: OnceCell<Arc<Cache>>,
     /// By environment: where our own roots had each content at the last scan.
     places: Mutex<HashMap<String, HashMap<ContentId, PathBuf>>>,
-    downloads: Flights<ContentId, PathBuf>,
+    pub downloads: Flights<ContentId, PathBuf>,
+    pub bundling: tokio::sync::Mutex<()>,
     large_downloads: Semaphore,
 }
 
 impl Default for Contents {
     fn default() -> Self {
-        let (cache, places, downloads) = Default::default();
-        Self { cache, places, downloads, large_downloads: Semaphore::new(1) }
+        let (cache, places, downloads, bundling) = Default::default();
+        Self { cache, places, downloads, bundling, large_downloads: Semaphore::new(1) }
     }
 }
 
 impl Contents {
+    pub fn own_place(&self, file: &FileInfo) -> Option<PathBuf> {
+        lock(&self.places).values().find_map(|it| it.get(&file.content)).cloned()
+    }
+
     pub fn locate(&self, saltenv: &str, places: HashMap<ContentId, PathBuf>) {
         let mut all = lock(&self.places);
         if places.is_empty() {
@@ -51,14 +56,11 @@ impl Contents {
 impl Library {
     /// A file in our own roots may have changed since the scan. Whoever is sent it checks.
     pub async fn content(self: &Arc<Self>, file: FileInfo) -> Result<PathBuf> {
-        if let Some(path) = lock(&self.contents.places).values().find_map(|it| it.get(&file.content)) {
-            return Ok(path.clone());
+        if let Some(path) = self.held(&file).await? {
+            return Ok(path);
         }
         ensure!(self.setup().config.role != Role::Master, "it has just changed at the master");
         let cache = self.cache().await?;
-        if let Some(path) = cache.get(&file) {
-            return Ok(path);
-        }
         // It goes on if the asker leaves, since a write that is under way could not be stopped.
         let (library, since) = (self.clone(), Instant::now());
         let download = async move {
@@ -67,12 +69,20 @@ impl Library {
         tokio::spawn(download).await?
     }
 
+    /// Where the file is, if it need not be fetched.
+    pub(super) async fn held(&self, file: &FileInfo) -> Result<Option<PathBuf>> {
+        Ok(match self.contents.own_place(file) {
+            None if self.setup().config.role != Role::Master => self.cache().await?.get(file),
+            own => own,
+        })
+    }
+
     pub async fn clear_cache(&self) -> Result<usize> {
         let cache = self.cache().await?;
         blocking(move || Ok(cache.shrink_to(0)?)).await
     }
 
-    async fn cache(&self) -> Result<Arc<Cache>> {
+    pub(super) async fn cache(&self) -> Result<Arc<Cache>> {
         let folder = self.setup().config.cache_dir.join("files");
         let open = || blocking(move || Ok(Arc::new(Cache::open(&folder)?)));
         self.contents.cache.get_or_try_init(open).await.cloned()

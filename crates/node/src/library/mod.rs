@@ -4,6 +4,7 @@
 //! - A relay keeps the last answers. It uses them only while no parent answers, and then says how old they are.
 //! - A file is known by its content, so it crosses a link once, and what arrives is checked.
 
+mod bundles;
 mod catalogues;
 mod contents;
 mod flights;
@@ -14,6 +15,7 @@ mod sources;
 mod stock;
 mod upkeep;
 mod uplinks;
+mod uploads;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -92,12 +94,17 @@ impl Library {
     pub async fn answer_locally(self: Arc<Self>, query: Query) -> Answer {
         let answer = match query {
             Query::Content { file, .. } => self.content(file).await.map(Answer::Stored),
+            Query::Bundle(files) => {
+                self.prefetch(files).await;
+                Ok(Answer::Done)
+            }
+            Query::ClearCache => self.clear_cache().await.map(|_| Answer::Done),
             query => self.answer(query, self.setup().own.clone()).await,
         };
         answer.unwrap_or_else(|error| Answer::Failed(format!("{error:#}")))
     }
 
-    /// `member` is whose pillar the asker may have. A minion's own needs no name.
+    /// `member` is the minion that the asker may speak for. A minion's own needs no name.
     async fn answer(&self, query: Query, member: Option<Member>) -> Result<Answer> {
         let now = Instant::now();
         Ok(match query {
@@ -109,7 +116,10 @@ impl Library {
             Query::Pillar { request, .. } => {
                 self.pillar(member, request).await.map(|(it, age)| Answer::Pillar(it, age))?
             }
-            Query::Content { .. } => Answer::Content,
+            Query::Upload { piece, .. } => self.upload(member, piece).await.map(|()| Answer::Done)?,
+            Query::Content { .. } | Query::Bundle(_) | Query::ClearCache => {
+                anyhow::bail!("that is not this peer's to ask for")
+            }
         })
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use brine_proto::files::{Answer, Query};
+use brine_proto::files::{Answer, FileInfo, Query};
 use brine_proto::wire::Member;
 use brine_quic::{Budget, Inquiry, Queries};
 use brine_relay::LinkId;
@@ -18,6 +18,13 @@ use crate::hub::HubHandle;
 const SIGN_OF_LIFE: Duration = Duration::from_millis(500);
 const QUERY_PATIENCE: Duration = Duration::from_secs(60);
 const READ_BYTES: u64 = 256 << 10;
+
+enum Reply {
+    Plain(Answer),
+    /// With an offset and a length.
+    File(PathBuf, u64, u64),
+    Bundle(Vec<FileInfo>),
+}
 
 /// The link's own limit on streams bounds the tasks.
 pub async fn serve(library: Arc<Library>, hub: HubHandle, link: LinkId, queries: Queries, budget: Budget) {
@@ -38,37 +45,43 @@ async fn respond(
 ) -> Result<()> {
     let Some((query, _hold)) = timeout(QUERY_PATIENCE, inquiry.query(&budget)).await?? else { return Ok(()) };
     let work = async {
-        match query {
-            Query::Content { file, offset } => Ok((
-                Answer::Content,
-                Some((library.content(file).await?, offset, file.size.saturating_sub(offset))),
-            )),
-            Query::Pillar { ref member, .. } => {
-                let named = member.clone();
-                let member: Option<Member> = hub.ask(move |hub| hub.pillar_owner(link, named)).await?;
-                if member.is_none() {
-                    bail!("that pillar is not this peer's to ask for");
-                }
-                Ok((library.answer(query, member).await?, None))
+        Ok(match query {
+            Query::Content { file, offset } => {
+                Reply::File(library.content(file).await?, offset, file.size.saturating_sub(offset))
             }
-            query => Ok((library.answer(query, None).await?, None)),
-        }
+            Query::Bundle(files) => {
+                library.prefetch(files.clone()).await;
+                Reply::Bundle(files)
+            }
+            Query::Pillar { ref member, .. } | Query::Upload { ref member, .. } => {
+                let named = member.clone();
+                let member: Option<Member> = hub.ask(move |hub| hub.spoken_for(link, named)).await?;
+                if member.is_none() {
+                    bail!("that minion is not this peer's to speak for");
+                }
+                Reply::Plain(library.answer(query, member).await?)
+            }
+            query => Reply::Plain(library.answer(query, None).await?),
+        })
     };
     tokio::pin!(work);
-    let (answer, body) = loop {
+    let reply = loop {
         match timeout(SIGN_OF_LIFE, &mut work).await {
-            Ok(done) => break done.unwrap_or_else(|error| (Answer::Failed(format!("{error:#}")), None)),
+            Ok(done) => {
+                break done.unwrap_or_else(|error| Reply::Plain(Answer::Failed(format!("{error:#}"))));
+            }
             Err(_) => inquiry.answer(&Answer::Wait).await?,
         }
     };
-    inquiry.answer(&answer).await?;
-    match body {
-        Some((path, offset, length)) => send_file(&mut inquiry, path, offset, length).await,
-        None => Ok(()),
+    match reply {
+        Reply::Plain(answer) => Ok(inquiry.answer(&answer).await?),
+        Reply::File(path, offset, length) => send_file(&mut inquiry, path, offset, length).await,
+        Reply::Bundle(files) => library.send_bundle(&mut inquiry, files).await,
     }
 }
 
 async fn send_file(inquiry: &mut Inquiry, path: PathBuf, offset: u64, length: u64) -> Result<()> {
+    inquiry.answer(&Answer::Content).await?;
     let mut file = blocking(move || open_at(&path, offset)).await?.take(length);
     while file.limit() > 0 {
         let chunk;

@@ -8,10 +8,10 @@ use std::time::Duration;
 use brine_files::Files;
 use brine_modules::{LocalSources, Settings, Sources};
 use brine_proto::codec;
-use brine_proto::files::{Age, Answer, Catalogue, FileInfo, Names, Overview, PillarRequest, Query};
+use brine_proto::files::{Age, Answer, Catalogue, FileInfo, Names, Overview, Piece, PillarRequest, Query};
 use brine_value::{Map, Value};
 
-use super::lock;
+use super::{bundles, lock};
 
 type Result<T> = std::result::Result<T, String>;
 type Listed = (Arc<Names>, std::collections::BTreeMap<String, FileInfo>);
@@ -122,6 +122,22 @@ impl<F: Fn(Query) -> Answer + Send + Sync> Sources for JobSources<F> {
 
     fn master_options(&self) -> Result<Map> {
         Ok(self.overview()?.options.clone())
+    }
+
+    fn prefetch(&self, saltenv: &str, paths: &mut dyn Iterator<Item = &str>) {
+        let Ok(listed) = self.catalogue(saltenv) else { return };
+        let files = bundles::within_limits(paths.filter_map(|path| listed.1.get(path).copied()));
+        if files.len() > 1 {
+            (self.ask)(Query::Bundle(files));
+        }
+    }
+
+    fn upload(&self, piece: Piece) -> Result<()> {
+        self.ask(Query::Upload { member: None, piece }).map(drop)
+    }
+
+    fn clear_cache(&self) -> Result<()> {
+        self.ask(Query::ClearCache).map(drop)
     }
 
     fn staleness(&self) -> Option<String> {

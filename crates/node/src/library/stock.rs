@@ -54,6 +54,7 @@ impl Library {
                 }
                 Found::File(Some((file, chunk)))
             }
+            Wanted::Upload(piece) => self.upload(Some(member), piece).await.map(|()| Found::Nothing)?,
             Wanted::Pillar(request) => {
                 self.stock_run_may_begin();
                 let (id, (pillar, age)) = (member.id.clone(), self.pillar(Some(member), request).await?);

@@ -14,6 +14,7 @@ use crate::hub::HubHandle;
 const INTERVAL: Duration = Duration::from_secs(60);
 /// How often it looks for minions that it has no pillar of.
 const PILLAR_INTERVAL: Duration = Duration::from_secs(2);
+const MIRRORED_AT_ONCE: usize = 256;
 
 /// Ends with the hub.
 pub async fn keep_up(library: Arc<Library>, hub: HubHandle) {
@@ -68,7 +69,11 @@ impl Library {
             return Ok(());
         }
         for (shelf, saltenv) in shelves {
-            for (path, file) in &shelf.catalogue.infos {
+            for (index, (path, file)) in shelf.catalogue.infos.iter().enumerate() {
+                if index % MIRRORED_AT_ONCE == 0 {
+                    let next = shelf.catalogue.infos.range(path.clone()..).take(MIRRORED_AT_ONCE);
+                    self.prefetch(next.map(|(_, file)| *file).collect()).await;
+                }
                 self.content(*file)
                     .await
                     .with_context(|| format!("cannot mirror salt://{path} in '{saltenv}'"))?;

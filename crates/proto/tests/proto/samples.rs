@@ -172,6 +172,12 @@ pub fn queries() -> Vec<Query> {
         Query::Catalogue { saltenv: "base".into(), known: Some(FILE.content) },
         Query::Content { file: FILE, offset: 9 },
         Query::Pillar { member: Some(member()), request },
+        Query::Bundle(vec![FILE]),
+        Query::Upload {
+            member: None,
+            piece: files::Piece { path: "etc/motd".into(), offset: 9, bytes: BLOB },
+        },
+        Query::ClearCache,
     ]
 }
 
@@ -186,6 +192,8 @@ pub fn answers() -> Vec<files::Answer> {
         To::Content,
         To::Stored("/var/cache/x".into()),
         To::Pillar(call().kwargs, None),
+        To::Whole(BLOB),
+        To::Done,
     ]
 }
 
