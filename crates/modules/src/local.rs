@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use brine_files::{Files, Roots};
 use brine_proto::files::{FileInfo, Names, PillarRequest};
-use brine_value::Map;
+use brine_value::{Map, map};
 
 use crate::{Settings, Sources, compile_pillar};
 
@@ -59,12 +59,15 @@ impl Sources for LocalSources {
             return Ok(request.overrides.clone());
         }
         let own = &*self.settings;
+        // There is no master's log to refer to, and no other minion to hide a line from.
+        let mut options = map! { "pillar_safe_render_error" => false };
+        options.extend(own.options.clone());
         let settings = Settings {
             id: own.id.clone(),
             config_dir: own.config_dir.clone(),
             root_dir: own.root_dir.clone(),
             cache_dir: own.cache_dir.clone(),
-            options: own.options.clone(),
+            options,
             static_grains: Box::new(|| Ok(Map::new())),
             ..*own
         };

@@ -4,7 +4,7 @@ use brine_proto::{TargetKind, TargetSpec};
 use brine_value::{Map, Value};
 
 use crate::error::{Error, Result};
-use crate::function::{Context, functions, matchers};
+use crate::function::{Context, Rest, functions, matchers};
 use crate::merge::Strategy;
 
 functions!(
@@ -95,17 +95,41 @@ functions!(
     ) -> Result<Value> {
         for (target, value) in &lookup {
             if matches_as(cx, &matchers::spec(&target.to_string(), &tgt_type)?, minion_id.as_deref())? {
-                return match (value.clone(), merge.filter(|merge| !merge.is_empty())) {
-                    (value, None) => Ok(value),
-                    (Value::Null, Some(merge)) => Ok(merge.into()),
-                    (Value::Map(value), Some(merge)) => {
-                        Ok(Strategy::Recurse { lists: merge_lists }.merged(value, merge).into())
-                    }
-                    _ => Err(Error::Invocation(format!("merge needs a dictionary under '{target}'"))),
-                };
+                return merged(target, value, merge, merge_lists);
             }
         }
         Ok(lookup.get(&default).cloned().unwrap_or_default())
+    }
+
+    /// Takes pairs of a target and a value, and then a default. Gives the value of the first target that matches.
+    ///
+    /// A target may also be True or False.
+    ///
+    /// CLI Example: `salt '*' match.ifelse 'web*' 80 'db*' 5432 22`
+    #[function("match.ifelse", Reads)]
+    fn ifelse(
+        cx: &mut Context,
+        choices: Rest,
+        #[default_to("compound")] tgt_type: String,
+        minion_id: Option<String>,
+        merge: Option<Map>,
+        #[default_to(false)] merge_lists: bool,
+    ) -> Result<Value> {
+        let (pairs, [otherwise]) = choices.0.as_chunks::<2>() else {
+            return Err(Error::Invocation(
+                "The ifelse function must have an odd number of arguments!".into(),
+            ));
+        };
+        for [target, value] in pairs {
+            let is_chosen = match target {
+                Value::Bool(verdict) => *verdict,
+                _ => matches_as(cx, &matchers::spec(&target.to_string(), &tgt_type)?, minion_id.as_deref())?,
+            };
+            if is_chosen {
+                return merged(target, value, merge, merge_lists);
+            }
+        }
+        Ok(otherwise.clone())
     }
 
     /// Lists each key once for each of its targets that matches, or gives None.
@@ -129,6 +153,17 @@ functions!(
         Ok((!keys.is_empty()).then_some(keys))
     }
 );
+
+fn merged(target: &Value, value: &Value, merge: Option<Map>, merge_lists: bool) -> Result<Value> {
+    match (value.clone(), merge.filter(|merge| !merge.is_empty())) {
+        (value, None) => Ok(value),
+        (Value::Null, Some(merge)) => Ok(merge.into()),
+        (Value::Map(value), Some(merge)) => {
+            Ok(Strategy::Recurse { lists: merge_lists }.merged(value, merge).into())
+        }
+        _ => Err(Error::Invocation(format!("merge needs a dictionary under '{target}'"))),
+    }
+}
 
 fn matches_as(cx: &Context, spec: &TargetSpec, minion_id: Option<&str>) -> Result<bool> {
     let other = minion_id.filter(|id| !id.is_empty()).map(str::parse).transpose();

@@ -5,11 +5,17 @@ use crate::object::{Dict, Obj};
 use crate::{Session, Source};
 
 pub fn variables(session: &Session, source: &Source) -> Vec<(String, Obj)> {
+    let (grains, pillar, opts) =
+        (session.grains.variable(), session.pillar.variable(), session.opts.variable());
+    if let Some(opts) = opts.as_dict() {
+        opts.set("grains", grains.clone());
+        opts.set("pillar", pillar.clone());
+    }
     let mut variables = vec![
         ("salt", Special::Salt("".into()).into()),
-        ("grains", session.grains.variable().clone()),
-        ("pillar", session.pillar.variable().clone()),
-        ("opts", session.opts.variable().clone()),
+        ("grains", grains.clone()),
+        ("pillar", pillar.clone()),
+        ("opts", opts.clone()),
         ("saltenv", source.saltenv.into()),
         ("proxy", Dict::default().into()),
     ];

@@ -3,6 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::net::IpAddr;
 use std::rc::{Rc, Weak};
 
 use brine_value::{Map, Value, yaml};
@@ -30,6 +31,11 @@ pub trait Host {
     fn call(&mut self, name: &str, args: Vec<Value>, kwargs: Map) -> Result<Value, String>;
     /// Decrypts one OpenPGP message.
     fn decrypt(&mut self, armored: &str) -> Result<Vec<u8>, String>;
+
+    /// For `dns_check`: the first of a name's addresses that accepts a connection, or else the first of all.
+    fn choose_address(&mut self, name: &str, _port: u16, _ipv6: Option<bool>) -> Result<IpAddr, String> {
+        Err(format!("cannot look up '{name}' here"))
+    }
 }
 
 /// A file or string to render.
@@ -66,12 +72,15 @@ pub struct Session {
     file_options: Rc<Options>,
     sls_options: Rc<Options>,
     files: Cache<(String, String), Option<Rc<str>>>,
-    templates: Cache<(Rc<Options>, Rc<str>), Rc<Template>>,
+    templates: Cache<TemplateKey, Rc<Template>>,
     documents: Cache<Rc<str>, Rc<Value>>,
     patterns: Cache<(String, Flags), Rc<Regex>>,
     /// The containers that may have come to hold themselves, by address.
     changed: RefCell<HashMap<usize, Changed>>,
 }
+
+/// The options, the text and the number of its first line.
+type TemplateKey = (Rc<Options>, Rc<str>, usize);
 
 /// Salt gives templates one copy of the grains or pillar, and execution functions another.
 pub(crate) struct Shared {
@@ -143,20 +152,26 @@ impl Session {
         } else {
             &self.file_options
         };
-        let (options, body) = match usual.with_header(text) {
-            Some((options, body)) => (options.into(), body.into()),
-            None => (usual.clone(), text.into()),
+        let (options, body, first_line) = match usual.with_header(text) {
+            Some((options, body)) => (options.into(), body.into(), 2),
+            None => (usual.clone(), text.into(), 1),
         };
-        let template = self.parse(&body, &file, &options)?;
+        let template = self.parse(&body, &file, first_line, &options)?;
         let output =
             self.budget.nested(|| Interpreter::new(self, host, source, options).render(&template, &file));
         // Jinja drops the final newline, and Salt puts one back whether or not it did.
         Ok(output.map_err(|error| error.at(&file, 0))? + if text.ends_with('\n') { "\n" } else { "" })
     }
 
-    pub(crate) fn parse(&self, text: &Rc<str>, file: &str, options: &Rc<Options>) -> Result<Rc<Template>> {
-        let key = (options.clone(), text.clone());
-        self.templates.get(&key, text.len(), || Ok(syntax::parse(text, file, options)?.into()))
+    pub(crate) fn parse(
+        &self,
+        text: &Rc<str>,
+        file: &str,
+        first_line: usize,
+        options: &Rc<Options>,
+    ) -> Result<Rc<Template>> {
+        let key = (options.clone(), text.clone(), first_line);
+        self.templates.get(&key, text.len(), || Ok(syntax::parse(text, file, first_line, options)?.into()))
     }
 
     pub(crate) fn read(&self, host: &mut dyn Host, saltenv: &str, path: &str) -> Result<Option<Rc<str>>> {

@@ -3,6 +3,7 @@
 mod argument;
 mod declare;
 pub mod matchers;
+mod options;
 mod signature;
 mod sources;
 mod state;

@@ -1,8 +1,11 @@
 //! What a job's templates see: pillar, options, files and functions.
 
 use std::cell::OnceCell;
+use std::net::{IpAddr, TcpStream, ToSocketAddrs};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use brine_files::Files;
 use brine_proto::files::PillarRequest;
@@ -10,11 +13,13 @@ use brine_render::{Rendered, Session, Source};
 use brine_value::{Map, Value, map};
 
 use super::Context;
+use super::options::default_options;
 use crate::error::{Error, Result};
 
 /// Each render may use much of the stack, and a template can start another through a function.
 const MAX_NESTED_RENDERS: usize = 8;
 const MAX_TEMPLATE_BYTES: u64 = 64 << 20;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What is made once for a job, when first needed.
 #[derive(Default)]
@@ -88,7 +93,10 @@ impl Context<'_> {
     }
 
     /// Runs the renderers of the shebang line, or else those of the option `renderer`.
-    pub fn render_data(&mut self, source: Source) -> Result<Rendered> {
+    pub fn render_data(&mut self, mut source: Source) -> Result<Rendered> {
+        if source.sls.is_some() && source.context.get_str("tplpath").is_none() {
+            source.context.set("tplpath", &*self.full_path(source.saltenv, source.path).to_string_lossy());
+        }
         let pipeline = self.options().get_str("renderer").map(Value::to_string).unwrap_or_default();
         self.render_through(source, &pipeline)
     }
@@ -163,21 +171,22 @@ impl Context<'_> {
         (saltenv, pillarenv)
     }
 
+    /// Whether this is the master, rendering a minion's pillar.
+    fn is_at_master(&self) -> bool {
+        self.templates.roots.is_some()
+            && !self.settings.is_call
+            && self.settings.text("file_client").as_deref() != Some("local")
+    }
+
+    /// Salt's `tplpath`: a pillar file itself, or where a stock minion would cache an SLS.
+    fn full_path(&self, saltenv: &str, path: &str) -> PathBuf {
+        let own = self.templates.roots.as_ref().and_then(|roots| roots.fetch(saltenv, path).ok()?);
+        own.unwrap_or_else(|| self.settings.cache_dir.join("files").join(saltenv).join(path))
+    }
+
     fn gather_options(&self) -> Map {
         let settings = &self.settings;
-        let mut options = map! {
-            "renderer" => "jinja|yaml",
-            "state_top" => "top.sls",
-            "hash_type" => "sha256",
-            "file_client" => "remote",
-            "nodegroups" => Map::new(),
-            "test" => false,
-            "failhard" => false,
-            "ipv6" => Value::Null,
-            "log_level" => "warning",
-            "master_port" => 4506,
-            "conf_file" => &*settings.config_dir.join("minion").to_string_lossy(),
-        };
+        let mut options = default_options(settings, self.is_at_master());
         options.extend(settings.options.clone());
         // A master that is out of reach fails the job where it asks for pillar or files.
         options.extend(
@@ -214,5 +223,21 @@ impl brine_render::Host for Context<'_> {
 
     fn decrypt(&mut self, armored: &str) -> std::result::Result<Vec<u8>, String> {
         crate::gpg::decrypt(self, armored).map_err(Error::into_text)
+    }
+
+    fn choose_address(
+        &mut self,
+        name: &str,
+        port: u16,
+        ipv6: Option<bool>,
+    ) -> std::result::Result<IpAddr, String> {
+        let mut addresses = Vec::from_iter((name, port).to_socket_addrs().into_iter().flatten());
+        // Where IPv6 is asked for and there is none, IPv4 will do.
+        let ipv6 = ipv6.map(|wanted| wanted && addresses.iter().any(|address| address.is_ipv6()));
+        addresses.retain(|address| ipv6.is_none_or(|ipv6| address.is_ipv6() == ipv6));
+        let open =
+            addresses.iter().find(|address| TcpStream::connect_timeout(address, CONNECT_TIMEOUT).is_ok());
+        let chosen = open.or(addresses.first()).map(|address| address.ip());
+        chosen.ok_or_else(|| format!("DNS lookup or connection check of '{name}' failed."))
     }
 }

@@ -122,7 +122,7 @@ fn a_failed_render_never_reads_as_a_missing_key() {
         &["cmd.run", "echo {{ pillar.get('secret') }}", "template=jinja"],
     ] {
         let (value, retcode) = minion.call(words);
-        assert!(retcode == 1 && value.to_string().contains("see master log"), "{words:?}: {value}");
+        assert!(retcode == 1 && value.to_string().contains("salt://a.sls:"), "{words:?}: {value}");
     }
 }
 

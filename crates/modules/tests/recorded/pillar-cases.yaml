@@ -175,6 +175,33 @@ minion:
     config.option 'flat.*' wildcard=True
     config.option 'nothing*' wildcard=True
     config.option app 5 omit_all=True
+    config.get hosts.file
+    config.option test.foo
+    config.get transport
+    config.get pki_dir
+    config.get extension_modules omit_opts=True
+    config.get file_buffer_size
+    config.get fileserver_backend:0
+    config.get __role
+    config.merge app omit_pillar=True
+    config.merge app omit_opts=True
+    config.merge m
+    config.merge env_order
+    config.merge nothing 7
+    config.dot_vals flat
+    config.backup_mode
+    config.backup_mode minion
+    config.manage_mode 644
+    config.manage_mode '"0o2755"'
+    config.manage_mode null
+    config.valid_fileproto HTTPS://example.org/a
+    config.valid_fileproto /etc/motd
+    config.valid_fileproto gopher://example.org/a
+    match.ifelse 'db*' 1 'G@os:Debian' 2 3
+    match.ifelse False 1 'db*' 2 3
+    match.ifelse True '{a: 1}' '{}' 'merge={b: 2}'
+    match.ifelse 'w.b' 1 2 tgt_type=pcre
+    match.ifelse 'db*' 1 2 minion_id=db1
     defaults.get app:worker:count
     defaults.get app:worker:nothing 1
     defaults.get apple

@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 pub use args::Args;
+pub use salt::network::{is_private, parse_network};
 
 use crate::error::{Error, Kind, Result};
 use crate::interpreter::{Interpreter, Special};
@@ -24,6 +25,7 @@ pub static FILTERS: LazyLock<Table> = LazyLock::new(|| {
             jinja::web::FILTERS,
             salt::collections::FILTERS,
             salt::combinations::FILTERS,
+            salt::dates::FILTERS,
             salt::digests::FILTERS,
             salt::host::FILTERS,
             salt::network::FILTERS,
@@ -88,6 +90,8 @@ pub fn method(receiver: &Obj, name: &str) -> Option<&'static Builtin> {
     match receiver {
         Obj::Str(_) | Obj::Markup(_) => among!(python::strings::METHODS),
         Obj::Bytes(_) => among!(python::strings::BYTES_METHODS),
+        Obj::Int(_) | Obj::Bool(_) => among!(python::numbers::INT_METHODS),
+        Obj::Float(_) => among!(python::numbers::FLOAT_METHODS),
         Obj::Dict(_) => among!(python::containers::DICT_METHODS),
         Obj::Seq(seq) if seq.kind == SeqKind::List => {
             among!(python::containers::SEQUENCE_METHODS, python::containers::LIST_METHODS)
@@ -97,6 +101,9 @@ pub fn method(receiver: &Obj, name: &str) -> Option<&'static Builtin> {
             Special::Loop(_) => among!(jinja::globals::LOOP_METHODS),
             Special::Cycler { .. } => among!(jinja::globals::CYCLER_METHODS),
             Special::Salt(_) => among!(salt::functions::LOADER_METHODS),
+            Special::Method(_, class) if matches!(class.name(), "dict" | "odict") && name == "fromkeys" => {
+                among!(python::containers::DICT_METHODS)
+            }
             _ => None,
         },
         _ => None,

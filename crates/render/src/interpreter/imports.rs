@@ -192,7 +192,7 @@ impl Interpreter<'_> {
         self.globals = Scope::fixed(Some(self.context.clone()), location(name, &folder));
         let Some(text) = self.session.read(self.host, self.saltenv, &path)? else { return Ok(None) };
         let file = format!("salt://{path}");
-        let template = self.session.parse(&text, &file, &self.options)?;
+        let template = self.session.parse(&text, &file, 1, &self.options)?;
         let loaded = Rc::new(Loaded { file: file.into(), template, module: RefCell::default() });
         self.loaded.insert(name.into(), loaded.clone());
         Ok(Some(loaded))

@@ -42,6 +42,15 @@ impl Undefined {
                         format!("access to attribute '{name}' of '{kind}' is unsafe."),
                     );
                 }
+                let name = &match owner {
+                    Obj::Special(special)
+                        if let Special::Salt(module) = &**special
+                            && !module.is_empty() =>
+                    {
+                        format!("{module}.{name}")
+                    }
+                    _ => name.to_owned(),
+                };
                 explain(error(format!("'{kind}' has no attribute '{name}'")), owner, name)
             }
         }

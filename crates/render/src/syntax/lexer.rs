@@ -57,9 +57,14 @@ enum Opening {
 }
 
 /// Each token with its line. The last is [`Token::End`].
-pub fn tokenize<'a>(text: &'a str, file: &str, options: &Options) -> Result<Vec<(Token<'a>, usize)>> {
+pub fn tokenize<'a>(
+    text: &'a str,
+    file: &str,
+    first_line: usize,
+    options: &Options,
+) -> Result<Vec<(Token<'a>, usize)>> {
     let text = if options.keep_trailing_newline { text } else { text.strip_suffix('\n').unwrap_or(text) };
-    let mut lexer = Lexer { text, at: 0, line: 1, options, tokens: Vec::new() };
+    let mut lexer = Lexer { text, at: 0, line: first_line, options, tokens: Vec::new() };
     lexer.run().map_err(|error| error.at(file, lexer.line))?;
     Ok(lexer.tokens)
 }

@@ -46,14 +46,7 @@ impl Options {
         let (settings, rest) = header.split_once('\n').unwrap_or((header, ""));
         let mut options = self.clone();
         options.apply(json::parse(settings).ok()?.as_map()?);
-        if options.line_statement_prefix.is_some() || options.lstrip_blocks {
-            return Some((options, format!("{}{rest}", &text[..start])));
-        }
-        // Where the start of a line means nothing, a comment in its place keeps the numbers of the lines.
-        let [open, close] = &options.comment;
-        let gap = if options.trim_blocks { "+" } else { "" };
-        let text = format!("{}{open}\n{gap}{close}{rest}", &text[..start]);
-        Some((options, text))
+        Some((options, format!("{}{rest}", &text[..start])))
     }
 
     fn apply(&mut self, settings: &Map) {

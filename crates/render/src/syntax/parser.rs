@@ -10,8 +10,8 @@ use crate::error::{Error, Result};
 /// How deeply tags and brackets may nest. Python's stack gives out at about this depth.
 const MAX_NESTING: usize = 80;
 
-pub fn parse(text: &str, file: &str, options: &Options) -> Result<Template> {
-    let tokens = lexer::tokenize(text, file, options)?;
+pub fn parse(text: &str, file: &str, first_line: usize, options: &Options) -> Result<Template> {
+    let tokens = lexer::tokenize(text, file, first_line, options)?;
     let mut parser = Parser { tokens, at: 0, nesting: 0, in_loop: false, mentions: vec![], blocks: vec![] };
     match parser.body(None, &[]) {
         Ok((body, _)) => Ok(Template { body, blocks: parser.blocks }),

@@ -35,6 +35,9 @@ fn errors_name_the_place_and_the_fix() {
         ("{% include '/etc/passwd' %}", "only files under the roots"),
         ("{% include 'lib/../../secret' %}", "only files under the roots"),
         ("{{ salt.slsutil.renderer('salt://../secret') }}", "does not exist"),
+        ("{{ salt.pkg.nothing() }}", "has no attribute 'pkg.nothing'"),
+        ("#jinja2: {\"lstrip_blocks\": true}\n\n{{ nothing }}", "site.sls:3"),
+        ("#!jinja\n#jinja2: {\"trim_blocks\": true}\n{% if %}", "site.sls:3"),
         ("#!py\n", "The renderer \"py\" is not available"),
         ("a: {{ 'b: c' }}", "which reads `a: b: c`"),
     ] {

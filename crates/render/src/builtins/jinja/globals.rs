@@ -26,21 +26,7 @@ pub const GLOBALS: &[Builtin] = &[
     }),
     Builtin("raise", "msg", |_, _, args| bail!("{}", args.required("msg")?.text()?)),
     Builtin("show_full_context", "", |cx, _, _| Ok(cx.context())),
-    Builtin("ifelse", "* minion_id", |cx, _, args| {
-        let ([otherwise], pairs) = (args.positional.as_chunks::<2>().1, args.positional.as_chunks::<2>().0)
-        else {
-            bail!("ifelse() takes pairs of a target and a value, and then a default");
-        };
-        for [target, value] in pairs {
-            if cx
-                .call_host("match.compound", &Args::new(std::slice::from_ref(target), &args.keywords))?
-                .is_true()?
-            {
-                return Ok(value.clone());
-            }
-        }
-        Ok(otherwise.clone())
-    }),
+    Builtin("ifelse", "* **", |cx, _, args| cx.call_host("match.ifelse", args)),
 ];
 
 pub const LOOP_METHODS: &[Builtin] = &[

@@ -2,4 +2,5 @@
 
 pub mod containers;
 mod fields;
+pub mod numbers;
 pub mod strings;

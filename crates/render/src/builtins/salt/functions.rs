@@ -161,6 +161,21 @@ fn config_get(cx: &mut Interpreter, _: &Obj, args: &Args) -> Result<Obj> {
             }
         }
     }
+    // Only the host knows the defaults of modules, whose keys have a dot.
+    if found.is_none()
+        && key.as_str().is_some_and(|key| key.contains('.'))
+        && cx.host.has_function("config.get")
+    {
+        let omissions = layers.map(|(omission, _)| (omission.into(), true.into()));
+        let builtin = cx.call_host("config.get", &Args::new(std::slice::from_ref(key), &omissions))?;
+        found = builtin.is_true()?.then_some(builtin);
+    }
+    if found.as_ref().and_then(Obj::as_str).is_some_and(|text| text.starts_with("sdb://")) {
+        return Err(Error::new(
+            Kind::Function,
+            format!("{} is an sdb:// address, which is not supported", key.text()?),
+        ));
+    }
     Ok(found.unwrap_or_else(|| args.or("default", "")))
 }
 

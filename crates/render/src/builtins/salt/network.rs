@@ -64,6 +64,20 @@ pub const FILTERS: &[Builtin] = &[
     }),
 ];
 
+/// By Python's rule: not routed on the internet.
+pub fn is_private(address: IpAddr) -> bool {
+    is_within(address, PRIVATE)
+}
+
+/// An address, alone or with a prefix length or a netmask.
+pub fn parse_network(text: &str) -> Option<IpNet> {
+    Address::parse(text).map(|address| address.net)
+}
+
+fn is_within(address: IpAddr, networks: &str) -> bool {
+    networks.split_whitespace().flat_map(str::parse::<IpNet>).any(|net| net.contains(&address))
+}
+
 struct Address {
     net: IpNet,
     has_prefix: bool,
@@ -89,9 +103,7 @@ impl Address {
 
     fn is(&self, option: &str) -> bool {
         let address = self.net.addr();
-        let is_in = |networks: &str| {
-            networks.split_whitespace().flat_map(str::parse::<IpNet>).any(|net| net.contains(&address))
-        };
+        let is_in = |networks| is_within(address, networks);
         match option.trim() {
             "global" | "public" => !is_in(PRIVATE),
             "private" => is_in(PRIVATE),

@@ -25,8 +25,11 @@ fn sorted(value: &Obj, walk: &mut Walk) -> Result<Obj> {
                 .into_iter()
                 .map(|(key, value)| Ok((key.value().clone(), (key, sorted(&value, walk)?))));
             let entries: Vec<(Obj, (Key, Obj))> = entries.collect::<Result<_>>()?;
-            Ok(Dict::of(sort(entries.clone(), false).unwrap_or(entries).into_iter().map(|(_, entry)| entry))
-                .into())
+            let entries =
+                if dict.is_ordered { entries } else { sort(entries.clone(), false).unwrap_or(entries) };
+            let mut copy = Dict::of(entries.into_iter().map(|(_, entry)| entry));
+            copy.is_ordered = dict.is_ordered;
+            Ok(copy.into())
         }),
         _ => Ok(value.clone()),
     }
@@ -38,7 +41,13 @@ fn write(value: &Obj, indent: usize, trailing: usize, out: &mut String) -> Resul
     let (open, members, close): (_, Vec<_>, _) = match value {
         _ if indent + flat.chars().count() + trailing <= WIDTH => return push(out, &flat),
         Obj::Str(text) => return write_text(text, indent, trailing, out),
-        Obj::Dict(dict) => {
+        Obj::Dict(dict) if dict.is_ordered && dict.len() > 0 => {
+            let opening = "OrderedDict(";
+            out.push_str(opening);
+            write(&Obj::list(dict.pairs()), indent + opening.len(), trailing + 1, out)?;
+            return push(out, ")");
+        }
+        Obj::Dict(dict) if !dict.is_ordered => {
             ("{", dict.to_vec().into_iter().map(|(key, value)| (Some(key), value)).collect(), "}")
         }
         Obj::Seq(seq) if seq.kind == SeqKind::List => {

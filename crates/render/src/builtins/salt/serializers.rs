@@ -1,8 +1,8 @@
-//! The filters that read and write YAML and JSON.
+//! The filters that read and write YAML, JSON and XML.
 
 use brine_value::Value;
 
-use super::{json, pretty, yaml};
+use super::{json, pretty, query, xml, yaml};
 use crate::builtins::Builtin;
 use crate::error::{Error, Kind, Result, bail};
 use crate::interpreter::{Interpreter, Special};
@@ -20,6 +20,8 @@ pub const FILTERS: &[Builtin] = &[
         let text = json::dump(value, &json::Style::from_args(args, false, true)?)?;
         Ok("<>&'".chars().fold(text, |text, c| text.replace(c, &format!("\\u{:04x}", u32::from(c)))).into())
     }),
+    Builtin("json_query", "expr", |_, value, args| query::search(value, args.str("expr")?)),
+    Builtin("xml", "", |_, value, _| markup(xml::dump(value))),
     Builtin("python", "", |_, value, _| markup(pretty::format(value))),
     Builtin("pprint", "", |_, value, _| pretty::format(value).map(Obj::from)),
     Builtin("dict_to_sls_yaml_params", "flow_style", |_, value, args| {

@@ -4,13 +4,11 @@ use std::rc::Rc;
 
 use brine_target::Glob;
 use brine_value::text::is_space;
-use jiff::{Timestamp, fmt::strtime, tz::TimeZone};
 
-use crate::builtins::jinja::numbers::to_float;
 use crate::builtins::python::strings::{capitalize, encode};
 use crate::builtins::{Args, Builtin};
 use crate::context::normalize;
-use crate::error::{Result, fault};
+use crate::error::Result;
 use crate::interpreter::Interpreter;
 use crate::limits::push;
 use crate::object::Obj;
@@ -93,20 +91,6 @@ pub const FILTERS: &[Builtin] = &[
         let [allowed, denied] = ["whitelist", "blacklist"]
             .map(|list| is_listed(cx, value.expect_str()?, &args.or(list, Obj::None)));
         Ok((allowed? != Some(false) && denied? != Some(true)).into())
-    }),
-    Builtin("strftime date_format", "format", |_, date, args| {
-        let moment = match date.defined()? {
-            Obj::None => Some(Timestamp::now()),
-            _ => to_float(date)
-                .and_then(|seconds| Timestamp::from_microsecond((seconds * 1e6).round() as i64).ok()),
-        };
-        let moment = moment.ok_or_else(|| {
-            fault!("Unable to parse the date").hint("give seconds since 1970, or None for now")
-        })?;
-        let format = args.str_or("format", "%Y-%m-%d")?.replace("%f", "%6f");
-        strtime::format(&format, &moment.to_zoned_datetime(TimeZone::system()))
-            .map(Obj::from)
-            .map_err(|error| fault!("{error}"))
     }),
 ];
 

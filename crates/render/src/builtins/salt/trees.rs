@@ -142,7 +142,11 @@ pub fn merge(cx: &Interpreter, a: &Obj, b: &Obj, strategy: &str, merges_lists: b
             common().for_each(|(new, old, key)| merged.set(key, Obj::list(vec![old, new])));
             return Ok(merged.into());
         }
-        "aggregate" => bail!("the merge strategy 'aggregate' belongs to yamlex, which is not available"),
+        // Without the tags of the yamlex renderer, it stops at the top level.
+        "aggregate" => {
+            let merged = Dict { is_ordered: true, entries: ours.entries.clone() };
+            return merged.update(b).map(|()| merged.into());
+        }
         // Salt changes the original here.
         "overwrite" => {
             cx.session.note_change(a);
