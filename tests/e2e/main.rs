@@ -26,6 +26,7 @@ mod partitions;
 mod resuming;
 mod runners;
 mod salt_habits;
+mod state_checks;
 mod state_runs;
 mod stock;
 mod stock_guards;

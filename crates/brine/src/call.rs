@@ -1,6 +1,5 @@
 //! `brine call`: a function, run in this process.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,7 +15,7 @@ use brine_value::{Value, map};
 use nix::sys::signal::Signal;
 use nix::unistd::{Uid, User};
 
-use crate::options::{self, CallArgs, ConfigArgs, SaltFlag};
+use crate::options::{self, CallArgs, ConfigArgs, RootArgs, SaltFlag};
 use crate::printer::{OutputArgs, Printer, to_stderr};
 use crate::program::{Program, Verb};
 use crate::signals::{self, Signals, Wake};
@@ -34,12 +33,8 @@ pub struct Args {
     /// Need no master, and no config folder
     #[arg(long)]
     local: bool,
-    /// With --local: take this folder for the base environment's files
-    #[arg(long, value_name = "DIR")]
-    file_root: Vec<PathBuf>,
-    /// The same for pillar
-    #[arg(long, value_name = "DIR")]
-    pillar_root: Vec<PathBuf>,
+    #[command(flatten)]
+    roots: RootArgs,
     /// Show this host's grains
     #[arg(short, long = "grains", conflicts_with_all = ["words", "doc"])]
     grains_run: bool,
@@ -91,7 +86,7 @@ impl Verb for Args {
 
     fn run(self, _: Program) -> Result<ExitCode> {
         let call = self.chosen_call()?;
-        let mut config = self.load_config()?;
+        let mut config = if self.local { self.config.load_or_default() } else { self.config.load() }?;
         if let Some(id) = self.id {
             config.id = id;
         }
@@ -101,12 +96,7 @@ impl Verb for Args {
         if self.local {
             config.minion_options.set("file_client", "local");
         }
-        for (key, folders) in [("file_roots", &self.file_root), ("pillar_roots", &self.pillar_root)] {
-            let absolute = |folder| Ok(std::path::absolute(folder)?.to_string_lossy().into_owned());
-            if let folders @ [_, ..] = &folders.iter().map(absolute).collect::<Result<Vec<_>>>()?[..] {
-                config.minion_options.set(key, map! { "base" => folders.to_vec() });
-            }
-        }
+        self.roots.apply(&mut config.minion_options)?;
         let settings = Settings { is_call: true, ..brine_node::module_settings(&config) };
         let host = Host::new(settings, Arc::new(Daemon(config)));
         let Some(result) = run_until_stopped(&host, &job)? else {
@@ -140,16 +130,6 @@ impl Verb for Args {
 }
 
 impl Args {
-    fn load_config(&self) -> Result<Config> {
-        let dir = self.config.dir();
-        if !self.local || dir.try_exists().unwrap_or(true) {
-            return self.config.load();
-        }
-        // The defaults are what an empty folder gives.
-        self.config.log.start()?;
-        Ok(Config { dir, ..Config::load(tempfile::tempdir()?.path(), None)? })
-    }
-
     fn chosen_call(&self) -> Result<Call> {
         match &self.words[..] {
             [_, _, ..] if self.doc => Err(usage("You can only get documentation for one method at one time")),
@@ -170,7 +150,7 @@ fn unavailable(job: &Job, value: &Value) -> Option<String> {
     (message == format!("'{function}' is not available.")).then(|| message.to_owned())
 }
 
-fn new_job(call: Call, origin: NodeId) -> Job {
+pub fn new_job(call: Call, origin: NodeId) -> Job {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let uid = Uid::effective();
     let user = User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
@@ -199,7 +179,7 @@ fn run_until_stopped(host: &Host, job: &Job) -> Result<Option<Return>> {
 }
 
 /// The node that may be running on this host. If there is none, it has no jobs and no grains to refresh.
-struct Daemon(Config);
+pub struct Daemon(pub Config);
 
 impl Daemon {
     fn ask(&self, request: &Request) -> Option<Response> {

@@ -1,18 +1,31 @@
-//! `brine check`: would the node start?
+//! `brine check`: would the node start, and would its states run?
 
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
-use brine_proto::Role;
+use brine_modules::{Host, Settings};
+use brine_proto::{Call, NodeId, Role};
 use brine_topology::Config;
+use brine_value::Map;
 
-use crate::options::ConfigArgs;
+use crate::call::{Daemon, new_job};
+use crate::options::{ConfigArgs, RootArgs};
 use crate::printer::{to_stderr, to_stdout};
 use crate::program::{Program, Verb};
 
 /// Check the configuration, topology, folders and keys, without starting the node
 #[derive(clap::Parser, Debug)]
 pub struct Args {
+    /// Check the state tree instead, in `file_roots` or in this folder: list what it needs and Brine lacks
+    #[arg(long, value_name = "DIR", num_args = 0..=1)]
+    states: Option<Option<PathBuf>>,
+    /// With --states: compile for this minion's id
+    #[arg(long, requires = "states")]
+    id: Option<NodeId>,
+    #[command(flatten)]
+    roots: RootArgs,
     #[command(flatten)]
     config: ConfigArgs,
 }
@@ -21,6 +34,12 @@ impl Verb for Args {
     const SECTIONS: &[&str] = <crate::node::Args as Verb>::SECTIONS;
 
     fn run(self, _: Program) -> Result<ExitCode> {
+        if self.states.is_some() {
+            return self.check_states();
+        }
+        if !self.roots.is_empty() {
+            return Err(crate::usage("--file-root and --pillar-root go with --states"));
+        }
         self.config.log.start()?;
         let config = match Config::load(&self.config.dir(), None) {
             Ok(config) => config,
@@ -44,6 +63,26 @@ impl Verb for Args {
         }
         to_stdout(format_args!("The configuration in {} is valid.", config.dir.display()))?;
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Args {
+    fn check_states(mut self) -> Result<ExitCode> {
+        let mut config = self.config.load_or_default()?;
+        config.id = self.id.unwrap_or(config.id);
+        if config.role.is_relay() {
+            config.minion_options.extend(config.master_options.clone());
+        }
+        config.minion_options.set("file_client", "local");
+        self.roots.file_root.extend(self.states.flatten());
+        self.roots.apply(&mut config.minion_options)?;
+        let call = Call { function: "state.show_highstate".into(), args: Vec::new(), kwargs: Map::new() };
+        let job = new_job(call, config.id.clone());
+        let settings = Settings { is_rehearsal: true, ..brine_node::module_settings(&config) };
+        let host = Host::new(settings, Arc::new(Daemon(config)));
+        let findings = brine_modules::check_states(&host, &job).map_err(anyhow::Error::msg)?;
+        to_stdout(findings.to_string().replace(|c: char| c.is_control() && c != '\n', "?"))?;
+        Ok(if findings.is_sound() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 

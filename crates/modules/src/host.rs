@@ -27,6 +27,8 @@ pub struct Settings {
     pub cache_dir: PathBuf,
     /// Whether the job runs in `call` rather than in the daemon.
     pub is_call: bool,
+    /// Templates are only being tried, so a function that could change something is not called.
+    pub is_rehearsal: bool,
     /// The minion's config, as written.
     pub options: Map,
     pub max_output_bytes: usize,

@@ -33,6 +33,7 @@ mod pillar;
 mod pkg;
 mod policy;
 mod process;
+mod reference;
 mod saltutil;
 mod service;
 mod slsutil;
@@ -52,6 +53,8 @@ pub use job::{Traits, run, traits};
 pub use local::LocalSources;
 pub use merge::Strategy;
 pub use pillar::compile_pillar;
+pub use reference::reference;
+pub use state::check::check_states;
 
 /// The Salt release whose behaviour we follow.
 pub const SALT_VERSION: &str = "3008.4";

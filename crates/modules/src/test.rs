@@ -347,8 +347,7 @@ functions!(
 );
 
 fn call(cx: &mut Context, name: &str, args: &[Value], kwargs: &Map) -> Result<Value> {
-    let function =
-        cx.function(name).ok_or_else(|| Error::Execution(format!("'{name}' is not available.")))?;
-    let kwargs = cx.without_shell(name, kwargs.clone());
-    function.call(cx, args, &kwargs)
+    let value;
+    (value, cx.retcode) = cx.call_for_retcode(name, args, kwargs)?;
+    Ok(value)
 }

@@ -12,8 +12,10 @@ mod object;
 mod pipeline;
 pub mod regex;
 mod session;
+mod survey;
 mod syntax;
 
 pub use error::Error;
 pub use pipeline::Rendered;
 pub use session::{Host, Session, Source};
+pub use survey::{COMPUTED, FunctionCall, Survey, survey};

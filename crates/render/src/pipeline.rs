@@ -6,6 +6,7 @@ use brine_value::{Map, Value, json, text};
 use crate::error::{Error, Kind, Result};
 use crate::{Host, Session, Source};
 
+pub(crate) const RENDERERS: [&str; 4] = ["jinja", "yaml", "json", "gpg"];
 const ARMOR_BEGIN: &str = "-----BEGIN PGP MESSAGE-----";
 const ARMOR_END: &str = "-----END PGP MESSAGE-----";
 
@@ -32,23 +33,16 @@ impl Session {
         if text.trim().is_empty() {
             return Ok(Rendered { value: Map::new().into(), lines: Lines::default(), was_templated: false });
         }
-        let shebang = text.strip_prefix("#!").filter(|rest| !rest.starts_with('/'));
-        let pipeline = match shebang.and_then(|rest| rest.lines().next()).unwrap_or(default_pipeline).trim() {
-            "yaml_jinja" => "jinja|yaml".to_owned(),
-            "json_jinja" => "jinja|json".to_owned(),
-            pipeline => pipeline.to_owned(),
-        };
-        let names: Vec<_> =
-            pipeline.split('|').map(|stage| stage.split_whitespace().next().unwrap_or("")).collect();
-        if let Some(name) = names.iter().find(|name| !["jinja", "yaml", "json", "gpg"].contains(name)) {
+        let names = renderers(&text, default_pipeline);
+        if let Some(name) = names.iter().find(|name| !RENDERERS.contains(&name.as_str())) {
             let error = Error::new(Kind::Data, format!("The renderer \"{name}\" is not available"));
             return Err(error
-                .at(&file, shebang.map_or(0, |_| 1))
+                .at(&file, shebang(&text).map_or(0, |_| 1))
                 .hint("Brine has jinja, yaml, json and gpg"));
         }
         let mut rendered = Rendered { value: text.into(), lines: Lines::default(), was_templated: false };
         for name in names {
-            match (name, &mut rendered.value) {
+            match (name.as_str(), &mut rendered.value) {
                 ("gpg", value) => decrypt_within(host, value).map_err(|error| error.at(&file, 0))?,
                 ("jinja", Value::Str(text)) => {
                     let output = self.run_jinja(host, &source, text)?;
@@ -76,6 +70,19 @@ impl Session {
         }
         Ok(rendered)
     }
+}
+
+fn shebang(text: &str) -> Option<&str> {
+    text.strip_prefix("#!").filter(|rest| !rest.starts_with('/'))?.lines().next()
+}
+
+pub(crate) fn renderers(text: &str, default_pipeline: &str) -> Vec<String> {
+    let pipeline = match shebang(text).unwrap_or(default_pipeline).trim() {
+        "yaml_jinja" => "jinja|yaml",
+        "json_jinja" => "jinja|json",
+        pipeline => pipeline,
+    };
+    pipeline.split('|').map(|stage| stage.split_whitespace().next().unwrap_or("").to_owned()).collect()
 }
 
 pub(crate) fn decode(bytes: &[u8], file: &str) -> Result<String> {

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use brine_value::yaml::Lines;
 use brine_value::{Map, Value};
 
+use crate::Chunk;
+
 /// Each id has a dict of argument lists by module, beside `__sls__` and its kin.
 #[derive(Default)]
 pub struct High {
@@ -55,6 +57,20 @@ impl High {
     /// Adds to what `exclude:` lists: globs of SLS names, `{sls: glob}` and `{id: id}`.
     pub fn exclude(&mut self, items: Vec<Value>) {
         self.exclusions.extend(items);
+    }
+
+    /// Of the file that declares the chunk.
+    pub fn path_of(&self, chunk: &Chunk) -> Option<&str> {
+        let file = self.places.0.get(&(text(&chunk.0, "__env__").to_owned(), chunk.sls().to_owned()))?;
+        Some(&file.path)
+    }
+
+    /// A line to append to a message about the chunk, or about one of its arguments.
+    pub fn place_of(&self, chunk: &Chunk, argument: Option<&str>) -> String {
+        match argument {
+            Some(argument) => self.places.of_argument(&chunk.0, argument),
+            None => self.places.of_state(&chunk.0, chunk.id()),
+        }
     }
 
     /// Forgets `extend:` and `exclude:`, as `state.sls_id` does.

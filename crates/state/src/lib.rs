@@ -19,7 +19,7 @@ pub use chunk::Chunk;
 pub use compile::{CompileOptions, Program};
 pub use high::High;
 pub use hint::nearest;
-pub use run::{Call, Finished, Host, Parameters, RunOptions, Work, run_alone};
+pub use run::{Call, Finished, Host, Parameters, RunOptions, Work, is_for_any_state, run_alone};
 pub use top::{Matches, TopOptions};
 pub use tree::{Catalog, Document, Tree};
 

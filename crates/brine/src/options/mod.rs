@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use brine_proto::Call;
 use brine_proto::local::MAX_REQUEST_BYTES;
 use brine_topology::Config;
+use brine_value::{Map, map};
 use clap::{ArgMatches, Command};
 
 pub use self::salt_flags::{CREDENTIALS, EAUTH, EXECUTORS, OUTPUT, PROFILING, SaltFlag};
@@ -50,6 +51,43 @@ impl ConfigArgs {
             log::warn!("{warning}");
         }
         Ok(config)
+    }
+
+    /// For work that needs no config folder.
+    pub fn load_or_default(&self) -> Result<Config> {
+        let dir = self.dir();
+        if dir.try_exists().unwrap_or(true) {
+            return self.load();
+        }
+        // The defaults are what an empty folder gives.
+        self.log.start()?;
+        Ok(Config { dir, ..Config::load(tempfile::tempdir()?.path(), None)? })
+    }
+}
+
+#[derive(clap::Args, Debug)]
+pub struct RootArgs {
+    /// With --local or --states: take this folder for the base environment's files
+    #[arg(long, value_name = "DIR")]
+    pub file_root: Vec<PathBuf>,
+    /// The same for pillar
+    #[arg(long, value_name = "DIR")]
+    pillar_root: Vec<PathBuf>,
+}
+
+impl RootArgs {
+    pub fn is_empty(&self) -> bool {
+        self.file_root.is_empty() && self.pillar_root.is_empty()
+    }
+
+    pub fn apply(&self, options: &mut Map) -> Result<()> {
+        for (key, folders) in [("file_roots", &self.file_root), ("pillar_roots", &self.pillar_root)] {
+            let absolute = |folder| Ok(std::path::absolute(folder)?.to_string_lossy().into_owned());
+            if let folders @ [_, ..] = &folders.iter().map(absolute).collect::<Result<Vec<_>>>()?[..] {
+                options.set(key, map! { "base" => folders.to_vec() });
+            }
+        }
+        Ok(())
     }
 }
 

@@ -15,6 +15,8 @@ pub trait Argument: Sized {
 pub trait FromValue: Sized {
     /// Whether the argument may be left out, and is then `None`.
     const OPTIONAL: bool = false;
+    /// Whether it stands only to refuse an argument of Salt's.
+    const REFUSED: bool = false;
 
     /// The error is what was expected, as in "an integer".
     fn from_value(value: Value) -> std::result::Result<Self, &'static str>;
@@ -33,7 +35,7 @@ fn convert<T: FromValue>(name: &str, value: Value) -> Result<T> {
 
 impl<T: FromValue> Argument for T {
     fn declare(name: &'static str, signature: &mut Signature) {
-        signature.add(name, T::OPTIONAL.then_some(Value::Null));
+        signature.add(name, T::OPTIONAL.then_some(Value::Null), T::REFUSED);
     }
 
     fn take(name: &'static str, bound: &mut Bound) -> Result<Self> {

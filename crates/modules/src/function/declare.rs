@@ -91,13 +91,13 @@ macro_rules! entries {
 /// Declares parameters that several functions share, as a struct that each takes in their place.
 macro_rules! argument_group {
     (
-        $(#[doc = $doc:literal])*
+        $(#[$attribute:meta])*
         pub struct $group:ident {$(
             $(#[$adjust:ident $how:tt])*
             $visibility:vis $field:ident: $type:ty,
         )+}
     ) => {
-        $(#[doc = $doc])*
+        $(#[$attribute])*
         pub struct $group {
             $($visibility $field: $type,)+
         }

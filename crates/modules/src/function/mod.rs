@@ -60,7 +60,7 @@ pub enum Effect {
 }
 
 impl Function {
-    fn all() -> impl Iterator<Item = &'static Self> {
+    pub fn all() -> impl Iterator<Item = &'static Self> {
         SUBJECTS.iter().flat_map(|subject| subject.functions).copied().flatten()
     }
 
@@ -152,19 +152,26 @@ impl<'a> Context<'a> {
 
     /// Calls a function by name, as a template or a state does. It leaves the job's retcode alone.
     pub fn call(&mut self, name: &str, args: &[Value], kwargs: &Map) -> Result<Value> {
+        self.call_for_retcode(name, args, kwargs).map(|(value, _)| value)
+    }
+
+    pub fn call_for_retcode(&mut self, name: &str, args: &[Value], kwargs: &Map) -> Result<(Value, i32)> {
         let function =
             self.function(name).ok_or_else(|| Error::Execution(format!("'{name}' is not available.")))?;
-        let retcode = self.retcode;
+        if self.settings.is_rehearsal && function.effect == Effect::Changes {
+            return Ok((rehearsed(name), 0));
+        }
+        let outer = std::mem::take(&mut self.retcode);
         self.call_depth += 1;
-        let result = function.call(self, args, kwargs);
+        let result = function.call(self, args, &self.without_shell(name, kwargs.clone()));
         self.call_depth -= 1;
-        self.retcode = retcode;
-        result
+        let retcode = std::mem::replace(&mut self.retcode, outer);
+        Ok((result?, retcode))
     }
 
     /// The keywords for a function that a template or a state names. Its arguments may hold grains or pillar,
     /// so as in Salt, a `cmd` function uses a shell only if asked to.
-    pub fn without_shell(&self, name: &str, mut kwargs: Map) -> Map {
+    fn without_shell(&self, name: &str, mut kwargs: Map) -> Map {
         let is_safe = self.settings.options.get_str("cmd_safe") != Some(&false.into());
         let is_asked = kwargs.get_str("python_shell").is_some_and(|it| *it != Value::Null);
         if is_safe && !is_asked && (name.starts_with("cmd.run") || name == "cmd.retcode") {
@@ -184,6 +191,17 @@ impl<'a> Context<'a> {
             "tgt_type" => "glob",
             "user" => job.user.as_str(),
         }
+    }
+}
+
+/// As if the function had succeeded and said nothing.
+fn rehearsed(name: &str) -> Value {
+    match name {
+        "cmd.retcode" => 0.into(),
+        "cmd.run_all" | "cmd.script" => {
+            map! { "pid" => 0, "retcode" => 0, "stdout" => "", "stderr" => "" }.into()
+        }
+        _ => "".into(),
     }
 }
 

@@ -16,6 +16,7 @@ struct Parameter {
     name: &'static str,
     default: Option<Value>,
     positional: bool,
+    is_refused: bool,
 }
 
 /// The arguments of one call: a value for every parameter, and those left over.
@@ -27,8 +28,13 @@ pub struct Bound {
 
 impl Signature {
     /// As in Python, a parameter after `*args` is keyword-only.
-    pub(super) fn add(&mut self, name: &'static str, default: Option<Value>) {
-        self.parameters.push(Parameter { name: public_name(name), default, positional: !self.takes_rest });
+    pub(super) fn add(&mut self, name: &'static str, default: Option<Value>, is_refused: bool) {
+        self.parameters.push(Parameter {
+            name: public_name(name),
+            default,
+            positional: !self.takes_rest,
+            is_refused,
+        });
     }
 
     /// Gives the latest parameter a default.
@@ -65,6 +71,28 @@ impl Signature {
 
     pub fn required(&self) -> impl Iterator<Item = &'static str> {
         self.parameters.iter().filter(|parameter| parameter.default.is_none()).map(|parameter| parameter.name)
+    }
+
+    /// The arguments of Salt's that are errors here.
+    pub fn refused(&self) -> impl Iterator<Item = &'static str> {
+        self.parameters.iter().filter(|parameter| parameter.is_refused).map(|parameter| parameter.name)
+    }
+
+    /// As Python would write it, without the arguments that are refused.
+    pub fn written(&self) -> String {
+        let write = |parameter: &Parameter| match &parameter.default {
+            Some(default) => format!("{}={}", parameter.name, default.repr()),
+            None => parameter.name.to_owned(),
+        };
+        let taken = self.parameters.iter().filter(|parameter| !parameter.is_refused);
+        let (positional, named): (Vec<_>, Vec<_>) = taken.partition(|parameter| parameter.positional);
+        let mut parts: Vec<_> = positional.into_iter().map(write).collect();
+        parts.extend(
+            (self.takes_rest || !named.is_empty())
+                .then(|| if self.takes_rest { "*args" } else { "*" }.to_owned()),
+        );
+        parts.extend(named.into_iter().map(write).chain(self.takes_keywords.then(|| "**kwargs".to_owned())));
+        parts.join(", ")
     }
 
     pub fn takes_keywords(&self) -> bool {

@@ -22,6 +22,7 @@ impl FromValue for Switch {
 
 impl FromValue for Unsupported {
     const OPTIONAL: bool = true;
+    const REFUSED: bool = true;
 
     fn from_value(value: Value) -> Result<Self, &'static str> {
         if value.is_truthy() { Err("left out: Brine does not support it") } else { Ok(Self) }

@@ -15,11 +15,21 @@ use brine_value::{Map, Value, map};
 use super::Context;
 use super::options::default_options;
 use crate::error::{Error, Result};
+use crate::process::Tool;
 
 /// Each render may use much of the stack, and a template can start another through a function.
 const MAX_NESTED_RENDERS: usize = 8;
 const MAX_TEMPLATE_BYTES: u64 = 64 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Salt loads these modules only beside their programs, so trees test for a function to learn whether to install one.
+const PROGRAMS: [(&str, &str); 6] = [
+    ("dig", "dig"),
+    ("git", "git"),
+    ("iptables", "iptables"),
+    ("mysql", "mysql"),
+    ("npm", "npm"),
+    ("postgres", "psql"),
+];
 
 /// What is made once for a job, when first needed.
 #[derive(Default)]
@@ -216,8 +226,14 @@ impl brine_render::Host for Context<'_> {
         self.function(name).is_some()
     }
 
+    fn can_run(&self, name: &str) -> bool {
+        let module = name.split('.').next().unwrap_or_default();
+        let program = PROGRAMS.iter().find(|(owner, _)| *owner == module).map(|(_, program)| program);
+        self.functions().any(|function| function.name == name || function.module() == name)
+            && program.is_none_or(|program| Tool::find(program).is_ok())
+    }
+
     fn call(&mut self, name: &str, args: Vec<Value>, kwargs: Map) -> std::result::Result<Value, String> {
-        let kwargs = self.without_shell(name, kwargs);
         Context::call(self, name, &args, &kwargs).map_err(Error::into_text)
     }
 

@@ -73,10 +73,7 @@ impl<'job: 'scope, 'scope> Host for Minion<'_, 'job, 'scope, '_> {
         args: &[Value],
         kwargs: &Map,
     ) -> std::result::Result<(Value, i32), String> {
-        let function = self.cx.function(name).ok_or_else(|| format!("'{name}' is not available."))?;
-        let kwargs = &self.cx.without_shell(name, kwargs.clone());
-        self.cx.retcode = 0;
-        Ok((function.call(self.cx, args, kwargs).map_err(Error::into_text)?, self.cx.retcode))
+        self.cx.call_for_retcode(name, args, kwargs).map_err(Error::into_text)
     }
 
     fn path_exists(&self, path: &str) -> bool {

@@ -1,5 +1,6 @@
 //! `state`: compiles state trees and runs them.
 
+pub mod check;
 mod host;
 mod lock;
 pub mod module;

@@ -159,7 +159,7 @@ fn call(cx: &mut Context, name: &str, args: &[Value], mut kwargs: Map, runas: Op
     {
         kwargs.entry("runas".into()).or_insert(user.into());
     }
-    cx.call(name, args, &cx.without_shell(name, kwargs))
+    cx.call(name, args, &kwargs)
 }
 
 fn succeeded(value: &Value) -> bool {

@@ -15,6 +15,7 @@ const STATE_FAILURE: i32 = 2;
 const PILLAR_FAILURE: i32 = 5;
 
 argument_group!(
+    #[derive(Default)]
     pub struct Request {
         test: Option<Value>,
         exclude: Option<Value>,
@@ -171,7 +172,7 @@ impl Request {
 }
 
 /// What a context needs to take part in a run.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Setting {
     pub saltenv: Option<String>,
     pillarenv: Option<String>,
@@ -194,7 +195,12 @@ pub struct Run<'a> {
     retcode: i32,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    /// With no option given.
+    pub fn plain(cx: Context<'a>) -> Self {
+        Self { cx, setting: Setting::default(), request: Request::default(), retcode: 0 }
+    }
+
     /// That of SLS files which are named outright.
     pub fn saltenv(&self) -> String {
         self.setting.saltenv.clone().unwrap_or_else(|| "base".into())

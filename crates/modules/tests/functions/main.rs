@@ -11,6 +11,7 @@ mod minion;
 mod observed;
 mod pillar;
 mod recorded;
+mod reference;
 mod state_cases;
 mod state_runs;
 mod system;

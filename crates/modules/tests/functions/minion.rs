@@ -102,6 +102,7 @@ pub fn settings(folder: &Path, options: Map) -> Settings {
         root_dir: folder.to_owned(),
         cache_dir: folder.join("cache"),
         is_call: false,
+        is_rehearsal: false,
         options,
         max_output_bytes: MAX_OUTPUT_BYTES,
         static_grains: Box::new(static_grains),

@@ -66,6 +66,7 @@ pub fn module_settings(config: &Config) -> brine_modules::Settings {
         root_dir: config.root_dir.clone(),
         cache_dir: config.cache_dir.clone(),
         is_call: false,
+        is_rehearsal: false,
         options: config.minion_options.clone(),
         max_output_bytes: config.max_output_bytes,
         static_grains: Box::new(move || for_grains.static_grains().map_err(|problems| problems.to_string())),

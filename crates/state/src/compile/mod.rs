@@ -59,12 +59,7 @@ impl High {
     /// Without `extend`, `exclude`, `use` and the `_in` requisites, as `state.show_low_sls` has it.
     pub fn compile_as_written(self, options: &CompileOptions) -> Result<Program, Errors> {
         self.verify()?;
-        let mut chunks = Vec::new();
-        for (id, body) in &self.states {
-            for (module, arguments) in declarations(body) {
-                add_chunks(id, body, module, arguments, &mut chunks);
-            }
-        }
+        let mut chunks = self.chunks();
         for chunk in chunks.iter_mut().filter(|chunk| !(options.can_watch)(chunk.module())) {
             demote_watches(chunk);
         }
@@ -73,6 +68,17 @@ impl High {
         let order = order::sort(&graph, &mut chunks)
             .ok_or_else(|| vec![graph.describe_cycle(&chunks, &self.places)])?;
         Ok(Program { chunks, index, graph, order, places: self.places })
+    }
+
+    /// As written, with no requisite resolved.
+    pub fn chunks(&self) -> Vec<Chunk> {
+        let mut chunks = Vec::new();
+        for (id, body) in &self.states {
+            for (module, arguments) in declarations(body) {
+                add_chunks(id, body, module, arguments, &mut chunks);
+            }
+        }
+        chunks
     }
 }
 

@@ -111,6 +111,11 @@ pub fn strays(chunk: &Chunk, parameters: &Parameters, places: &Places) -> Vec<St
     chunk.0.keys().filter_map(Value::as_str).filter(|key| !is_used(key)).map(describe).collect()
 }
 
+/// Whether the compiler, the engine or a guard has a use for the argument.
+pub fn is_for_any_state(key: &str) -> bool {
+    is_global(key) || COMMAND_OPTIONS.contains(&key) || matches!(key, "name" | "names" | "name_order")
+}
+
 fn is_global(key: &str) -> bool {
     key.starts_with("__") || GLOBAL_ARGUMENTS.contains(&key) || is_requisite(key)
 }

@@ -13,6 +13,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use brine_value::{Map, Value, map};
 
+pub use self::arguments::is_for_any_state;
 use self::attempt::{Outcome, Task};
 pub use self::host::{Call, Host, Parameters, Work};
 use self::verdict::{Verdict, has_changes, has_failed};

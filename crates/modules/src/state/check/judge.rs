@@ -1,0 +1,109 @@
+//! Compares what a tree asks for with the registry.
+
+use brine_state::{is_for_any_state, nearest};
+use brine_value::Value;
+
+use super::findings::{Findings, Place, Severity};
+use crate::function::{Function, Signature, State};
+
+/// Those of Salt's that no `source` of ours can have.
+const LACKING_SCHEMES: [&str; 3] = ["ftp", "s3", "swift"];
+
+/// Its value is `None` where only a run can tell.
+pub struct Given<'a> {
+    pub name: &'a str,
+    pub value: Option<&'a Value>,
+    pub place: Place<'a>,
+}
+
+impl Findings {
+    pub(super) fn lacks(&mut self, kind: &str, name: &str, place: Place, meant: Option<&str>) {
+        self.add(Severity::Error, format!("Brine lacks the {kind} `{name}`"), place, meant);
+    }
+
+    pub(super) fn judge_call(&mut self, name: &str, place: Place, keywords: &[Given]) {
+        let Some(function) = Function::named(name) else {
+            return self.lacks("function", name, place, nearest(name, Function::all().map(|it| it.name)));
+        };
+        let signature = function.signature();
+        for given in keywords {
+            let is_taken = signature.takes_keywords() || signature.names().any(|own| own == given.name);
+            if !is_taken || is_refused(&signature, given) {
+                self.lacks_argument(
+                    name,
+                    given,
+                    nearest(given.name, signature.names()).filter(|_| !is_taken),
+                );
+            }
+        }
+    }
+
+    pub(super) fn judge_state(&mut self, name: &str, place: Place, arguments: &[Given]) {
+        let Some(state) = State::all_states().find(|state| state.name == name) else {
+            return self.lacks("state", name, place, nearest(name, State::all_states().map(|it| it.name)));
+        };
+        let signature = state.signature();
+        for given in arguments {
+            self.judge_value(given);
+            let is_known = signature.names().any(|own| own == given.name) || is_for_any_state(given.name);
+            if is_refused(&signature, given) {
+                self.lacks_argument(name, given, None);
+            } else if !is_known && state.module() != "module" {
+                let meant = nearest(given.name, signature.names());
+                // The others that take any keyword have a use for it, as options of their programs.
+                if meant.is_some() || !signature.takes_keywords() || state.module() == "file" {
+                    let message = format!("`{name}` has no argument `{}`", given.name);
+                    self.add(Severity::Warning, message, given.place, meant);
+                }
+            }
+        }
+        if state.module() == "module" {
+            let listed = arguments.iter().filter(|given| given.name.contains('.'));
+            let mut called: Vec<_> =
+                listed.map(|given| (given.name.split(':').next(), given.place)).collect();
+            if called.is_empty() {
+                let named = arguments.iter().filter(|given| given.name == "name");
+                called.extend(named.map(|given| (given.value.and_then(Value::as_str), given.place)));
+            }
+            for (function, place) in called {
+                function.inspect(|function| self.judge_call(function, place, &[]));
+            }
+        }
+    }
+
+    fn judge_value(&mut self, given: &Given) {
+        let Some(value) = given.value else { return };
+        for item in value.as_list().unwrap_or(std::slice::from_ref(value)) {
+            match (given.name, item) {
+                ("template", Value::Str(engine)) if engine != "jinja" => {
+                    self.lacks("template engine", engine, given.place, None)
+                }
+                ("source", Value::Str(url)) => {
+                    let scheme =
+                        url.split_once("://").map(|it| it.0).filter(|it| LACKING_SCHEMES.contains(it));
+                    scheme.inspect(|scheme| {
+                        self.lacks("kind of source", &format!("{scheme}://"), given.place, None)
+                    });
+                }
+                ("onlyif" | "unless", Value::Map(guard)) => {
+                    let function = guard.get_str("fun").and_then(Value::as_str);
+                    function.inspect(|function| self.judge_call(function, given.place, &[]));
+                }
+                (_, Value::Str(text)) => {
+                    let call = text.strip_prefix("__slot__:salt:").and_then(|call| call.split_once('('));
+                    call.inspect(|(function, _)| self.judge_call(function, given.place, &[]));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn lacks_argument(&mut self, function: &str, given: &Given, meant: Option<&str>) {
+        let message = format!("Brine lacks the argument `{}` of `{function}`", given.name);
+        self.add(Severity::Error, message, given.place, meant);
+    }
+}
+
+fn is_refused(signature: &Signature, given: &Given) -> bool {
+    signature.refused().any(|name| name == given.name) && given.value.is_none_or(Value::is_truthy)
+}
