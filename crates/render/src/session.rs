@@ -28,6 +28,10 @@ pub trait Host {
     /// A file under the roots, or `None` if there is none. `path` is relative and has no `..`.
     fn read(&mut self, saltenv: &str, path: &str) -> Result<Option<Vec<u8>>, String>;
     fn has_function(&self, name: &str) -> bool;
+    /// Whether a function, or any of a module, can work here. Templates ask with `in salt` and `is defined`.
+    fn can_run(&self, name: &str) -> bool {
+        self.has_function(name)
+    }
     fn call(&mut self, name: &str, args: Vec<Value>, kwargs: Map) -> Result<Value, String>;
     /// Decrypts one OpenPGP message.
     fn decrypt(&mut self, armored: &str) -> Result<Vec<u8>, String>;
@@ -101,11 +105,18 @@ impl Shared {
     }
 
     pub fn variable(&self) -> &Obj {
-        self.variable.get_or_init(|| Obj::from_map(&self.original, self.is_ordered))
+        self.variable.get_or_init(|| self.copy())
     }
 
     pub fn for_functions(&self) -> &Obj {
-        self.for_functions.get_or_init(|| Obj::from_map(&self.original, self.is_ordered))
+        self.for_functions.get_or_init(|| self.copy())
+    }
+
+    /// The outermost dict is never an ordered one.
+    fn copy(&self) -> Obj {
+        let copy = Obj::from_map(&self.original, self.is_ordered);
+        let entries = copy.as_dict().map(|dict| dict.entries.take()).unwrap_or_default();
+        Dict { is_ordered: false, entries: entries.into() }.into()
     }
 
     pub fn is_set(&self, key: &str) -> bool {

@@ -9,7 +9,6 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 pub use args::Args;
-pub use salt::network::{is_private, parse_network};
 
 use crate::error::{Error, Kind, Result};
 use crate::interpreter::{Interpreter, Special};
@@ -72,6 +71,10 @@ impl Table {
 
     pub fn get(&self, name: &str) -> Option<&'static Builtin> {
         self.members.get(name).copied()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.members.keys().copied()
     }
 
     pub fn unknown(&self, name: &str) -> Error {

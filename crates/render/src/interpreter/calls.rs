@@ -106,6 +106,21 @@ impl Interpreter<'_> {
         FUNCTIONS.get(name).is_some() || self.host.has_function(name)
     }
 
+    pub fn can_run(&self, name: &str) -> bool {
+        let is_ours = |function: &str| function == name || function.split('.').next() == Some(name);
+        FUNCTIONS.names().any(is_ours) || self.host.can_run(name)
+    }
+
+    /// Jinja's `defined`. As in Salt, a function whose program is missing is not.
+    pub fn is_defined(&self, value: &Obj) -> bool {
+        match value {
+            Obj::Special(special) if let Special::Salt(name) = &**special => {
+                name.is_empty() || self.can_run(name)
+            }
+            _ => !value.is_undefined(),
+        }
+    }
+
     pub fn call_host(&mut self, name: &str, args: &Args) -> Result<Obj> {
         let positional = args.positional.iter().map(Obj::to_value).collect::<Result<Vec<Value>>>()?;
         let keywords = args.keywords.iter().map(|(name, value)| Ok((&**name, value.to_value()?)));

@@ -211,7 +211,7 @@ impl Interpreter<'_> {
             Comparison::NotIn => Ok(!self.compares(left, Comparison::In, right)?),
             Comparison::In => match right {
                 Obj::Special(special) if matches!(**special, Special::Salt(_)) => {
-                    Ok(self.has_function(left.expect_str()?))
+                    left.expect_str().map(|name| name.contains('.') && self.can_run(name))
                 }
                 Obj::Seq(seq) => self.spend(seq.len() / 16).and_then(|()| right.contains(left)),
                 _ => right.contains(left),

@@ -55,6 +55,10 @@ impl Host for Fixture {
         name == "test.echo"
     }
 
+    fn can_run(&self, name: &str) -> bool {
+        name == "test" || self.has_function(name)
+    }
+
     fn call(&mut self, name: &str, args: Vec<Value>, kwargs: Map) -> Result<Value, String> {
         args.first().or(kwargs.get_str("text")).cloned().ok_or_else(|| format!("{name} needs text"))
     }

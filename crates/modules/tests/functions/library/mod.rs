@@ -8,4 +8,5 @@ mod monitoring;
 mod network;
 mod packages;
 mod system;
+mod templates;
 mod toolbox;

@@ -15,8 +15,8 @@ macro_rules! is {
 }
 
 pub const TESTS: &[Builtin] = &[
-    is!("defined", value if !value.is_undefined()),
-    is!("undefined", Obj::Undefined(_)),
+    Builtin("defined", "", |cx, value, _| Ok(cx.is_defined(value).into())),
+    Builtin("undefined", "", |cx, value, _| Ok((!cx.is_defined(value)).into())),
     is!("none", Obj::None),
     is!("boolean", Obj::Bool(_)),
     is!("true", Obj::Bool(true)),

@@ -12,9 +12,11 @@ use crate::object::Obj;
 pub fn search(value: &Obj, expression: &str) -> Result<Obj> {
     let mut runtime = Runtime::new();
     runtime.register_builtin_functions();
-    for name in ["abs", "sum", "to_number"] {
+    for (name, rounds) in
+        [("abs", false), ("sum", false), ("to_number", false), ("ceil", true), ("floor", true)]
+    {
         if let Some(function) = DEFAULT_RUNTIME.get_function(name) {
-            runtime.register_function(name, Box::new(KeepingIntegers(function)));
+            runtime.register_function(name, Box::new(KeepingIntegers { function, rounds }));
         }
     }
     let data = serde_json::to_value(value.defined()?.to_value()?).map_err(failed)?;
@@ -27,13 +29,17 @@ fn failed(error: impl Display) -> Error {
 }
 
 /// The library's arithmetic gives floats. Python's gives an integer for integers, and the two print differently.
-struct KeepingIntegers(&'static dyn Function);
+struct KeepingIntegers {
+    function: &'static dyn Function,
+    /// It gives an integer for a float too.
+    rounds: bool,
+}
 
 impl Function for KeepingIntegers {
     fn evaluate(&self, args: &[Value], cx: &mut Context) -> SearchResult {
-        let result = self.0.evaluate(args, cx)?;
+        let result = self.function.evaluate(args, cx)?;
         let had_float = args.iter().any(|arg| arg.to_string().contains(['.', 'e', 'E']));
-        let whole = result.as_f64().filter(|_| result.is_f64() && !had_float);
+        let whole = result.as_f64().filter(|_| result.is_f64() && (self.rounds || !had_float));
         Ok(whole.and_then(|number| number.to_string().parse::<i64>().ok()).map_or(result, Value::from))
     }
 }
