@@ -10,13 +10,16 @@ use brine_render::Source;
 use brine_value::Value;
 
 use super::{Origin, describe, environment, salt_url, write};
+use crate::content::checksums::Listed;
+use crate::content::http::{Download, Url, redact};
 use crate::error::{Error, Result};
 use crate::file::filter::Patterns;
 use crate::file::write::Content;
 use crate::function::{Context, Keywords, SaltUrl, functions};
 
 const FILES: &str = "files";
-const RENDERED_FILES: &str = "extrn_files";
+/// Downloads and rendered templates.
+pub const EXTERNAL_FILES: &str = "extrn_files";
 const PRIVATE: u32 = 0o600;
 
 functions!(
@@ -73,7 +76,7 @@ functions!(
         Ok(written)
     }
 
-    /// Like `cp.get_file`, for salt:// and file://. With no `dest` it caches the file, and with None gives its text.
+    /// Like `cp.get_file`, for salt://, http(s):// and file://. With no `dest` it caches the file, and with None gives its text.
     ///
     /// CLI Example: `salt '*' cp.get_url salt://motd /etc/motd`
     #[function("cp.get_url", Changes)]
@@ -83,23 +86,25 @@ functions!(
         #[default_to("")] dest: Option<String>,
         saltenv: Option<String>,
         #[default_to(false)] makedirs: bool,
-        _source_hash: Option<Value>,
+        source_hash: Option<String>,
     ) -> Result<Value> {
         let Some(dest) = dest else { return get_file_str(cx, path, saltenv) };
+        if Url::is_web(&path) {
+            return save(cx, &download(cx, &path, saltenv, source_hash)?, &dest, makedirs).map(Value::from);
+        }
         match Origin::parse(&path, &environment(cx, saltenv))? {
             Origin::Master(url) => copy(cx, &url, &dest, makedirs).map(path_or_false),
             Origin::Local(path) => Ok(path.into()),
         }
     }
 
-    /// Gives the text of a salt:// or local file, or False.
+    /// Gives the text of a salt://, http(s):// or local file, or False.
     ///
     /// CLI Example: `salt '*' cp.get_file_str salt://motd`
     #[function("cp.get_file_str", Reads)]
     fn get_file_str(cx: &mut Context, path: String, saltenv: Option<String>) -> Result<Value> {
-        let Some(bytes) = Origin::parse(&path, &environment(cx, saltenv))?.read(cx)? else {
-            return Ok(false.into());
-        };
+        let Some(bytes) = read(cx, &path, &environment(cx, saltenv))? else { return Ok(false.into()) };
+        let path = redact(&path);
         let text =
             String::from_utf8(bytes).map_err(|_| Error::Execution(format!("{path} is not UTF-8 text")))?;
         Ok(text.into())
@@ -124,6 +129,8 @@ functions!(
             )));
         }
         let saltenv = environment(cx, saltenv);
+        let is_web = Url::is_web(&path);
+        let path = if is_web { shown(&Download::new(&path, &saltenv)?.cache(cx)?) } else { path };
         let origin = Origin::parse(&path, &saltenv)?;
         let Some(bytes) = origin.read(cx)? else { return Ok(String::new()) };
         cx.sound_pillar()?;
@@ -137,7 +144,7 @@ functions!(
         let dest = match dest.as_str() {
             "" => make_cache_place(
                 cx,
-                RENDERED_FILES,
+                EXTERNAL_FILES,
                 &SaltUrl { saltenv, path: origin.path().trim_start_matches('/').into() },
             )?,
             _ if has_folder(Path::new(&dest), makedirs)? => dest.into(),
@@ -147,7 +154,9 @@ functions!(
         Ok(shown(&dest))
     }
 
-    /// Caches a salt:// file, and gives its path, or False.
+    /// Caches a salt:// or http(s):// file, and gives its path, or False.
+    ///
+    /// source_hash: the hash that a download must have. A cached copy that has it is not fetched again.
     ///
     /// CLI Example: `salt '*' cp.cache_file salt://app.tar.gz`
     #[function("cp.cache_file", Reads)]
@@ -155,10 +164,14 @@ functions!(
         cx: &mut Context,
         path: String,
         saltenv: Option<String>,
-        source_hash: Option<Value>,
-        #[default_to(true)] _verify_ssl: bool,
-        #[default_to(false)] _use_etag: bool,
+        source_hash: Option<String>,
+        #[default_to(true)] verify_ssl: bool,
+        #[default_to(false)] use_etag: bool,
     ) -> Result<Value> {
+        if Url::is_web(&path) {
+            let download = Download { verify_ssl, use_etag, ..download(cx, &path, saltenv, source_hash)? };
+            return Ok(shown(&download.cache(cx)?).into());
+        }
         get_url(cx, path, Some(String::new()), saltenv, true, source_hash)
     }
 
@@ -220,12 +233,64 @@ functions!(
     #[function("cp.is_cached", Reads)]
     fn is_cached(cx: &mut Context, path: String, saltenv: Option<String>) -> Result<String> {
         let saltenv = environment(cx, saltenv);
+        if Url::is_web(&path) {
+            return Ok(Download::new(&path, &saltenv)?
+                .cached(cx)
+                .map(|place| shown(&place))
+                .unwrap_or_default());
+        }
         let url = SaltUrl::parse(&path, &saltenv)
             .unwrap_or_else(|| SaltUrl { saltenv, path: path.trim_start_matches('/').into() });
-        let mut places = [FILES, RENDERED_FILES].into_iter().filter_map(|area| cache_place(cx, area, &url));
+        let mut places = [FILES, EXTERNAL_FILES].into_iter().filter_map(|area| cache_place(cx, area, &url));
         Ok(places.find(|place| place.exists()).map(|place| shown(&place)).unwrap_or_default())
     }
 );
+
+fn download(
+    cx: &Context,
+    url: &str,
+    saltenv: Option<String>,
+    source_hash: Option<String>,
+) -> Result<Download> {
+    let saltenv = environment(cx, saltenv);
+    let listed = Listed { source_hash_name: "", file_name: "", source: url };
+    let expected =
+        source_hash.filter(|hash| !hash.is_empty()).map(|hash| listed.resolve(cx, &hash, &saltenv, true));
+    Ok(Download { expected: expected.transpose()?, ..Download::new(url, &saltenv)? })
+}
+
+/// An empty `dest` is the cache. Gives the path, or nothing if its folder does not exist.
+fn save(cx: &Context, download: &Download, dest: &str, makedirs: bool) -> Result<String> {
+    let dest = match Path::new(dest) {
+        _ if dest.is_empty() => return download.cache(cx).map(|place| shown(&place)),
+        folder if dest.ends_with('/') || folder.is_dir() => {
+            let name = download.url.target.rsplit('/').next().filter(|name| is_relative_path(name));
+            folder.join(name.unwrap_or("index.html"))
+        }
+        file => file.to_owned(),
+    };
+    if !has_folder(&dest, makedirs)? {
+        return Ok(String::new());
+    }
+    if !(dest.is_file() && download.is_at(&dest)?) {
+        // Not beside `dest`, where another user might put something else in its place.
+        fs_err::create_dir_all(&cx.settings.cache_dir)?;
+        let mut staged = tempfile::NamedTempFile::new_in(&cx.settings.cache_dir)?;
+        download.stream(cx, staged.as_file_mut(), u64::MAX)?;
+        download.verify(staged.path())?;
+        write(&dest, &Content::File(staged.path().into()), None)?;
+    }
+    Ok(shown(&dest))
+}
+
+fn read(cx: &Context, url: &str, saltenv: &str) -> Result<Option<Vec<u8>>> {
+    if !Url::is_web(url) {
+        return Origin::parse(url, saltenv)?.read(cx);
+    }
+    let mut bytes = Vec::new();
+    Download::new(url, saltenv)?.stream(cx, &mut bytes, cx.settings.max_output_bytes as u64)?;
+    Ok(Some(bytes))
+}
 
 fn render_paths(
     cx: &mut Context,
@@ -270,13 +335,13 @@ fn has_folder(file: &Path, makedirs: bool) -> Result<bool> {
 }
 
 /// `None` if the URL would lead out of the cache.
-fn cache_place(cx: &Context, area: &str, url: &SaltUrl) -> Option<PathBuf> {
+pub fn cache_place(cx: &Context, area: &str, url: &SaltUrl) -> Option<PathBuf> {
     let relative = format!("{area}/{}/{}", url.saltenv, url.path);
     is_relative_path(&relative).then(|| cx.settings.cache_dir.join(relative))
 }
 
 /// Makes the folders, and clears what an older tree has left in the way.
-fn make_cache_place(cx: &Context, area: &str, url: &SaltUrl) -> Result<PathBuf> {
+pub fn make_cache_place(cx: &Context, area: &str, url: &SaltUrl) -> Result<PathBuf> {
     let place =
         cache_place(cx, area, url).ok_or_else(|| Error::Execution(format!("Invalid path: {}", url.path)))?;
     let mut folders = place.ancestors().skip(1).take_while(|folder| *folder != cx.settings.cache_dir);

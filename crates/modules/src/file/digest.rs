@@ -12,6 +12,7 @@ const KINDS: [(&str, usize); 6] =
     [("md5", 32), ("sha1", 40), ("sha224", 56), ("sha256", 64), ("sha384", 96), ("sha512", 128)];
 
 /// An expected hash.
+#[derive(Clone)]
 pub struct Checksum {
     pub kind: &'static str,
     pub digits: String,
@@ -25,6 +26,21 @@ impl Checksum {
         let &(kind, _) = KINDS.iter().find(|(_, length)| *length == digits.len())?;
         let is_valid = ["", kind].contains(&named) && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
         is_valid.then_some(Self { kind, digits })
+    }
+
+    pub fn is_of(&self, path: &std::path::Path) -> Result<bool> {
+        Ok(hash(&Content::File(path.into()), self.kind)? == self.digits)
+    }
+
+    /// `source` names the file in the complaint.
+    pub fn verify(&self, path: &std::path::Path, source: &str) -> Result<()> {
+        let (Self { kind, digits }, actual) = (self, hash(&Content::File(path.into()), self.kind)?);
+        if actual != *digits {
+            return Err(Error::Execution(format!(
+                "Specified {kind} checksum for {source} ({digits}) does not match actual checksum ({actual})"
+            )));
+        }
+        Ok(())
     }
 }
 

@@ -7,7 +7,7 @@ use super::inline::Inline;
 use super::outcome::{change, failed, refuse, refuse_unsupported, unchanged, with_extra};
 use super::path::Name;
 use super::placement::{Body, Options, Placement};
-use super::source::{self, Source};
+use super::source::{self, Retrieval, Source};
 use crate::error::{Error, Result};
 use crate::function::{Context, FromValue, Keywords, Plan, Report, argument_group, functions, states};
 
@@ -49,10 +49,7 @@ functions!(
 argument_group!(
     pub struct Wanted {
         source: Option<Value>,
-        source_hash: Option<String>,
-        source_hash_name: Option<String>,
-        #[default_to(true)]
-        keep_source: bool,
+        retrieval: Retrieval,
         user: Option<Value>,
         owner: Option<Value>,
         group: Option<Value>,
@@ -66,8 +63,6 @@ argument_group!(
         #[default_to(true)]
         follow_symlinks: bool,
         #[default_to(false)]
-        skip_verify: bool,
-        #[default_to(false)]
         new_file_diff: bool,
         attrs: Option<Value>,
         selinux: Option<bool>,
@@ -79,8 +74,8 @@ argument_group!(
     }
 );
 
-/// Arguments that have no effect in Salt either: on Linux, without a remote source, or without a signature.
-const INERT: &str = "env saltenv verify_ssl use_etag signed_by_any signed_by_all keyring gnupghome sig_backend \
+/// Arguments that have no effect in Salt either: on Linux, or without a signature.
+const INERT: &str = "env saltenv signed_by_any signed_by_all keyring gnupghome sig_backend \
                      win_owner win_perms win_deny_perms win_inheritance win_perms_reset";
 
 #[derive(Clone, Copy)]
@@ -128,8 +123,10 @@ impl Wanted {
 
         let unable = |error: Error| Error::Execution(format!("Unable to manage file: {}", error.into_text()));
         let body = if let Some(given) = &self.source {
-            let (found, listed_hash) = match given {
-                Value::List(candidates) => Source::first_of(cx, candidates).map_err(unable)?,
+            let (mut found, listed_hash) = match given {
+                Value::List(candidates) => {
+                    self.retrieval.first_of(cx, candidates, &cx.saltenv()).map_err(unable)?
+                }
                 url => match Source::find(cx, &url.to_string()).map_err(unable)? {
                     Some(found) => (found, None),
                     None => {
@@ -138,9 +135,11 @@ impl Wanted {
                     }
                 },
             };
-            self.verify(cx, &name, &found, listed_hash)?;
+            let is_kept_anyway = !self.retrieval.keep_source && found.is_on_master();
+            refuse_unsupported(&[("keep_source: False", is_kept_anyway)])?;
+            self.retrieval.apply_to(cx, &mut found, listed_hash, name.as_str())?;
             if let Some(ModeOrKeep::Keep) = self.mode {
-                access.mode = Some(found.mode);
+                access.mode = found.mode;
             }
             if let Some(template) = &self.template {
                 variables
@@ -187,16 +186,6 @@ impl Wanted {
                 ("ignore_whitespace", self.ignore_whitespace == Some(true)),
                 ("ignore_comment_characters", self.ignore_comment_characters == Some(true)),
             ]),
-        }
-    }
-
-    fn verify(&self, cx: &Context, name: &Name, source: &Source, listed_hash: Option<String>) -> Result<()> {
-        refuse_unsupported(&[("keep_source: False", !self.keep_source && !source.is_local())])?;
-        match listed_hash.as_ref().or(self.source_hash.as_ref()) {
-            Some(hash) if !self.skip_verify => {
-                source.verify(cx, hash, self.source_hash_name.as_deref(), name.as_str())
-            }
-            _ => Ok(()),
         }
     }
 }

@@ -6,19 +6,19 @@
 pub mod access;
 mod clean;
 mod diff;
-mod digest;
-mod document;
-mod encoding;
+pub mod digest;
+pub mod document;
+pub mod encoding;
 pub mod filter;
 mod inline;
-mod outcome;
-mod path;
+pub mod outcome;
+pub mod path;
 mod placement;
 mod requisites;
 mod selection;
 pub mod shared;
-mod source;
-mod tree;
+pub mod source;
+pub mod tree;
 pub mod write;
 
 pub mod absent;

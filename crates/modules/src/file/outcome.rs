@@ -11,7 +11,7 @@ macro_rules! refuse {
         return Err($crate::error::Error::Execution(format!($($message)+)))
     };
 }
-pub(super) use refuse;
+pub(crate) use refuse;
 
 /// `apply` notes each change as it makes it, so that a failure loses none, and returns the comment.
 pub fn change(

@@ -4,7 +4,7 @@ use brine_value::{Map, Value, map};
 
 use super::outcome::{change, refuse};
 use super::path::{Name, shown};
-use super::source::{self, Source};
+use super::source::{self, Retrieval};
 use super::write::Content;
 use crate::error::Result;
 use crate::function::{Context, Plan, Report, argument_group, states};
@@ -50,10 +50,7 @@ states!(
 argument_group!(
     pub struct Wanted {
         source: Value,
-        source_hash: Option<String>,
-        source_hash_name: Option<String>,
-        #[default_to(false)]
-        skip_verify: bool,
+        retrieval: Retrieval,
         template: Option<String>,
         context: Option<Value>,
         defaults: Option<Value>,
@@ -67,11 +64,10 @@ argument_group!(
 
 impl Wanted {
     fn content(&self, cx: &mut Context, name: &Name) -> Result<Content> {
-        let (source, listed_hash) = Source::require(cx, &self.source)?;
-        if let Some(hash) = listed_hash.as_ref().or(self.source_hash.as_ref()).filter(|_| !self.skip_verify) {
-            source.verify(cx, hash, self.source_hash_name.as_deref(), name.as_str())?;
-        }
-        let Some(template) = &self.template else { return source.fetch(cx).map(Content::File) };
+        let source = self.retrieval.locate(cx, &self.source, name.as_str())?;
+        let Some(template) = &self.template else {
+            return super::document::read(&source.fetch(cx)?).map(Content::Bytes);
+        };
         let variables = source::variables(self.defaults.as_ref(), self.context.as_ref())?;
         source.render(cx, template, variables).map(Content::Bytes)
     }

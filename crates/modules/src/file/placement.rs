@@ -82,13 +82,13 @@ impl Placement {
             None if !self.new_file_diff || matches!(self.body, Body::Empty) => None,
             None => Some(self.diff(cx, Content::Bytes(Vec::new()))?),
             Some(found) if found.is_symlink() => Some(match path.metadata() {
-                Ok(linked) if linked.is_file() && !self.is_at(&path, &linked)? => {
+                Ok(linked) if linked.is_file() && !self.is_at(cx, &path, &linked)? => {
                     self.diff(cx, Content::File(path.clone()))?
                 }
                 _ => "Replace symbolic link with regular file".into(),
             }),
             Some(found) if !found.is_file() => refuse!("Specified target {name} is not a regular file"),
-            Some(found) if self.is_at(&path, found)? => None,
+            Some(found) if self.is_at(cx, &path, found)? => None,
             Some(_) => Some(self.diff(cx, Content::File(path.clone()))?),
         };
         let mut predicted: Map = diff.iter().map(|diff| ("diff", diff.as_str())).collect();
@@ -111,17 +111,17 @@ impl Placement {
         }))
     }
 
-    fn is_at(&self, path: &Path, found: &Metadata) -> Result<bool> {
+    fn is_at(&self, cx: &Context, path: &Path, found: &Metadata) -> Result<bool> {
         match &self.body {
             Body::Empty => Ok(true),
             Body::Inline(bytes) | Body::Rendered(bytes) => {
                 Ok(Content::File(path.into()).head(bytes.len() + 1)? == *bytes)
             }
-            Body::Copied(source) => source.is_at(path, found.len()),
+            Body::Copied(source) => source.is_at(cx, path, found.len()),
         }
     }
 
-    fn content(&self, cx: &Context) -> Result<Content> {
+    pub fn content(&self, cx: &Context) -> Result<Content> {
         Ok(match &self.body {
             Body::Empty => Content::Bytes(Vec::new()),
             Body::Inline(bytes) | Body::Rendered(bytes) => Content::Bytes(bytes.clone()),

@@ -1,30 +1,60 @@
 //! Where a state's content comes from, and its rendering as a template.
 
-use std::path::PathBuf;
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
 
 use brine_proto::files::FileInfo;
 use brine_value::{Map, Value};
 
 use super::access::Mode;
-use super::digest::{self, Checksum};
+use super::digest::Checksum;
 use super::outcome::refuse;
-use super::path::basename;
-use super::write::Content;
 use super::{diff, document};
+use crate::content::checksums::Listed;
+use crate::content::http::{Download, Url};
 use crate::error::{Error, Result};
 use crate::function::{Context, SaltUrl, argument_group};
 
-/// A source that exists.
+/// A source that exists, or is on the web and has not been asked for yet.
 pub struct Source {
+    /// Without any password.
     pub url: String,
-    pub mode: Mode,
+    pub written: String,
+    /// A file on the web has none.
+    pub mode: Option<Mode>,
     place: Place,
 }
 
 enum Place {
     Master(SaltUrl, FileInfo),
     Local(PathBuf),
+    Web(Web),
 }
+
+struct Web {
+    download: Download,
+    /// Whether a cached copy will do, with no word from the server.
+    trusts_cache: bool,
+    /// Whether the cached copy outlives the state.
+    is_kept: bool,
+    fetched: OnceCell<PathBuf>,
+}
+
+argument_group!(
+    /// The arguments that say how a source is fetched and checked.
+    pub struct Retrieval {
+        pub source_hash: Option<String>,
+        source_hash_name: Option<String>,
+        #[default_to(true)]
+        pub keep_source: bool,
+        #[default_to(false)]
+        pub skip_verify: bool,
+        #[default_to(true)]
+        verify_ssl: bool,
+        #[default_to(false)]
+        use_etag: bool,
+    }
+);
 
 impl Source {
     /// `None` if there is no such file. It fetches nothing.
@@ -33,52 +63,32 @@ impl Source {
     }
 
     pub fn find_in(cx: &Context, url: &str, saltenv: &str) -> Result<Option<Self>> {
+        let found = |mode, place| Self { url: url.into(), written: url.into(), mode, place };
         if let Some(parsed) = SaltUrl::parse(url, saltenv) {
             let info = cx.sources()?.describe(&parsed.saltenv, &parsed.path).map_err(Error::Execution)?;
-            let found = |info: FileInfo| Self {
-                url: url.into(),
-                mode: Mode(info.mode),
-                place: Place::Master(parsed, info),
-            };
-            return Ok(info.map(found));
+            return Ok(info.map(|info| found(Some(Mode(info.mode)), Place::Master(parsed, info))));
+        } else if Url::is_web(url) {
+            let download = Download::new(url, saltenv)?;
+            let url = download.url.to_string();
+            let web = Web { download, trusts_cache: false, is_kept: true, fetched: OnceCell::new() };
+            return Ok(Some(Self { url, ..found(None, Place::Web(web)) }));
         }
         let path = PathBuf::from(match url.split_once("://") {
             Some(("file", path)) => path,
             // Not the whole URL, which may hold a password.
             Some((scheme, _)) if !url.starts_with('/') => {
-                refuse!("{scheme}:// sources are not supported; use salt://, file:// or a local path")
+                refuse!(
+                    "{scheme}:// sources are not supported; use salt://, http(s)://, file:// or a local path"
+                )
             }
             _ => url,
         });
         match fs_err::metadata(&path) {
-            Ok(found) if found.is_file() => {
-                Ok(Some(Self { url: url.into(), mode: Mode::of(&found), place: Place::Local(path) }))
-            }
+            Ok(file) if file.is_file() => Ok(Some(found(Some(Mode::of(&file)), Place::Local(path)))),
             Ok(_) => refuse!("Local file source {} is not a regular file", path.display()),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error.into()),
         }
-    }
-
-    /// The first of a list that exists, with the hash that the list gives for it.
-    pub fn first_of(cx: &Context, candidates: &[Value]) -> Result<(Self, Option<String>)> {
-        for candidate in candidates {
-            let (url, hash) =
-                candidate.as_map().and_then(|map| map.first()).unwrap_or((candidate, &Value::Null));
-            if let Some(source) = Self::find(cx, &url.to_string())? {
-                return Ok((source, hash.is_truthy().then(|| hash.to_string())));
-            }
-        }
-        refuse!("none of the specified sources were found")
-    }
-
-    /// A `source` argument, which is one URL or a list.
-    pub fn require(cx: &Context, given: &Value) -> Result<(Self, Option<String>)> {
-        if let Value::List(candidates) = given {
-            return Self::first_of(cx, candidates);
-        }
-        let url = given.to_string();
-        Ok((Self::find(cx, &url)?.ok_or_else(|| Error::Execution(Self::describe_missing(cx, &url)))?, None))
     }
 
     pub fn describe_missing(cx: &Context, url: &str) -> String {
@@ -88,60 +98,43 @@ impl Source {
         }
     }
 
-    pub fn is_local(&self) -> bool {
-        matches!(self.place, Place::Local(_))
+    pub fn is_on_master(&self) -> bool {
+        matches!(self.place, Place::Master(..))
     }
 
+    pub fn download(&self) -> Option<&Download> {
+        if let Place::Web(web) = &self.place { Some(&web.download) } else { None }
+    }
+
+    pub fn set_verify_ssl(&mut self, verify_ssl: bool) {
+        if let Place::Web(web) = &mut self.place {
+            web.download.verify_ssl = verify_ssl;
+        }
+    }
+
+    /// With `keep_source: False`, the path is good only while the source lives.
     pub fn fetch(&self, cx: &Context) -> Result<PathBuf> {
         match &self.place {
             Place::Local(path) => Ok(path.clone()),
             Place::Master(url, _) => cx
                 .fetch(url)?
                 .ok_or_else(|| Error::Execution(format!("Source file '{}' not found", self.url))),
+            Place::Web(Web { download, trusts_cache, fetched, .. }) => {
+                let known = fetched.get().cloned().or_else(|| download.cached(cx).filter(|_| *trusts_cache));
+                let path = known.map_or_else(|| download.cache(cx), Ok)?;
+                Ok(fetched.get_or_init(|| path).clone())
+            }
         }
     }
 
-    /// Whether the file at `path`, of `size` bytes, is a copy. It fetches nothing.
-    pub fn is_at(&self, path: &std::path::Path, size: u64) -> Result<bool> {
-        let id =
-            |path: &std::path::Path| brine_files::content_of(fs_err::File::open(path)?).map(|(id, _)| id);
+    /// Whether the file at `path`, of `size` bytes, is a copy. It fetches only a download that has no hash.
+    pub fn is_at(&self, cx: &Context, path: &Path, size: u64) -> Result<bool> {
+        let id = |path: &Path| brine_files::content_of(fs_err::File::open(path)?).map(|(id, _)| id);
         Ok(match &self.place {
             Place::Master(_, info) => info.size == size && info.content == id(path)?,
-            Place::Local(own) => id(own)? == id(path)?,
+            Place::Web(web) if web.download.expected.is_some() => web.download.is_at(path)?,
+            _ => id(&self.fetch(cx)?)? == id(path)?,
         })
-    }
-
-    /// `source_hash` is a hash, or a file of them with a line for `listed_as`, the destination or the source.
-    /// As in Salt, the master's own files are not checked.
-    pub fn verify(
-        &self,
-        cx: &Context,
-        source_hash: &str,
-        listed_as: Option<&str>,
-        destination: &str,
-    ) -> Result<()> {
-        if !self.is_local() || source_hash.is_empty() {
-            return Ok(());
-        }
-        let names: Vec<_> = listed_as.into_iter().chain([destination, &self.url]).collect();
-        let expected = match Checksum::parse(source_hash) {
-            None if source_hash.contains('/') => listed_checksum(cx, source_hash, &names)?,
-            given => given,
-        };
-        let Some(Checksum { kind, digits }) = expected else {
-            refuse!(
-                "Source hash {source_hash} format is invalid. Give a hash, <hash_type>=<hash>, or a \
-                 file of hashes."
-            )
-        };
-        let actual = digest::hash(&Content::File(self.fetch(cx)?), kind)?;
-        if actual != digits {
-            refuse!(
-                "Specified {kind} checksum for {} ({digits}) does not match actual checksum ({actual})",
-                self.url
-            );
-        }
-        Ok(())
     }
 
     /// As in Salt, a binary file passes unchanged.
@@ -152,23 +145,99 @@ impl Source {
         }
         let (saltenv, path) = match &self.place {
             Place::Master(url, _) => (url.saltenv.clone(), url.path.clone()),
-            Place::Local(path) => (cx.saltenv(), super::path::shown(path)),
+            _ => (cx.saltenv(), super::path::shown(&self.fetch(cx)?)),
         };
         render(cx, template, &saltenv, &path, &bytes, variables).map(String::into_bytes)
     }
 }
 
-fn listed_checksum(cx: &Context, url: &str, names: &[&str]) -> Result<Option<Checksum>> {
-    let Some(list) = Source::find(cx, url)? else { refuse!("Source hash file {url} not found") };
-    let bytes = document::read(&list.fetch(cx)?)?;
-    let text = String::from_utf8_lossy(&bytes);
-    let in_line = |line: &str| line.split(|c: char| !c.is_ascii_alphanumeric()).find_map(Checksum::parse);
-    let named = names.iter().find_map(|name| {
-        let has_name =
-            |line: &&str| line.split([' ', '\t', '/', '*', '(', ')']).any(|word| word == basename(name));
-        text.lines().filter(has_name).find_map(in_line)
-    });
-    Ok(named.or_else(|| text.lines().find_map(in_line)))
+impl Drop for Web {
+    fn drop(&mut self) {
+        if let Some(Err(error)) =
+            self.fetched.get().filter(|_| !self.is_kept).map(|path| Download::forget(path))
+        {
+            log::warn!("{}", error.into_text());
+        }
+    }
+}
+
+impl Default for Retrieval {
+    fn default() -> Self {
+        Self {
+            source_hash: None,
+            source_hash_name: None,
+            keep_source: true,
+            skip_verify: false,
+            verify_ssl: true,
+            use_etag: false,
+        }
+    }
+}
+
+impl Retrieval {
+    /// The first of a list that exists, with the hash that the list gives for it.
+    pub fn first_of(
+        &self,
+        cx: &Context,
+        candidates: &[Value],
+        saltenv: &str,
+    ) -> Result<(Source, Option<String>)> {
+        for candidate in candidates {
+            let (url, hash) =
+                candidate.as_map().and_then(|map| map.first()).unwrap_or((candidate, &Value::Null));
+            let Some(mut source) = Source::find_in(cx, &url.to_string(), saltenv)? else { continue };
+            source.set_verify_ssl(self.verify_ssl);
+            if source.download().map_or(Ok(true), |download| download.exists(cx))? {
+                return Ok((source, hash.is_truthy().then(|| hash.to_string())));
+            }
+        }
+        refuse!("none of the specified sources were found")
+    }
+
+    /// A `source` argument, which is one URL or a list.
+    pub fn locate(&self, cx: &Context, given: &Value, destination: &str) -> Result<Source> {
+        let (mut source, listed_hash) = match (given, given.to_string()) {
+            (Value::List(candidates), _) => self.first_of(cx, candidates, &cx.saltenv())?,
+            (_, url) => (
+                Source::find(cx, &url)?
+                    .ok_or_else(|| Error::Execution(Source::describe_missing(cx, &url)))?,
+                None,
+            ),
+        };
+        self.apply_to(cx, &mut source, listed_hash, destination)?;
+        Ok(source)
+    }
+
+    /// Checks a local source now, and has one on the web checked as it arrives. Gives the hash that it must have.
+    /// As in Salt, the master's own files are not checked.
+    pub fn apply_to(
+        &self,
+        cx: &Context,
+        source: &mut Source,
+        listed_hash: Option<String>,
+        destination: &str,
+    ) -> Result<Option<Checksum>> {
+        let given = listed_hash.as_ref().or(self.source_hash.as_ref());
+        let given = given.filter(|hash| !hash.is_empty() && !self.skip_verify && !source.is_on_master());
+        let source_hash_name = self.source_hash_name.as_deref().unwrap_or_default();
+        let listed = Listed { source_hash_name, file_name: destination, source: &source.url };
+        let expected =
+            given.map(|hash| listed.resolve(cx, hash, &cx.saltenv(), self.verify_ssl)).transpose()?;
+        match (&mut source.place, &expected) {
+            (Place::Local(path), Some(expected)) => expected.verify(path, &source.url)?,
+            (Place::Web(_), None) if !self.skip_verify && !self.use_etag => refuse!(
+                "Unable to verify upstream hash of source file {}, please set source_hash or set skip_verify to True",
+                source.url
+            ),
+            (Place::Web(web), _) => {
+                web.download.expected.clone_from(&expected);
+                (web.download.verify_ssl, web.download.use_etag) = (self.verify_ssl, self.use_etag);
+                (web.trusts_cache, web.is_kept) = (self.skip_verify && !self.use_etag, self.keep_source);
+            }
+            _ => {}
+        }
+        Ok(expected)
+    }
 }
 
 /// `path` is empty for text that came from no file.
@@ -204,12 +273,11 @@ argument_group!(
     /// The arguments by which a state that edits a file takes its text from templates.
     pub struct Texts {
         source: Option<String>,
-        // Salt checks no hash here.
-        _source_hash: Option<Value>,
+        source_hash: Option<String>,
         #[default_to("jinja")]
         template: Option<String>,
         sources: Option<Vec<String>>,
-        _source_hashes: Option<Value>,
+        source_hashes: Option<Vec<Option<String>>>,
         defaults: Option<Value>,
         context: Option<Value>,
     }
@@ -222,15 +290,28 @@ impl Texts {
             refuse!("source and sources are mutually exclusive");
         }
         let variables = variables(self.defaults.as_ref(), self.context.as_ref())?;
-        let text = |url: &String| {
-            let Some(source) = Source::find(cx, url)? else { refuse!("Failed to load template file {url}") };
+        let hashes = self.source.iter().map(|_| &self.source_hash).chain(self.source_hashes.iter().flatten());
+        let text = |(url, hash): (&String, &Option<String>)| {
+            let Some(mut source) = Source::find(cx, url)? else {
+                refuse!("Failed to load template file {url}")
+            };
+            // Salt checks no hash here, so none is needed, and only a download's counts.
+            if source.download().is_some() && hash.as_ref().is_some_and(|hash| !hash.is_empty()) {
+                Retrieval::default().apply_to(cx, &mut source, hash.clone(), "")?;
+            }
             let bytes = match &self.template {
                 Some(template) => source.render(cx, template, variables.clone())?,
                 None => document::read(&source.fetch(cx)?)?,
             };
-            String::from_utf8(bytes).map_err(|_| Error::Execution(format!("{url} is not UTF-8 text")))
+            String::from_utf8(bytes)
+                .map_err(|_| Error::Execution(format!("{} is not UTF-8 text", source.url)))
         };
-        self.source.iter().chain(self.sources.iter().flatten()).map(text).collect()
+        self.source
+            .iter()
+            .chain(self.sources.iter().flatten())
+            .zip(hashes.chain(std::iter::repeat(&None)))
+            .map(text)
+            .collect()
     }
 }
 

@@ -152,7 +152,7 @@ fn what_cannot_be_honoured_is_an_error_and_changes_nothing() {
     fs::write(&path, original).unwrap();
     let inside = format!("source={}", minion.folder.path().display());
     let refusals: [(_, &[_], _); 10] = [
-        ("managed", &["source=https://ada:secret@example.invalid/f"], "https:// sources are not supported"),
+        ("managed", &["source=ftp://ada:secret@127.0.0.1:1/f"], "ftp:// sources are not supported"),
         ("managed", &["contents=a", "attrs=i"], "'attrs' is not supported"),
         ("managed", &["contents=a", "selinux={setype: etc_t}"], "'selinux' is not supported"),
         ("managed", &["contents=a", "ignore_ordering=True"], "'ignore_ordering' is not supported"),
