@@ -170,7 +170,13 @@ impl Command {
                 options.extend(map! { "args" => args, "context" => context });
                 ("cmd.script", source.unwrap_or_else(|| first.to_owned()), format!("Command '{name}' run"))
             }
-            None => ("cmd.run_all", name.to_owned(), format!("Command \"{name}\" run")),
+            None => {
+                // A function that is called by name gets no shell unless it is asked for.
+                if options.get_str("python_shell").is_none_or(|it| *it == Value::Null) {
+                    options.set("python_shell", true);
+                }
+                ("cmd.run_all", name.to_owned(), format!("Command \"{name}\" run"))
+            }
         };
         let mut changes =
             cx.call(function, &[subject.as_str().into()], &options)?.as_map().cloned().unwrap_or_default();
