@@ -2,7 +2,8 @@
 
 Run it as root, with the names of scenarios or with none for all. It needs what tests/run installs: the Debian root,
 of which each scenario gets a throwaway copy, and Salt in $SALT_VENVS or target/salt. Folders in $PYTHONPATH are
-passed on, for libraries that Salt's modules need: the MySQL scenarios need one with PyMySQL.
+passed on, for libraries that Salt's modules need: the MySQL scenario needs one with sqlparse and
+PyMySQL 1.1.1, made by `pip install --target FOLDER`. Salt's mysql.query fails with PyMySQL 1.2.
 
 A scenario's lines run in order. One that ends in a backslash goes on in the next.
 
