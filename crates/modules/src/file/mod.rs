@@ -5,7 +5,7 @@
 
 pub mod access;
 mod clean;
-mod diff;
+pub mod diff;
 pub mod digest;
 pub mod document;
 pub mod encoding;
