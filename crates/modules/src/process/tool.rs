@@ -22,6 +22,7 @@ const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sb
 pub struct Tool {
     program: Program,
     stdin: Option<Vec<u8>>,
+    stdout: Option<File>,
     timeout: Option<Duration>,
 }
 
@@ -45,7 +46,7 @@ impl Tool {
         let search = inherited.map_or_else(|| SYSTEM_PATH.into(), |path| format!("{path}:{SYSTEM_PATH}"));
         let credentials = Credentials::default();
         let program = Program { argv: vec![path], cwd: "/".into(), env, umask: Some(0o022), credentials };
-        Ok(Self { program, stdin: None, timeout: None }.env("PATH", &search).env("LC_ALL", "C"))
+        Ok(Self { program, stdin: None, stdout: None, timeout: None }.env("PATH", &search).env("LC_ALL", "C"))
     }
 
     /// For a program that starts a daemon, which should get what it would get at boot.
@@ -83,6 +84,12 @@ impl Tool {
         self
     }
 
+    /// For output that is needed whole, and byte for byte. [`Output::stdout`] is then empty.
+    pub fn stdout_to(mut self, file: File) -> Self {
+        self.stdout = Some(file);
+        self
+    }
+
     /// After it, the program and its children are killed, and `run` fails.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
@@ -117,8 +124,8 @@ impl Tool {
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
         let stdin =
             self.stdin.as_deref().map(file_in_memory).transpose()?.map_or_else(Stdio::null, Stdio::from);
-        let mut child =
-            self.program.spawn([stdin, stdout.try_clone()?.into(), stderr.try_clone()?.into()])?;
+        let target = self.stdout.as_ref().unwrap_or(&stdout).try_clone()?;
+        let mut child = self.program.spawn([stdin, target.into(), stderr.try_clone()?.into()])?;
         cx.control.attach(child.id());
         let is_in_time = wait_or_kill(&child, self.timeout);
         cx.control.detach();

@@ -1,1 +1,5 @@
-//! 
+//! Users, groups, SSH keys and crontabs, against the real programs.
+
+mod cron;
+mod ssh;
+mod users;
