@@ -3,6 +3,7 @@
 mod detect;
 mod file;
 pub mod read;
+mod states;
 pub mod tree;
 pub mod write;
 
@@ -34,5 +35,5 @@ impl FromValue for Delimiter {
 pub const SUBJECT: crate::function::Subject = crate::function::Subject {
     title: "Grains",
     functions: &[read::FUNCTIONS, write::FUNCTIONS],
-    states: &[],
+    states: &[states::STATES],
 };

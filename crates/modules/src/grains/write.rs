@@ -49,33 +49,7 @@ functions!(
         #[default_to(false)] destructive: bool,
         #[default_to(":")] delimiter: Delimiter,
     ) -> Result<Map> {
-        let place = Place::lock(cx, &key, &delimiter)?;
-        let report = |result: bool, comment: String, changes: Map| {
-            Ok(map! { "comment" => comment, "changes" => changes, "result" => result })
-        };
-        let refuse =
-            |reason: String| report(false, format!("{reason}. Use 'force=True' to overwrite."), Map::new());
-        let is_container = |value: &Value| matches!(value, Value::List(_) | Value::Map(_));
-        let removing = destructive && val == Value::Null;
-        match place.value() {
-            Some(old) if *old == val && !removing => {
-                return report(true, "Grain is already set".into(), Map::new());
-            }
-            Some(old) if !force && is_container(old) => {
-                return refuse(format!("The key '{key}' exists but is a dict or a list"));
-            }
-            Some(old) if !force && *old != Value::Null && is_container(&val) => {
-                return refuse(format!("The key '{key}' exists and the given value is a dict or a list"));
-            }
-            _ => {}
-        }
-        match place.enclose(val, force, removing) {
-            Ok(changes) => {
-                place.file.store(&changes, destructive)?;
-                report(true, String::new(), changes)
-            }
-            Err(reason) => refuse(reason),
-        }
+        set_grain(cx, &key, val, force, destructive, &delimiter)
     }
 
     /// Adds a value, or a list of them, to a list grain. With convert=True, a lone value becomes a list first.
@@ -89,22 +63,7 @@ functions!(
         #[default_to(false)] convert: bool,
         #[default_to(":")] delimiter: Delimiter,
     ) -> Result<Value> {
-        let place = Place::lock(cx, &key, &delimiter)?;
-        let mut items = match place.value() {
-            None => Vec::new(),
-            Some(Value::List(items)) => items.clone(),
-            Some(Value::Null) if convert => Vec::new(),
-            Some(item) if convert => vec![item.clone()],
-            Some(_) => return Ok(not_a_list(&key)),
-        };
-        if items.contains(&val) {
-            return Ok(format!("The val {val} was already in the list {key}").into());
-        }
-        match val {
-            Value::List(more) => items.extend(more),
-            item => items.push(item),
-        }
-        place.store_list(items)
+        append_to_list(cx, &key, val, convert, &delimiter)
     }
 
     /// Takes a value out of a list grain.
@@ -151,6 +110,78 @@ functions!(
         delval(cx, key, true, force)
     }
 );
+
+/// Gives the return of `grains.set`.
+pub fn set_grain(
+    cx: &Context,
+    key: &str,
+    val: Value,
+    force: bool,
+    destructive: bool,
+    delimiter: &Delimiter,
+) -> Result<Map> {
+    let place = Place::lock(cx, key, delimiter)?;
+    let report = |result: bool, comment: String, changes: Map| {
+        Ok(map! { "comment" => comment, "changes" => changes, "result" => result })
+    };
+    let refuse =
+        |reason: String| report(false, format!("{reason}. Use 'force=True' to overwrite."), Map::new());
+    let is_container = |value: &Value| matches!(value, Value::List(_) | Value::Map(_));
+    let removing = destructive && val == Value::Null;
+    match place.value() {
+        Some(old) if *old == val && !removing => {
+            return report(true, "Grain is already set".into(), Map::new());
+        }
+        Some(old) if !force && is_container(old) => {
+            return refuse(format!("The key '{key}' exists but is a dict or a list"));
+        }
+        Some(old) if !force && *old != Value::Null && is_container(&val) => {
+            return refuse(format!("The key '{key}' exists and the given value is a dict or a list"));
+        }
+        _ => {}
+    }
+    match place.enclose(val, force, removing) {
+        Ok(changes) => {
+            place.file.store(&changes, destructive)?;
+            report(true, String::new(), changes)
+        }
+        Err(reason) => refuse(reason),
+    }
+}
+
+/// Gives the top-level grain that changed, or a text that says why none did.
+pub fn append_to_list(
+    cx: &Context,
+    key: &str,
+    val: Value,
+    convert: bool,
+    delimiter: &Delimiter,
+) -> Result<Value> {
+    let place = Place::lock(cx, key, delimiter)?;
+    let mut items = match place.value() {
+        None => Vec::new(),
+        Some(Value::List(items)) => items.clone(),
+        Some(Value::Null) if convert => Vec::new(),
+        Some(item) if convert => vec![item.clone()],
+        Some(_) => return Ok(not_a_list(key)),
+    };
+    if items.contains(&val) {
+        return Ok(format!("The val {val} was already in the list {key}").into());
+    }
+    match val {
+        Value::List(more) => items.extend(more),
+        item => items.push(item),
+    }
+    place.store_list(items)
+}
+
+/// Takes every copy of these values out of a list grain.
+pub fn remove_all(cx: &Context, key: &str, unwanted: &[Value], delimiter: &Delimiter) -> Result<()> {
+    let place = Place::lock(cx, key, delimiter)?;
+    let Some(items) = place.value().and_then(Value::as_list) else { return Ok(()) };
+    let kept = items.iter().filter(|item| !unwanted.contains(item)).cloned().collect();
+    place.store_list(kept).map(drop)
+}
 
 fn not_a_list(key: &str) -> Value {
     format!("The key {key} is not a valid list").into()

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use brine_modules::Host;
 use brine_value::{Map, map};
 
+use crate::debian_root::{expect, in_debian_root, replay, shell};
 use crate::minion::{Minion, settings};
 
 #[test]
@@ -84,4 +85,45 @@ fn grains_that_the_minion_would_refuse_are_not_stored() {
         ("ERROR: The grains were not stored: too many".into(), 1)
     );
     assert_eq!(std::fs::read_to_string(file).unwrap(), "rack: 12\n");
+}
+
+#[test]
+fn the_states_do_what_salts_do() {
+    replay("grains-states");
+}
+
+#[test]
+fn the_states_converge_where_salts_do_not() {
+    let minion = Minion::new();
+    minion.text(&["grains.setvals", "{roles: [a, b, a], app: {port: 1}, gone: null}"]);
+    expect(&minion, "grains.list_absent roles value=a", true, "was deleted");
+    expect(&minion, "grains.append roles value=[b,c]", true, "was added");
+    assert_eq!(expect(&minion, "grains.append roles value=[b,c]", true, "already"), "{}");
+    assert_eq!(minion.text(&["grains.get", "roles"]), "['b', 'c']");
+    expect(&minion, "grains.append app:port value=2 convert=True", true, "was added");
+    assert_eq!(minion.text(&["grains.get", "app"]), "{'port': [1, 2]}");
+    expect(&minion, "grains.absent gone test=True", true, "already");
+    for state in ["present app:host value=a", "list_present app:tags value=[x,y]", "absent roles force=True"]
+    {
+        assert_ne!(expect(&minion, &format!("grains.{state}"), true, ""), "{}");
+        assert_eq!(expect(&minion, &format!("grains.{state}"), true, "already"), "{}");
+    }
+}
+
+#[test]
+fn the_python_version_is_that_of_the_hosts_link() {
+    in_debian_root(|minion| {
+        let version = || {
+            minion.host.refresh_grains().unwrap();
+            minion.text(&["grains.get", "pythonversion"])
+        };
+        let minor = shell("/usr/bin/python3 -c 'import sys; print(sys.version_info[1], end=\"\")'");
+        assert_eq!(version(), format!("[3, {minor}, 0, 'final', 0]"));
+        shell(
+            "touch /usr/libexec/platform-python3.6m; ln -sf /usr/libexec/platform-python3.6m /usr/bin/python3",
+        );
+        assert_eq!(version(), "[3, 6, 0, 'final', 0]");
+        shell("rm /usr/bin/python3");
+        assert_eq!(version(), "[3, 14, 0, 'final', 0]");
+    });
 }

@@ -4,6 +4,7 @@ mod distribution;
 mod hardware;
 mod names;
 mod network;
+mod python;
 mod system;
 mod virtualization;
 
@@ -29,6 +30,7 @@ pub fn detect_grains(id: &NodeId, options: &Map) -> Map {
     virtualization::detect(&root, &mut grains);
     network::detect(&root, &mut grains);
     names::detect(&root, &mut grains);
+    python::detect(&root, &mut grains);
     grains
 }
 
