@@ -1,8 +1,8 @@
 //! `cmd`: runs commands.
 
 mod decode;
-mod execute;
-mod options;
+pub mod execute;
+pub mod options;
 pub mod script;
 pub mod states;
 pub mod which;

@@ -62,12 +62,11 @@ impl Constraint {
     pub(super) fn admits(&self, manager: &dyn Manager, version: &str, ignore_epoch: Option<bool>) -> bool {
         self.bounds.iter().all(|(orders, bound)| {
             let is_limit = orders.contains(&Less) != orders.contains(&Greater);
-            let order = if ignore_epoch.unwrap_or(!is_limit && !bound.contains(':')) {
-                manager.compare(without_epoch(version), without_epoch(bound))
-            } else {
-                manager.compare(version, bound)
-            };
-            orders.contains(&order) || (*orders == [Equal] && Glob::new(bound).matches(version))
+            let ignores_epoch = ignore_epoch.unwrap_or(!is_limit && !bound.contains(':'));
+            let [version, bound] =
+                [version, bound].map(|it| if ignores_epoch { without_epoch(it) } else { it });
+            let is_match = bound.contains(['*', '?']) && Glob::new(bound).matches(version);
+            orders.contains(&if is_match { Equal } else { manager.compare(version, bound) })
         })
     }
 }

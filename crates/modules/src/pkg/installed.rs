@@ -2,12 +2,14 @@
 
 use brine_value::{Map, Value};
 
-use super::change::{Options, choose_version, install_all, predict_hold, set_hold};
+use super::change::{install_all, offers_for};
 use super::constraint::Constraint;
+use super::hold::{check_support, predict_holds, set_holds};
 use super::inventory::transition;
+use super::options::{Options, Transaction};
 use super::query::candidates;
 use super::request::{Entries, Request};
-use super::{Transaction, inventory, list, manager, refresh_if};
+use super::{Family, family, inventory, list, manager, refresh_if, reread_inventory, strings};
 use crate::error::{Error, Result};
 use crate::function::{Context, Plan, Report, Switch, states};
 
@@ -33,33 +35,32 @@ states!(
         #[default_to(false)] allow_updates: bool,
         #[default_to(false)] reinstall: bool,
         #[default_to(false)] pkg_verify: bool,
-        ignore_epoch: Option<bool>,
         options: Options,
-        // On apt, these change nothing in Salt either.
-        _update_holds: Option<bool>,
-        _skip_suggestions: Option<bool>,
-        _resolve_capabilities: Option<bool>,
-        _normalize: Option<bool>,
     ) -> Result<Plan> {
         if pkgs.as_ref().is_some_and(|pkgs| pkgs.0.is_empty()) {
             return Ok(Plan::unchanged("No packages to install provided"));
         } else if pkg_verify {
-            return Ok(Plan::failed("pkg.verify not implemented"));
+            return Ok(Plan::failed(match family(cx)? {
+                Family::Apt => "pkg.verify not implemented",
+                Family::Dnf => "pkg_verify must be left out: Brine does not support it",
+            }));
         }
         let mut requests =
             Request::for_packages_or_files(cx, Some(&name), version.as_deref(), pkgs, sources)?;
-        let mut refresh = refresh;
+        let (mut refresh, how) = (refresh, options.transaction());
         if requests.iter().any(wants_latest) {
-            refresh_if(cx, refresh.replace(Switch(false)), options.cache_valid_time)?;
-            resolve_latest(cx, &mut requests, options.fromrepo.as_deref())?;
+            refresh_if(cx, refresh.replace(Switch(false)), &how.scope)?;
+            resolve_latest(cx, &mut requests, &how)?;
         }
-        let mut work = Work { how: options.transaction(), hold, ignore_epoch, ..Work::default() };
+        let mut work = Work { how, hold, ..Work::default() };
         work.sort(cx, requests, allow_updates, reinstall)?;
         if work.missing.is_empty() && work.to_reinstall.is_empty() && work.doomed.is_empty() {
             return work.plan_holds(cx);
         }
-        refresh_if(cx, refresh, options.cache_valid_time).map_err(while_installing)?;
-        Ok(Plan::change(work.predict(cx)?, move |cx| work.apply(cx).map_err(while_installing)))
+        refresh_if(cx, refresh, &work.how.scope).map_err(while_installing)?;
+        // Only a dry run is worth the queries.
+        let predicted = if cx.is_test { work.predict(cx)? } else { Report::default() };
+        Ok(Plan::change(predicted, move |cx| work.apply(cx).map_err(while_installing)))
     }
 );
 
@@ -73,7 +74,6 @@ struct Work {
     doomed: Vec<String>,
     how: Transaction,
     hold: Option<bool>,
-    ignore_epoch: Option<bool>,
 }
 
 impl Work {
@@ -86,17 +86,21 @@ impl Work {
     ) -> Result<()> {
         let (manager, inventory) = (manager(cx)?, inventory(cx)?);
         for request in requests {
-            let Some(current) = inventory.installed.get(&request.name) else {
+            if !inventory.installed.contains_key(&request.name) {
                 self.missing.push(request);
                 continue;
-            };
-            let wanted = match request.fetch(cx)? {
+            }
+            let version = match request.fetch(cx, &self.how)? {
                 Some(path) => Some(Constraint::parse(&manager.version_of_file(cx, &path)?)?),
                 None => request.version.clone().map(|it| if allow_updates { it.or_newer() } else { it }),
             };
             if reinstall {
                 self.to_reinstall.push(request);
-            } else if wanted.is_some_and(|wanted| !wanted.admits(manager, current, self.ignore_epoch)) {
+            } else if !(Request { version, ..request.clone() }).is_met(
+                manager,
+                &inventory,
+                self.how.ignore_epoch,
+            ) {
                 self.missing.push(request);
             } else {
                 self.doomed.extend(inventory.is_marked(&request.name, "purge").then(|| request.name.clone()));
@@ -113,10 +117,8 @@ impl Work {
         let comment = format!("All specified packages are already installed{ending}");
         let Some(is_held) = self.hold else { return Ok(Plan::unchanged(comment)) };
 
-        let inventory = inventory(cx)?;
-        let holds =
-            self.satisfied.iter().map(|it| (it.name.clone(), predict_hold(&inventory, &it.name, is_held)));
-        let predicted = summarize_holds(&comment, holds.collect());
+        check_support(cx, is_held)?;
+        let predicted = summarize_holds(&comment, predict_holds(cx, &self.names(), is_held)?);
         if predicted.result.is_some() {
             return Ok(Plan::Settled(predicted));
         }
@@ -126,11 +128,12 @@ impl Work {
     fn predict(&self, cx: &mut Context) -> Result<Report> {
         let is_open = |request: &&Request| request.version.is_none() && request.source.is_none();
         let open: Vec<_> = self.missing.iter().filter(is_open).map(|request| request.name.as_str()).collect();
-        let mut versions = candidates(cx, &open, self.how.repo.as_deref(), false)?;
+        let mut versions = candidates(cx, &open, &self.how.scope, false)?;
+        let (manager, offers) = (manager(cx)?, offers_for(cx, &self.missing, &self.how)?);
         let mut changes = Map::new();
         for request in &self.missing {
             let version = match request.version.as_ref().and_then(Constraint::sole_version) {
-                Some(_) => choose_version(cx, request, self.ignore_epoch)?.ok().flatten(),
+                Some(_) => request.choose_version(manager, &offers, self.how.ignore_epoch).ok().flatten(),
                 None => versions.remove(&request.name),
             };
             changes.set(&*request.name, transition("", version.as_deref().unwrap_or("installed")));
@@ -152,30 +155,29 @@ impl Work {
 
     fn apply(self, cx: &mut Context) -> Result<Report> {
         let how = Transaction { reinstall: !self.to_reinstall.is_empty(), ..self.how.clone() };
-        let outcome =
-            install_all(cx, &[&*self.missing, &*self.to_reinstall].concat(), how, self.ignore_epoch)?;
+        let outcome = install_all(cx, &[&*self.missing, &*self.to_reinstall].concat(), &how)?;
         if let Some(failure) = outcome.failure() {
             return Ok(failure);
         }
         let (manager, mut changes) = (manager(cx)?, outcome.changes);
         if !self.doomed.is_empty() {
             let before = inventory(cx)?;
-            self.doomed.iter().try_for_each(|name| manager.set_held(cx, name, false))?;
+            if let Err(error) = manager.set_held(cx, &strings(&self.doomed), false) {
+                return Ok(Report::failed(error.into_text(), changes));
+            }
+            reread_inventory(cx)?;
             let spared = self.doomed.iter().map(|name| (&**name, transition(before.version(name), "")));
             changes.set("purge_desired", spared.collect::<Map>());
         }
 
-        let now = super::reread_inventory(cx)?;
+        let now = inventory(cx)?;
         let (installed, failed): (Vec<_>, Vec<_>) = self.missing.iter().partition(|request| {
-            let admits = |version: &String| {
-                request
-                    .version
-                    .as_ref()
-                    .is_none_or(|wanted| wanted.admits(manager, version, self.ignore_epoch))
-            };
-            changes.get_str(&request.name).is_some() && now.installed.get(&request.name).is_some_and(admits)
+            changes.get_str(&request.name).is_some() && request.is_met(manager, &now, self.how.ignore_epoch)
         });
-        let holds = self.set_holds(cx)?;
+        let holds = match self.set_holds(cx) {
+            Ok(holds) => holds,
+            Err(error) => return Ok(Report::failed(error.into_text(), changes)),
+        };
         let hold_comments =
             |rank| holds.iter().filter(move |it| hold_rank(&it.1) == rank).map(|it| it.1.comment.clone());
 
@@ -194,9 +196,12 @@ impl Work {
     }
 
     fn set_holds(&self, cx: &mut Context) -> Result<Vec<(String, Report)>> {
-        let Some(is_held) = self.hold else { return Ok(Vec::new()) };
+        self.hold.map_or(Ok(Vec::new()), |is_held| set_holds(cx, &self.names(), is_held))
+    }
+
+    fn names(&self) -> Vec<&str> {
         let requests = self.missing.iter().chain(&self.to_reinstall).chain(&self.satisfied);
-        requests.map(|request| Ok((request.name.clone(), set_hold(cx, &request.name, is_held)?))).collect()
+        requests.map(|request| request.name.as_str()).collect()
     }
 }
 
@@ -208,12 +213,13 @@ fn wants_latest(request: &Request) -> bool {
     request.version.as_ref().is_some_and(|version| version.text == "latest")
 }
 
-fn resolve_latest(cx: &mut Context, requests: &mut [Request], repo: Option<&str>) -> Result<()> {
+fn resolve_latest(cx: &mut Context, requests: &mut [Request], how: &Transaction) -> Result<()> {
     let names: Vec<_> = requests.iter().filter(|it| wants_latest(it)).map(|it| it.name.as_str()).collect();
-    let (newer, inventory) = (candidates(cx, &names, repo, true)?, inventory(cx)?);
+    let (newer, inventory) = (candidates(cx, &names, &how.scope, true)?, inventory(cx)?);
     for request in requests.iter_mut().filter(|request| wants_latest(request)) {
-        let version = newer.get(&request.name).or_else(|| inventory.installed.get(&request.name));
-        request.version = version.map(|version| Constraint::parse(version)).transpose()?;
+        let version =
+            newer.get(&request.name).map(String::as_str).or(inventory.versions(&request.name).last());
+        request.version = version.map(Constraint::parse).transpose()?;
     }
     Ok(())
 }

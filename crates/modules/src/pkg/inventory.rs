@@ -6,10 +6,12 @@ use brine_value::{Map, map};
 
 #[derive(Default)]
 pub struct Inventory {
-    /// Name → version.
+    /// Name → version. As in Salt, the versions of a package that has several are joined by commas.
     pub installed: Versions,
     /// Those of which only a part is there, such as the config files.
     pub remnants: Versions,
+    /// Of those, the ones whose installation or removal was cut short, so that their files are still there.
+    pub broken: BTreeSet<String>,
     /// What each package that the database knows is marked for: `install`, `hold`, `deinstall` or `purge`.
     pub selections: BTreeMap<String, String>,
     pub stamp: u64,
@@ -21,6 +23,11 @@ impl Inventory {
     /// Empty if it is not installed.
     pub fn version(&self, name: &str) -> &str {
         self.installed.get(name).map_or("", String::as_str)
+    }
+
+    /// Lowest first.
+    pub fn versions(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.version(name).split_terminator(',')
     }
 
     pub fn is_marked(&self, name: &str, selection: &str) -> bool {

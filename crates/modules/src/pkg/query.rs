@@ -1,15 +1,15 @@
 //! The `pkg` functions that change no package.
 
-use std::collections::BTreeMap;
-
 use brine_target::Glob;
-use brine_value::{Map, Value};
+use brine_value::{Map, Value, map};
 
 use super::constraint::without_epoch;
+use super::inventory::Versions;
+use super::options::{Filter, Repositories, Scope, Transaction, upgrade_options};
 use super::request::package_name;
-use super::{inventory, manager, refresh_if};
+use super::{Family, apt, dnf, family, inventory, manager, one_or_all, refresh_if, repo, strings};
 use crate::error::Result;
-use crate::function::{Context, Rest, Switch, functions};
+use crate::function::{Context, Keywords, Rest, Switch, Unsupported, functions};
 
 functions!(
     /// Gives the version of each installed package.
@@ -24,6 +24,9 @@ functions!(
         #[default_to(false)] versions_as_list: Switch,
         #[default_to(false)] removed: Switch,
         #[default_to(false)] purge_desired: Switch,
+        _attr: Unsupported,
+        // The list is never stale.
+        #[last_positional("purge_desired")] _use_context: Option<bool>,
     ) -> Result<Map> {
         let inventory = inventory(cx)?;
         let versions = if removed.0 { &inventory.remnants } else { &inventory.installed };
@@ -40,6 +43,9 @@ functions!(
         cx: &mut Context,
         names: Rest<String>,
         #[default_to(false)] versions_as_list: Switch,
+        // Salt takes them, and they change nothing.
+        _refresh: Option<bool>,
+        _saltenv: Option<String>,
     ) -> Result<Value> {
         let inventory = inventory(cx)?;
         let version = |name: &str| shape(inventory.version(name), versions_as_list);
@@ -64,78 +70,88 @@ functions!(
     /// show_installed: True gives the version even if it is installed already.
     ///
     /// CLI Example: `salt '*' pkg.latest_version nginx fromrepo=bookworm-backports`
-    #[function("pkg.latest_version", Reads)]
+    #[function("pkg.latest_version" | "pkg.available_version", Reads)]
     fn latest_version(
         cx: &mut Context,
         names: Rest<String>,
         #[default_to(true)] refresh: Switch,
         #[default_to(false)] show_installed: Switch,
-        fromrepo: Option<String>,
-        #[default_to(0)] cache_valid_time: u64,
+        repositories: Repositories,
     ) -> Result<Value> {
         let valid = names.0.iter().map(|name| package_name(cx, name)).collect::<Result<Vec<_>>>()?;
-        let valid: Vec<_> = valid.iter().map(String::as_str).collect();
-        refresh_if(cx, Some(refresh), cache_valid_time)?;
-        let found = candidates(cx, &valid, fromrepo.as_deref(), !show_installed.0)?;
-        let version = |name: &&str| found.get(*name).cloned().unwrap_or_default();
-        Ok(match valid.as_slice() {
-            [] => "".into(),
-            [name] => version(name).into(),
-            _ => names.0.into_iter().zip(valid.iter().map(version)).collect::<Map>().into(),
-        })
-    }
-
-    /// Another name for `pkg.latest_version`.
-    ///
-    /// CLI Example: `salt '*' pkg.available_version nginx`
-    #[function("pkg.available_version", Reads)]
-    fn available_version(
-        cx: &mut Context,
-        names: Rest<String>,
-        #[default_to(true)] refresh: Switch,
-        #[default_to(false)] show_installed: Switch,
-        fromrepo: Option<String>,
-        #[default_to(0)] cache_valid_time: u64,
-    ) -> Result<Value> {
-        latest_version(cx, names, refresh, show_installed, fromrepo, cache_valid_time)
+        let scope = repositories.scope();
+        refresh_if(cx, Some(Switch(refresh.0 && !valid.is_empty())), &scope)?;
+        let found = candidates(cx, &strings(&valid), &scope, !show_installed.0)?;
+        let versions = valid.iter().map(|name| found.get(name).cloned().unwrap_or_default());
+        Ok(one_or_all(names.0.into_iter().zip(versions).collect()))
     }
 
     /// Says whether the repositories have a newer version of a package.
     ///
     /// CLI Example: `salt '*' pkg.upgrade_available openssl`
     #[function("pkg.upgrade_available", Reads)]
-    fn upgrade_available(cx: &mut Context, name: String) -> Result<bool> {
-        Ok(latest_version(cx, Rest(vec![name]), Switch(true), Switch(false), None, 0)?.is_truthy())
+    fn upgrade_available(
+        cx: &mut Context,
+        name: String,
+        #[default_to(true)] refresh: Switch,
+        #[last_positional("name")] repositories: Repositories,
+    ) -> Result<bool> {
+        Ok(latest_version(cx, Rest(vec![name]), refresh, Switch(false), repositories)?.is_truthy())
     }
 
-    /// Gives the packages that an upgrade would install, with their new versions.
+    /// Gives the packages that an upgrade would install, with their new versions. On dnf, further keywords such
+    /// as security=True become its options.
     ///
     /// CLI Example: `salt '*' pkg.list_upgrades refresh=False`
-    #[function("pkg.list_upgrades", Reads)]
+    #[function("pkg.list_upgrades" | "pkg.list_updates", Reads)]
     fn list_upgrades(
         cx: &mut Context,
         #[default_to(true)] refresh: Switch,
         #[default_to(true)] dist_upgrade: bool,
-        fromrepo: Option<String>,
-        #[default_to(0)] cache_valid_time: u64,
+        repositories: Repositories,
+        others: Keywords,
     ) -> Result<Map> {
-        refresh_if(cx, Some(refresh), cache_valid_time)?;
-        Ok(manager(cx)?.upgrades(cx, dist_upgrade, fromrepo.as_deref())?.into_iter().collect())
+        let (scope, upgrade_options) = (repositories.scope(), upgrade_options(cx, others.0)?);
+        refresh_if(cx, Some(refresh), &scope)?;
+        let how = Transaction { scope, dist_upgrade, upgrade_options, ..Transaction::default() };
+        Ok(manager(cx)?.upgrades(cx, &how)?.into_iter().collect())
     }
 
-    /// Fetches the repositories' indexes. Gives True for each that changed, None if it did not, else False.
+    /// Fetches the repositories' indexes. On apt, gives True for each that changed, None if it did not, else
+    /// False. On dnf, gives True if there are upgrades, None if there are none, and False on an error.
     ///
-    /// cache_valid_time: does nothing if they were fetched less than this many seconds ago.
-    /// failhard: True makes an unreachable repository an error.
+    /// cache_valid_time: apt does nothing if they were fetched less than this many seconds ago.
+    /// failhard: True makes a repository that apt cannot reach an error.
+    /// check_update: False only marks dnf's indexes as out of date.
     ///
     /// CLI Example: `salt '*' pkg.refresh_db`
-    #[function("pkg.refresh_db", Reads)]
+    #[function("pkg.refresh_db" | "pkg.clean_metadata", Reads)]
     fn refresh_db(
         cx: &mut Context,
         #[default_to(0)] cache_valid_time: u64,
         #[default_to(false)] failhard: Switch,
-    ) -> Result<Map> {
-        super::refresh(cx, cache_valid_time, failhard.0)
+        #[default_to(true)] check_update: bool,
+        #[last_positional("failhard")] filter: Filter,
+    ) -> Result<Value> {
+        let scope = filter.scope(cache_valid_time);
+        let indexes = match family(cx)? {
+            Family::Apt => apt::update(cx, scope.max_age, failhard.0)?.into(),
+            Family::Dnf => dnf::refresh_db(cx, &scope, check_update)?.into(),
+        };
+        cx.packages.refreshed = repo::stamp(cx).ok();
+        Ok(indexes)
+    }
+
+    /// Splits a name such as zsh:i386 or zsh.i686 into the package's own name and its architecture.
+    ///
+    /// CLI Example: `salt '*' pkg.parse_arch zsh:i386`
+    #[function("pkg.parse_arch", Reads)]
+    fn parse_arch(cx: &mut Context, name: String) -> Result<Map> {
+        let (bare, arch) = match family(cx)? {
+            Family::Apt => name.rsplit_once(':').map_or((&*name, None), |(bare, arch)| (bare, Some(arch))),
+            Family::Dnf => dnf::split_architecture(&name),
+        };
+        Ok(map! { "name" => bare, "arch" => arch })
     }
 
     /// Gives -1, 0 or 1 as the first version is lower than, equal to or higher than the second.
@@ -162,20 +178,23 @@ functions!(
 );
 
 /// The version that the package manager would choose for each name that has one.
-pub fn candidates(
+pub(super) fn candidates(
     cx: &mut Context,
     names: &[&str],
-    repo: Option<&str>,
+    scope: &Scope,
     only_newer: bool,
-) -> Result<BTreeMap<String, String>> {
+) -> Result<Versions> {
+    if names.is_empty() {
+        return Ok(Versions::new());
+    }
     let (manager, inventory) = (manager(cx)?, inventory(cx)?);
-    let offers = manager.offers(cx, names, repo)?.into_iter();
-    let is_wanted = |(name, candidate): &(String, String)| {
-        !only_newer || inventory.installed.get(name).is_none_or(|old| manager.compare(candidate, old).is_gt())
-    };
-    Ok(offers.filter_map(|(name, offer)| Some((name, offer.candidate?))).filter(is_wanted).collect())
+    let mut found = manager.candidates(cx, names, scope)?;
+    found.retain(|name, new| {
+        !only_newer || inventory.versions(name).all(|old| manager.compare(new, old).is_gt())
+    });
+    Ok(found)
 }
 
 fn shape(version: &str, as_list: Switch) -> Value {
-    if as_list.0 { Some(version).into_iter().filter(|it| !it.is_empty()).collect() } else { version.into() }
+    if as_list.0 { version.split_terminator(',').collect() } else { version.into() }
 }

@@ -4,10 +4,11 @@ use brine_value::Map;
 
 use super::change::remove_all;
 use super::inventory::{Inventory, transition};
+use super::options::Process;
 use super::request::{Entries, Request};
 use super::{inventory, list, manager};
 use crate::error::Result;
-use crate::function::{Context, Plan, Report, Unsupported, argument_group, states};
+use crate::function::{Context, Plan, Report, argument_group, states};
 
 argument_group!(
     pub struct Unwanted {
@@ -16,12 +17,12 @@ argument_group!(
         pkgs: Option<Entries>,
         _normalize: Option<bool>,
         ignore_epoch: Option<bool>,
-        _env: Unsupported,
+        process: Process,
     }
 );
 
 states!(
-    /// Removes packages, and leaves their config files. One with a version is removed only if it is at it.
+    /// Removes packages, and on apt leaves their config files. One with a version is removed only if it is at it.
     #[state("pkg.removed")]
     fn removed(cx: &mut Context, unwanted: Unwanted) -> Result<Plan> {
         plan(cx, unwanted, false)
@@ -35,17 +36,13 @@ states!(
 );
 
 fn plan(cx: &mut Context, unwanted: Unwanted, purge: bool) -> Result<Plan> {
-    let Unwanted { name, version, pkgs, ignore_epoch, .. } = unwanted;
+    let Unwanted { name, version, pkgs, ignore_epoch, process, .. } = unwanted;
     let mut requests = Request::for_packages(cx, Some(&name), version.as_deref(), pkgs)?;
     requests.sort_by(|left, right| left.name.cmp(&right.name));
     let (manager, before) = (manager(cx)?, inventory(cx)?);
-    let is_present = move |inventory: &Inventory, request: &Request| match inventory
-        .installed
-        .get(&request.name)
-    {
-        Some(current) => request.version.as_ref().is_none_or(|it| it.admits(manager, current, ignore_epoch)),
-        None => purge && inventory.remnants.contains_key(&request.name),
-    };
+    let removals =
+        move |inventory: &Inventory, it: &Request| it.removals(manager, inventory, purge, ignore_epoch);
+    let is_present = move |inventory: &Inventory, request: &Request| !removals(inventory, request).is_empty();
     let (targets, absent): (Vec<_>, Vec<_>) = requests.into_iter().partition(|it| is_present(&before, it));
     if targets.is_empty() {
         return Ok(Plan::unchanged(if purge {
@@ -63,7 +60,8 @@ fn plan(cx: &mut Context, unwanted: Unwanted, purge: bool) -> Result<Plan> {
     let predicted =
         Report::pending(format!("The following packages will be {verb}d: {}.", list(&names)), changes);
     Ok(Plan::change(predicted, move |cx| {
-        let outcome = remove_all(cx, &names, purge)?;
+        let doomed: Vec<_> = targets.iter().flat_map(|request| removals(&before, request)).collect();
+        let outcome = remove_all(cx, &doomed, purge, &process.transaction())?;
         let after = inventory(cx)?;
         let left = list(targets.iter().filter(|it| is_present(&after, it)).map(|request| &request.name));
         Ok(if let Some(failure) = outcome.failure() {

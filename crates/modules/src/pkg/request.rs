@@ -1,13 +1,16 @@
 //! Which packages a call is about, from its `name`, `version`, `pkgs` and `sources`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use brine_value::{Map, Value, yaml};
+use brine_value::{Value, yaml};
 
 use super::constraint::Constraint;
-use super::manager;
+use super::inventory::Inventory;
+use super::options::Transaction;
+use super::{Family, Manager, Removal, family, fetch, list, manager};
 use crate::error::{Error, Result};
-use crate::function::{Context, FromValue, SaltUrl};
+use crate::function::{Context, FromValue};
 
 #[derive(Clone)]
 pub struct Request {
@@ -21,6 +24,10 @@ pub struct Request {
 pub struct Entries(pub Vec<(String, Option<String>)>);
 
 impl Request {
+    pub fn any_version_of(name: &str) -> Self {
+        Self { name: name.to_owned(), version: None, source: None }
+    }
+
     /// One for each of `pkgs`, or if there are none, for each name in `names`, where commas part them.
     pub fn for_packages(
         cx: &Context,
@@ -67,22 +74,64 @@ impl Request {
     }
 
     /// Where its package file can be read, if it names one.
-    pub fn fetch(&self, cx: &mut Context) -> Result<Option<PathBuf>> {
+    pub(super) fn fetch(&self, cx: &mut Context, how: &Transaction) -> Result<Option<PathBuf>> {
         let Some(source) = &self.source else { return Ok(None) };
-        let local = source.strip_prefix("file://").unwrap_or(source);
-        let path = if let Some(url) = SaltUrl::parse(source, &cx.saltenv()) {
-            cx.fetch(&url)?
-        } else if local.starts_with('/') {
-            Some(PathBuf::from(local)).filter(|path| path.is_file())
-        } else if source.contains("://") {
-            cx.call("cp.cache_file", &[source.as_str().into()], &Map::new())?.as_str().map(PathBuf::from)
-        } else {
-            return Err(Error::Invocation(format!(
-                "Path {source} for package {} is either not absolute or an invalid protocol",
-                self.name
-            )));
-        };
+        let path = fetch(cx, source, how.saltenv.as_deref(), how.verify_ssl)?;
         path.map(Some).ok_or_else(|| Error::Execution(format!("Unable to cache {source}: file not found")))
+    }
+
+    pub(super) fn is_met(
+        &self,
+        manager: &dyn Manager,
+        inventory: &Inventory,
+        ignore_epoch: Option<bool>,
+    ) -> bool {
+        let admits =
+            |version| self.version.as_ref().is_none_or(|it| it.admits(manager, version, ignore_epoch));
+        inventory.versions(&self.name).any(admits)
+    }
+
+    /// The highest version on offer that it admits, or else why there is none. `None` stands for any.
+    pub(super) fn choose_version(
+        &self,
+        manager: &dyn Manager,
+        offers: &BTreeMap<String, Vec<String>>,
+        ignore_epoch: Option<bool>,
+    ) -> std::result::Result<Option<String>, String> {
+        let Some(wanted) = &self.version else { return Ok(None) };
+        let offered = offers.get(&self.name).map_or(&[][..], Vec::as_slice);
+        let versions = || offered.iter().map(String::as_str);
+        // A version as written goes before the same one under another epoch.
+        let exact = versions().find(|version| Some(*version) == wanted.sole_version());
+        let admitted = exact.or_else(|| versions().find(|it| wanted.admits(manager, it, ignore_epoch)));
+        // Of a plain version that it lacks, the package manager complains best.
+        admitted.or(wanted.sole_version()).map(|version| Some(version.to_owned())).ok_or_else(|| {
+            let available = if offered.is_empty() { "None".to_owned() } else { list(offered) };
+            format!("No version matching '{}' could be found (available: {available})", self.label())
+        })
+    }
+
+    /// What is there of it to remove.
+    pub(super) fn removals(
+        &self,
+        manager: &dyn Manager,
+        inventory: &Inventory,
+        purge: bool,
+        ignore_epoch: Option<bool>,
+    ) -> Vec<Removal> {
+        let is_left = purge || inventory.broken.contains(&self.name);
+        let remnant = inventory.remnants.get(&self.name).filter(|_| is_left).map(String::as_str);
+        let mut versions = inventory.versions(&self.name).chain(remnant);
+        let removal =
+            |version: Option<&str>| Removal { name: self.name.clone(), version: version.map(Into::into) };
+        match &self.version {
+            Some(wanted) => versions
+                .filter(|it| wanted.admits(manager, it, ignore_epoch))
+                .map(Some)
+                .map(removal)
+                .collect(),
+            None => versions.next().map(|_| removal(None)).into_iter().collect(),
+        }
     }
 
     /// As comments show it: `name`, `name=1.2` or `name>=1.2`.
@@ -100,9 +149,12 @@ impl Request {
 /// Refuses what a package manager would read as an option, a file, a search or, for a final `-`, a removal.
 pub fn package_name(cx: &Context, name: &str) -> Result<String> {
     let name = manager(cx)?.normalize(cx, name);
-    let is_valid = name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '*')
+    // Dnf also installs `@nodejs:20/common`, `perl(JSON)` and the owner of `/usr/bin/vim`.
+    let (openers, others) = if family(cx)? == Family::Dnf { ("*@/", ".+-_:*/()") } else { ("*", ".+-_:*") };
+    let is_valid = name.starts_with(|c: char| c.is_ascii_alphanumeric() || openers.contains(c))
         && !name.ends_with('-')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || ".+-_:*".contains(c));
+        && !name.ends_with(".rpm")
+        && name.chars().skip(1).all(|c| c.is_ascii_alphanumeric() || others.contains(c));
     if is_valid {
         Ok(name.to_owned())
     } else {

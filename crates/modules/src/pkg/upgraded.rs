@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use brine_value::Map;
+use brine_value::{Map, Value, map};
 
-use super::change::{Options, install_all, upgrade_all};
+use super::change::{install_all, upgrade_all};
 use super::inventory::{Inventory, transition};
+use super::options::{Options, Transaction, upgrade_options};
 use super::query::candidates;
-use super::request::{Entries, Request};
-use super::{Transaction, inventory, list, manager, refresh_if};
+use super::request::{Entries, Request, package_name};
+use super::{inventory, list, manager, refresh_if};
 use crate::error::{Error, Result};
 use crate::function::{Context, Plan, Report, Switch, Unsupported, states};
 
@@ -27,10 +28,8 @@ states!(
         pkgs: Option<Entries>,
         sources: Option<Entries>,
         options: Options,
-        // On apt, these change nothing in Salt either.
-        _update_holds: Option<bool>,
+        // It is for Gentoo.
         _watch_flags: Option<bool>,
-        _resolve_capabilities: Option<bool>,
     ) -> Result<Plan> {
         if sources.is_some_and(|sources| !sources.0.is_empty()) {
             return Ok(Plan::failed(r#"The "sources" parameter is not supported."#));
@@ -40,8 +39,8 @@ states!(
         let requests = Request::for_packages(cx, Some(&name), None, pkgs)?;
         let names: Vec<_> = requests.iter().map(|request| request.name.as_str()).collect();
         let how = options.transaction();
-        let newer = refresh_if(cx, refresh, options.cache_valid_time)
-            .and_then(|()| candidates(cx, &names, how.repo.as_deref(), true))
+        let newer = refresh_if(cx, refresh, &how.scope)
+            .and_then(|()| candidates(cx, &names, &how.scope, true))
             .map_err(|error| {
                 let doing = "checking the newest available version of package(s)";
                 Error::Execution(format!("An error was encountered while {doing}: {}", error.into_text()))
@@ -49,9 +48,11 @@ states!(
         Ok(plan_latest(&*inventory(cx)?, &names, newer, how))
     }
 
-    /// Upgrades the whole system, if any package has an upgrade, or with pkgs, if any of those has.
+    /// Upgrades the whole system, or only the installed packages among pkgs.
     ///
-    /// dist_upgrade: True may also add and remove packages.
+    /// dist_upgrade: True lets apt add and remove packages.
+    /// security, bugfix: True has dnf take only such upgrades.
+    /// exclude: packages that dnf leaves alone.
     #[state("pkg.uptodate")]
     fn uptodate(
         cx: &mut Context,
@@ -60,13 +61,20 @@ states!(
         pkgs: Option<Vec<String>>,
         #[default_to(false)] dist_upgrade: bool,
         #[default_to(false)] allow_downgrades: bool,
+        #[default_to(false)] security: bool,
+        #[default_to(false)] bugfix: bool,
+        exclude: Option<Value>,
         _download_only: Unsupported,
-        _resolve_capabilities: Option<bool>,
+        _minimal: Unsupported,
         options: Options,
     ) -> Result<Plan> {
-        refresh_if(cx, Some(refresh), options.cache_valid_time)?;
-        let how = Transaction { allow_downgrades, ..options.transaction() };
-        let mut upgrades = manager(cx)?.upgrades(cx, dist_upgrade, how.repo.as_deref())?;
+        let filters = map! { "security" => security, "bugfix" => bugfix, "exclude" => exclude };
+        let upgrade_options = upgrade_options(cx, filters)?;
+        let how = Transaction { dist_upgrade, allow_downgrades, upgrade_options, ..options.transaction() };
+        let normalize = |names: Vec<String>| names.iter().map(|name| package_name(cx, name)).collect();
+        let pkgs: Option<Vec<_>> = pkgs.map::<Result<_>, _>(normalize).transpose()?;
+        refresh_if(cx, Some(refresh), &how.scope)?;
+        let mut upgrades = manager(cx)?.upgrades(cx, &how)?;
         upgrades.retain(|name, _| pkgs.as_ref().is_none_or(|pkgs| pkgs.contains(name)));
         if upgrades.is_empty() {
             return Ok(Plan::unchanged("System is already up-to-date"));
@@ -74,7 +82,8 @@ states!(
         let predicted =
             Report::pending("System update will be performed", expected(&*inventory(cx)?, &upgrades));
         Ok(Plan::change(predicted, move |cx| {
-            let outcome = upgrade_all(cx, dist_upgrade, &how)?;
+            let names: Vec<_> = upgrades.keys().filter(|_| pkgs.is_some()).cloned().collect();
+            let outcome = upgrade_all(cx, &names, &how)?;
             let missed = list(upgrades.keys().filter(|name| outcome.changes.get_str(name).is_none()));
             Ok(match outcome.failure() {
                 Some(failure) => failure,
@@ -118,8 +127,8 @@ fn plan_latest(
     let with_versions = current.iter().map(|name| format!("{name} ({})", before.version(name)));
     lines.extend(describe_current("are", with_versions.collect()));
     Plan::change(Report::pending(lines.join("\n"), expected(before, &newer)), move |cx| {
-        let requests = newer.keys().map(|name| Request { name: name.clone(), version: None, source: None });
-        let outcome = install_all(cx, &requests.collect::<Vec<_>>(), how, None)?;
+        let requests = newer.keys().map(|name| Request::any_version_of(name));
+        let outcome = install_all(cx, &requests.collect::<Vec<_>>(), &how)?;
         if let Some(failure) = outcome.failure() {
             let comment =
                 format!("An error was encountered while installing package(s): {}", failure.comment);
@@ -127,7 +136,7 @@ fn plan_latest(
         }
         let after = inventory(cx)?;
         let (upgraded, failed): (Vec<_>, Vec<_>) =
-            newer.keys().partition(|name| after.version(name) == newer[*name]);
+            newer.keys().partition(|name| after.versions(name).any(|version| version == newer[*name]));
         let fates = [("failed to update", &failed), ("were successfully installed/upgraded", &upgraded)];
         let fates = fates.into_iter().filter(|(_, names)| !names.is_empty());
         let sentences = fates.map(|(fate, names)| format!("The following packages {fate}: {}", list(names)));

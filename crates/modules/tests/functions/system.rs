@@ -133,7 +133,7 @@ fn bad_arguments_are_refused_and_change_nothing() {
             ("pkg.installed x sources='[beta]'", "NAME: PATH_OR_URL"),
             ("pkg.installed x sources='[beta: beta.deb]'", "not absolute"),
             ("pkg.installed x sources='[beta: salt://none.deb]'", "file not found"),
-            ("pkg.installed beta debconf=salt://answers", "debconf must be left out"),
+            ("pkg.installed beta debconf=salt://answers", "file not found"),
             ("service.running name=--help", "name must be that of one service"),
             ("service.running ../init.d/web", "name must be that of one service"),
             ("service.running 'web stop'", "name must be that of one service"),
@@ -153,11 +153,11 @@ fn bad_arguments_are_refused_and_change_nothing() {
 #[test]
 fn an_unsupported_host_or_a_missing_program_is_named() {
     on_scratch_host("sysv", |minion| {
-        let mut fedora = Minion::new();
-        let grains = map! { "os_family" => "RedHat" };
-        fedora.host =
-            Host::with_detected(settings(fedora.folder.path(), Map::new()), fedora.daemon.clone(), grains);
-        expect(&fedora, "pkg.installed alpha", false, "only with apt, and this host's os_family is RedHat");
+        let mut suse = Minion::new();
+        let grains = map! { "os_family" => "Suse" };
+        suse.host =
+            Host::with_detected(settings(suse.folder.path(), Map::new()), suse.daemon.clone(), grains);
+        expect(&suse, "pkg.installed alpha", false, "and this host's os_family is Suse");
 
         shell("cp /run/bin/init-script /etc/init.d/web; mount --bind /dev/null /usr/sbin/update-rc.d");
         expect(minion, "service.enabled web", false, "Command 'update-rc.d' cannot be found");

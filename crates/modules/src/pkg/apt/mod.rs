@@ -1,21 +1,23 @@
 //! Apt and dpkg, on Debian and its kin.
 
+pub mod inspect;
+pub mod selections;
 mod status;
 mod version;
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use brine_value::{Map, Value};
 
-use super::inventory::Inventory;
-use super::{Complaint, Item, Manager, Offer, Transaction, list};
+use super::inventory::{Inventory, Versions};
+use super::options::{Scope, Transaction};
+use super::{Item, Manager, Removal, Step, grain, inventory, list, transaction, with_extension};
 use crate::error::{Error, Result};
 use crate::function::Context;
 use crate::process::{Output, Tool};
-use crate::service;
 
 const INDEXES: &str = "/var/lib/apt/lists";
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -23,18 +25,26 @@ const LOCK_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Apt;
 
+/// What the repositories have of one package.
+#[derive(Default)]
+struct Policy {
+    candidate: Option<String>,
+    /// Highest first.
+    versions: Vec<String>,
+}
+
 impl Manager for Apt {
-    fn stamp(&self) -> Result<u64> {
+    fn stamp(&self, _: &Context) -> Result<u64> {
         Ok(status::stamp()?)
     }
 
     fn read_inventory(&self, cx: &Context) -> Result<Inventory> {
-        Ok(status::read(&native_architecture(cx))?)
+        Ok(status::read(&grain(cx, "osarch"))?)
     }
 
     fn normalize<'a>(&self, cx: &Context, name: &'a str) -> &'a str {
         match name.rsplit_once(':') {
-            Some((bare, suffix)) if ["all", "any", &native_architecture(cx)].contains(&suffix) => bare,
+            Some((bare, suffix)) if ["all", "any", &grain(cx, "osarch")].contains(&suffix) => bare,
             _ => name,
         }
     }
@@ -43,40 +53,23 @@ impl Manager for Apt {
         version::compare(left, right)
     }
 
-    fn refresh(&self, cx: &Context, max_age: Duration, must_reach_all: bool) -> Result<Map> {
-        let age =
-            Path::new(INDEXES).metadata().ok().and_then(|folder| folder.modified().ok()?.elapsed().ok());
-        if age.is_some_and(|age| age < max_age) {
-            return Ok(Map::new());
-        }
-        let output = run_when_unlocked(cx, &apt("apt-get")?.args(["update"]))?.checked()?;
-        let (mut indexes, mut failed) = (Map::new(), Vec::new());
-        for (word, index) in output.lines().filter_map(|line| line.split_once(' ')) {
-            match word.split(':').next() {
-                Some("Get") => indexes.set(without_size(index), true),
-                Some("Hit") => indexes.set(index, Value::Null),
-                Some("Ign" | "Err") => indexes.set(index, false),
-                _ => {}
-            }
-            failed.extend(word.starts_with("Err").then_some(index));
-        }
-        if must_reach_all && !failed.is_empty() {
-            return Err(Error::Execution(format!("Error getting repos: {}", list(failed))));
-        }
-        Ok(indexes)
+    fn refresh(&self, cx: &Context, scope: &Scope) -> Result<()> {
+        update(cx, scope.max_age, false).map(drop)
     }
 
-    fn offers(&self, cx: &Context, names: &[&str], repo: Option<&str>) -> Result<BTreeMap<String, Offer>> {
-        if names.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        let policy = apt("apt-cache")?.args(release_option(repo)).args(["policy"]).operands(names);
-        Ok(parse_policy(&policy.run(cx)?.checked()?))
+    fn candidates(&self, cx: &Context, names: &[&str], scope: &Scope) -> Result<Versions> {
+        let policies = policies(cx, names, scope)?.into_iter();
+        Ok(policies.filter_map(|(name, policy)| Some((name, policy.candidate?))).collect())
     }
 
-    fn upgrades(&self, cx: &Context, is_full: bool, repo: Option<&str>) -> Result<BTreeMap<String, String>> {
+    fn offers(&self, cx: &Context, names: &[&str], _: &Scope) -> Result<BTreeMap<String, Vec<String>>> {
+        let policies = policies(cx, names, &Scope::default())?.into_iter();
+        Ok(policies.map(|(name, policy)| (name, policy.versions)).collect())
+    }
+
+    fn upgrades(&self, cx: &Context, how: &Transaction) -> Result<Versions> {
         let rehearsal =
-            apt("apt-get")?.args(release_option(repo)).args(["--just-print", upgrade_verb(is_full)]);
+            apt("apt-get")?.args(release_option(&how.scope)).args(["--just-print", upgrade_verb(how)]);
         let output = rehearsal.run(cx)?;
         if let Some(complaint) = output.complaint() {
             return Err(Error::Execution(format!("Failed to get upgrades: {complaint}")));
@@ -96,37 +89,67 @@ impl Manager for Apt {
             .checked()
     }
 
-    fn install(&self, cx: &Context, items: &[Item], how: &Transaction) -> Result<Complaint> {
+    fn install(&self, cx: &Context, items: &[Item], how: &Transaction) -> Result<()> {
         let copies = tempfile::Builder::new().prefix("brine-packages-").tempdir()?;
-        let operand = |(number, item): (usize, &Item)| match item {
-            Item::Named { name, version: Some(version) } => Ok(format!("{name}={version}")),
-            Item::Named { name, version: None } => Ok((*name).to_owned()),
-            Item::File(path) => {
-                // Apt knows a package file by its extension, which one in the cache lacks.
-                let copy = copies.path().join(format!("{number}.deb"));
-                fs_err::copy(path, &copy).map(|_| copy.to_string_lossy().into_owned())
-            }
+        let operand = |(number, item): (usize, &Item)| match (&item.file, &item.version) {
+            (Some(file), _) => with_extension(file, "deb", copies.path(), number),
+            (None, Some(version)) => Ok(format!("{}={version}", item.name)),
+            (None, None) => Ok(item.name.to_owned()),
         };
-        let operands = items.iter().enumerate().map(operand).collect::<std::io::Result<Vec<_>>>()?;
-        transact(cx, apt("apt-get")?.args(options(how)).args(["install"]).operands(operands))
+        let operands = items.iter().enumerate().map(operand).collect::<Result<Vec<_>>>()?;
+        let allow_downgrades = items.iter().any(|item| item.step == Step::Downgrade);
+        let options = options(&Transaction { allow_downgrades, ..how.clone() });
+        transact(cx, apt("apt-get")?.args(options).args(["install"]).operands(operands), how)
     }
 
-    fn upgrade(&self, cx: &Context, is_full: bool, how: &Transaction) -> Result<Complaint> {
-        transact(cx, apt("apt-get")?.args(options(how)).args([upgrade_verb(is_full)]))
+    fn upgrade(&self, cx: &Context, names: &[String], how: &Transaction) -> Result<()> {
+        let verb: &[_] = if names.is_empty() { &[upgrade_verb(how)] } else { &["--only-upgrade", "install"] };
+        transact(cx, apt("apt-get")?.args(options(how)).args(verb).operands(names), how)
     }
 
-    fn remove(&self, cx: &Context, names: &[String], purge: bool) -> Result<Complaint> {
-        transact(cx, apt("apt-get")?.args(["-y", if purge { "purge" } else { "remove" }]).operands(names))
+    fn remove(&self, cx: &Context, targets: &[Removal], purge: bool, how: &Transaction) -> Result<()> {
+        let command = apt("apt-get")?.args(options(how)).args([if purge { "purge" } else { "remove" }]);
+        transact(cx, command.operands(targets.iter().map(|target| &target.name)), how)
     }
 
-    fn set_held(&self, cx: &Context, name: &str, is_held: bool) -> Result<()> {
-        let mark = apt("apt-mark")?.args([if is_held { "hold" } else { "install" }]).operands([name]);
+    fn held(&self, cx: &mut Context, names: &[&str]) -> Result<BTreeSet<String>> {
+        let inventory = inventory(cx)?;
+        Ok(names.iter().filter(|name| inventory.is_marked(name, "hold")).map(|&name| name.into()).collect())
+    }
+
+    fn set_held(&self, cx: &Context, names: &[&str], is_held: bool) -> Result<()> {
+        let mark = apt("apt-mark")?.args([if is_held { "hold" } else { "install" }]).operands(names);
         run_when_unlocked(cx, &mark)?.checked().map(drop)
     }
 }
 
-fn native_architecture(cx: &Context) -> String {
-    cx.host.grains().get_str("osarch").map(Value::to_string).unwrap_or_default()
+/// Fetches the repositories' indexes, unless they are younger than `max_age`.
+pub fn update(cx: &Context, max_age: Duration, must_reach_all: bool) -> Result<Map> {
+    let age = Path::new(INDEXES).metadata().ok().and_then(|folder| folder.modified().ok()?.elapsed().ok());
+    if age.is_some_and(|age| age < max_age) {
+        return Ok(Map::new());
+    }
+    let output = run_when_unlocked(cx, &apt("apt-get")?.args(["update"]))?.checked()?;
+    let (mut indexes, mut failed) = (Map::new(), Vec::new());
+    for (word, index) in output.lines().filter_map(|line| line.split_once(' ')) {
+        match word.split(':').next() {
+            Some("Get") => indexes.set(without_size(index), true),
+            Some("Hit") => indexes.set(index, Value::Null),
+            Some("Ign" | "Err") => indexes.set(index, false),
+            _ => {}
+        }
+        failed.extend(word.starts_with("Err").then_some(index));
+    }
+    if must_reach_all && !failed.is_empty() {
+        return Err(Error::Execution(format!("Error getting repos: {}", list(failed))));
+    }
+    Ok(indexes)
+}
+
+pub fn unneeded(cx: &Context) -> Result<Vec<String>> {
+    let rehearsal = apt("apt-get")?.args(["--just-print", "autoremove"]).run(cx)?.checked()?;
+    let names = rehearsal.lines().filter_map(|line| line.strip_prefix("Remv ")?.split(' ').next());
+    Ok(names.map(str::to_owned).collect())
 }
 
 /// One of apt's programs, set to ask nothing, and not to try an unknown name as a regular expression.
@@ -136,12 +159,12 @@ fn apt(program: &str) -> Result<Tool> {
     Ok(tool.env("APT_LISTBUGS_FRONTEND", "none").env("APT_LISTCHANGES_FRONTEND", "none"))
 }
 
-fn upgrade_verb(is_full: bool) -> &'static str {
-    if is_full { "dist-upgrade" } else { "upgrade" }
+fn upgrade_verb(how: &Transaction) -> &'static str {
+    if how.dist_upgrade { "dist-upgrade" } else { "upgrade" }
 }
 
-fn release_option(repo: Option<&str>) -> Option<String> {
-    repo.filter(|repo| !repo.is_empty()).map(|repo| format!("--target-release={repo}"))
+fn release_option(scope: &Scope) -> Option<String> {
+    scope.repo.as_ref().map(|repo| format!("--target-release={repo}"))
 }
 
 fn options(how: &Transaction) -> Vec<String> {
@@ -160,16 +183,11 @@ fn options(how: &Transaction) -> Vec<String> {
         (how.download_only, "--download-only"),
     ];
     let chosen = options.into_iter().filter(|(applies, _)| *applies).map(|(_, option)| option.to_owned());
-    chosen.chain(release_option(how.repo.as_deref())).collect()
+    chosen.chain(release_option(&how.scope)).collect()
 }
 
-/// In a scope of its own, apt survives a package that restarts the minion's unit.
-fn transact(cx: &Context, mut tool: Tool) -> Result<Complaint> {
-    let wants_scope = cx.settings.options.get_str("systemd.scope").is_none_or(Value::is_truthy);
-    if wants_scope && service::is_systemd_running() {
-        tool = tool.under(Tool::find("systemd-run")?.args(["--quiet", "--scope"]));
-    }
-    Ok(run_when_unlocked(cx, &tool)?.complaint())
+fn transact(cx: &Context, tool: Tool, how: &Transaction) -> Result<()> {
+    run_when_unlocked(cx, &transaction(cx, tool, how)?)?.checked().map(drop)
 }
 
 fn run_when_unlocked(cx: &Context, tool: &Tool) -> Result<Output> {
@@ -190,11 +208,13 @@ fn without_size(index: &str) -> &str {
 }
 
 /// In the output of `apt-cache policy`, a line's indentation tells what it is.
-fn parse_policy(output: &str) -> BTreeMap<String, Offer> {
-    let mut offers: Vec<(String, Offer)> = Vec::new();
+fn policies(cx: &Context, names: &[&str], scope: &Scope) -> Result<Vec<(String, Policy)>> {
+    let output =
+        apt("apt-cache")?.args(release_option(scope)).args(["policy"]).operands(names).run(cx)?.checked()?;
+    let mut offers: Vec<(String, Policy)> = Vec::new();
     for line in output.lines() {
         if let Some(name) = line.strip_suffix(':').filter(|name| !name.contains(' ')) {
-            offers.push((name.to_owned(), Offer::default()));
+            offers.push((name.to_owned(), Policy::default()));
         }
         let Some((_, offer)) = offers.last_mut() else { continue };
         if let Some(candidate) = line.strip_prefix("  Candidate: ") {
@@ -203,5 +223,5 @@ fn parse_policy(output: &str) -> BTreeMap<String, Offer> {
             offer.versions.extend(row.split(' ').next().filter(|word| !word.is_empty()).map(str::to_owned));
         }
     }
-    offers.into_iter().collect()
+    Ok(offers)
 }

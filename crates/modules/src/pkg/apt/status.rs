@@ -56,11 +56,16 @@ fn add(inventory: &mut Inventory, text: &str, native: &str) {
         };
         inventory.installed.remove(&name);
         inventory.remnants.remove(&name);
+        inventory.broken.remove(&name);
         inventory.selections.insert(name.clone(), selection.to_owned());
         let versions = match state {
             "not-installed" => continue,
             "installed" | "triggers-pending" | "triggers-awaited" => &mut inventory.installed,
-            _ => &mut inventory.remnants,
+            "config-files" => &mut inventory.remnants,
+            _ => {
+                inventory.broken.insert(name.clone());
+                &mut inventory.remnants
+            }
         };
         versions.insert(name, field("Version:").to_owned());
     }
