@@ -20,6 +20,7 @@ pub struct Task {
     strays: Vec<arguments::Stray>,
     /// Set when a `watch` has fired. A `mod_watch` may take it as `changed_watches`.
     pub changed_watches: Option<Vec<String>>,
+    pub is_watch_muted: bool,
 }
 
 pub struct Outcome {
@@ -33,7 +34,16 @@ impl Task {
         let parameters = host.parameters(&chunk.function());
         let faults = arguments::faults(host, &chunk, parameters.as_ref(), places);
         let strays = parameters.as_ref().map(|it| arguments::strays(&chunk, it, places)).unwrap_or_default();
-        Self { position, chunk, is_test, parameters, faults, strays, changed_watches: None }
+        Self {
+            position,
+            chunk,
+            is_test,
+            parameters,
+            faults,
+            strays,
+            changed_watches: None,
+            is_watch_muted: false,
+        }
     }
 
     pub fn perform(mut self, host: &mut dyn Host) -> Outcome {
@@ -45,6 +55,10 @@ impl Task {
             watcher.changed_watches = self.changed_watches.take();
             let watched = watcher.retry(host);
             outcome = Outcome { result: watched.result, calls: outcome.calls + watched.calls };
+        }
+        if self.is_watch_muted {
+            let note = "mod_watch was not run because requisites were skipped by another state";
+            outcome.result.set("comment", format!("{} {note}", text(&outcome.result, "comment")));
         }
         if self.chunk.flag("reload_grains") {
             edit_warnings(&mut outcome.result, |all| all.extend(host.reload_grains().err().map(Value::from)));

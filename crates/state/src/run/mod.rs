@@ -176,8 +176,9 @@ impl<'a> Run<'a> {
         let Step { chunk: position, is_dry_run, ref needs, .. } = program.graph.steps[step];
         let chunk = &program.chunks[position];
         let met = needs.iter().filter_map(|&(needed, requisite)| Some((requisite, self.result(needed)?)));
-        let is_watch_fired = match Verdict::of(met) {
-            Verdict::Run => false,
+        let verdict = Verdict::of(met);
+        let is_watch_fired = match verdict {
+            Verdict::Run | Verdict::RunWithoutWatch => false,
             Verdict::RunOrWatch => !is_dry_run,
             Verdict::Skip(comment) => return self.pass_over(step, true, comment.to_owned()),
             Verdict::Fail => {
@@ -203,6 +204,7 @@ impl<'a> Run<'a> {
             &program.places,
             self.options.is_test || is_dry_run,
         );
+        task.is_watch_muted = matches!(verdict, Verdict::RunWithoutWatch);
         if is_watch_fired {
             let is_changed = |requisite, result: &Map| requisite == Requisite::Watch && has_changes(result);
             task.changed_watches =

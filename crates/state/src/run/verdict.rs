@@ -8,6 +8,8 @@ pub enum Verdict {
     Run,
     /// If the state changes nothing, its `mod_watch` follows.
     RunOrWatch,
+    /// Its `watch` saw only changes that are marked `skip_req`.
+    RunWithoutWatch,
     Skip(&'static str),
     Fail,
 }
@@ -19,6 +21,8 @@ struct Tally {
     failed: bool,
     changed: bool,
     unchanged: bool,
+    /// It has changes, which `skip_req` says are to set nothing off.
+    muted: bool,
     /// It would change something.
     pending: bool,
     /// It was not passed over, and either succeeded or is pending.
@@ -36,10 +40,12 @@ impl Verdict {
                 result.get_str("result").and_then(Value::as_bool),
                 result.get_str("__state_ran__").is_none(),
             );
-            let changed = outcome != Some(false) && has_changes(result);
+            let muted = outcome != Some(false) && result.get_str("skip_req").is_some_and(Value::is_truthy);
+            let changed = outcome != Some(false) && has_changes(result) && !muted;
+            tally.muted |= muted;
             tally.succeeded |= outcome == Some(true);
             tally.failed |= outcome == Some(false);
-            tally.pending |= outcome.is_none();
+            tally.pending |= outcome.is_none() && !muted;
             tally.changed |= changed;
             tally.unchanged |= !changed;
             tally.ran_well |= ran && outcome != Some(false);
@@ -52,6 +58,13 @@ impl Verdict {
             || any(&[RequireAny, WatchAny], |it| it.failed && !it.ran_well)
         {
             return Self::Fail;
+        }
+        let triggers = [Onchanges, OnchangesAny, Prereq];
+        if any(&triggers, |it| it.muted)
+            && !any(&triggers, |it| it.changed)
+            && !any(&[Prereq], |it| it.pending)
+        {
+            return Self::Skip("State was not run because requisites were skipped by another state");
         }
         // In Salt, a mixed `prereq` overrules the requisites below.
         if any(&[Prereq], |it| it.succeeded) {
@@ -71,6 +84,8 @@ impl Verdict {
             Self::Skip("State was not run because none of the onchanges reqs changed")
         } else if is_watch_fired {
             Self::RunOrWatch
+        } else if any(&[Watch, WatchAny], |it| it.muted) {
+            Self::RunWithoutWatch
         } else {
             Self::Run
         }
