@@ -3,6 +3,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use brine_value::text::SNIFFED_BYTES;
+pub use brine_value::text::is_binary;
+
+use super::encoding::readable;
 use super::write::Content;
 use crate::error::Result;
 
@@ -11,7 +15,6 @@ const CONTEXT_LINES: usize = 3;
 const MAX_DIFF_BYTES: usize = 8 << 20;
 /// The search is quadratic at worst. Past this, what remains is shown as replaced.
 const MAX_SEARCH_STEPS: usize = 20_000_000;
-const SNIFFED_BYTES: usize = 512;
 
 pub const HIDDEN: &str = "<show_changes=False>";
 
@@ -42,14 +45,6 @@ pub fn of_contents(old: &Content, new: &Content, labels: [&str; 2]) -> Result<St
     Ok(summary.into())
 }
 
-/// Salt's guess from the start of a file: a NUL, or more than 30% of bytes that text would not have.
-pub fn is_binary(bytes: &[u8]) -> bool {
-    let head = &bytes[..bytes.len().min(SNIFFED_BYTES)];
-    let is_utf8 = str::from_utf8(head).err().is_none_or(|error| error.error_len().is_none());
-    let is_text = |byte: u8| matches!(byte, 32..127 | 8..=10 | 12 | 13) || (is_utf8 && byte >= 128);
-    head.contains(&0) || head.iter().filter(|byte| !is_text(**byte)).count() * 10 > head.len() * 3
-}
-
 /// Lines with their ends, which may be `\n`, `\r\n` or `\r`.
 pub fn lines(mut text: &str) -> Vec<&str> {
     let mut lines = Vec::new();
@@ -69,8 +64,9 @@ pub fn unified(old: &[&str], new: &[&str], [from, to]: [&str; 2]) -> Vec<String>
     if !edits.is_empty() {
         out.extend([format!("--- {from}\n"), format!("+++ {to}\n")]);
     }
-    let marked =
-        |mark: char, lines: &[&str]| lines.iter().map(|line| format!("{mark}{line}")).collect::<Vec<_>>();
+    let marked = |mark: char, lines: &[&str]| {
+        lines.iter().map(|line| format!("{mark}{}", readable(line))).collect::<Vec<_>>()
+    };
     for hunk in edits.chunk_by(|a, b| b.old.start - a.old.end <= 2 * CONTEXT_LINES) {
         let (first, last) = (&hunk[0], &hunk[hunk.len() - 1]);
         let (before, after) =

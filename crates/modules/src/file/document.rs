@@ -7,7 +7,7 @@ use brine_value::{Map, Value, map};
 
 use super::access::Access;
 use super::diff;
-use super::encoding::Encoding;
+use super::encoding::{self, Encoding};
 use super::outcome::{change, refuse};
 use super::path::{Name, resolve};
 use super::write::{self, Content};
@@ -21,7 +21,7 @@ pub struct Document {
     name: Name,
     /// Behind any links.
     path: PathBuf,
-    /// `None` if the bytes did not fit it. Such a file can be searched, but saving would damage it.
+    /// `None` is UTF-8, in which other bytes pass through unchanged.
     encoding: Option<Encoding>,
 }
 
@@ -47,11 +47,8 @@ impl Document {
                 "Cannot perform string replacements on a binary file: {name}"
             )));
         }
-        let encoding = encoding.unwrap_or(Encoding::Utf8);
-        let (text, encoding) = match encoding.decode(&bytes) {
-            Some(text) => (text, Some(encoding)),
-            None => (String::from_utf8_lossy(&bytes).into(), None),
-        };
+        let text = encoding.map_or_else(|| Some(encoding::decode_any(&bytes)), |it| it.decode(&bytes));
+        let Some(text) = text else { refuse!("Cannot read {name}: it is not in the encoding given") };
         Ok(Self { text, name: name.clone(), path, encoding })
     }
 
@@ -60,12 +57,7 @@ impl Document {
         if name.exists() {
             return Self::open(name, None);
         }
-        Ok(Self {
-            text: String::new(),
-            name: name.clone(),
-            path: resolve(name)?,
-            encoding: Some(Encoding::Utf8),
-        })
+        Ok(Self { text: String::new(), name: name.clone(), path: resolve(name)?, encoding: None })
     }
 
     /// Salt's `file.search`, which matches bytes: `\w` and `\s` mean ASCII.
@@ -78,10 +70,7 @@ impl Document {
     }
 
     pub fn save_as(&self, text: &str, Backup(suffix): &Backup, access: &Access) -> Result<()> {
-        let Some(encoding) = self.encoding else {
-            refuse!("Cannot edit {}: it is not valid UTF-8, or not in the encoding given", self.name)
-        };
-        let content = Content::Bytes(encoding.encode(text, "strict")?);
+        let content = Content::Bytes(self.encode(text)?);
         if let Some(suffix) = suffix.as_ref().filter(|_| self.path.exists()) {
             let with_suffix = |path: PathBuf| {
                 let mut path = path.into_os_string();
@@ -95,6 +84,10 @@ impl Document {
             }
         }
         write::replace(&self.path, &content, access).map(drop)
+    }
+
+    fn encode(&self, text: &str) -> Result<Vec<u8>> {
+        self.encoding.map_or_else(|| Ok(encoding::encode_any(text)), |it| it.encode(text, "strict"))
     }
 
     /// What Salt's editing functions return: the diff, or only whether there is one.
@@ -133,6 +126,9 @@ impl Document {
         comment: String,
         made: Map,
     ) -> Plan {
+        if let Err(error) = self.encode(&text) {
+            return Plan::failed(error.into_text());
+        }
         change(predicted, move |_, changes| {
             self.save(&text, &backup)?;
             *changes = made;

@@ -6,6 +6,9 @@ use super::outcome::refuse;
 use crate::error::Result;
 use crate::function::FromValue;
 
+/// Among private-use characters, those that stand for bytes which are not UTF-8.
+const RAW_BYTES: u32 = 0x10_ff00;
+
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub enum Encoding {
     Utf8,
@@ -71,4 +74,40 @@ impl Encoding {
             }
         }
     }
+}
+
+/// Reads UTF-8 among other bytes, so that [`encode_any`] gives the same bytes back.
+pub fn decode_any(bytes: &[u8]) -> String {
+    let stand_in = |byte: &u8| char::from_u32(RAW_BYTES + u32::from(*byte));
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            match raw_byte(c) {
+                Some(_) => text.extend(c.to_string().as_bytes().iter().filter_map(stand_in)),
+                None => text.push(c),
+            }
+        }
+        text.extend(chunk.invalid().iter().filter_map(stand_in));
+    }
+    text
+}
+
+pub fn encode_any(text: &str) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(text.len());
+    for c in text.chars() {
+        match raw_byte(c) {
+            Some(byte) => bytes.push(byte),
+            None => bytes.extend(c.encode_utf8(&mut [0; 4]).bytes()),
+        }
+    }
+    bytes
+}
+
+/// Shows the bytes that were not UTF-8 as Latin-1.
+pub fn readable(text: &str) -> String {
+    text.chars().map(|c| raw_byte(c).map_or(c, char::from)).collect()
+}
+
+fn raw_byte(c: char) -> Option<u8> {
+    u8::try_from(u32::from(c).checked_sub(RAW_BYTES)?).ok().filter(|byte| !byte.is_ascii())
 }

@@ -3,16 +3,24 @@
 use brine_value::{Map, Value, map};
 
 use super::access::{Access, Mode, metadata};
+use super::attributes::Attributes;
+use super::cosmetic::Cosmetic;
 use super::inline::Inline;
 use super::outcome::{change, failed, refuse, refuse_unsupported, unchanged, with_extra};
 use super::path::Name;
 use super::placement::{Body, Options, Placement};
 use super::source::{self, Retrieval, Source};
 use crate::error::{Error, Result};
-use crate::function::{Context, FromValue, Keywords, Plan, Report, argument_group, functions, states};
+use crate::function::{
+    Context, FromValue, Keywords, Plan, Report, Unsupported, argument_group, functions, states,
+};
 
 states!(
     /// Gives a file its content, owner and mode. Arguments that it does not know go to the template.
+    ///
+    /// attrs: its exact attributes, in the letters of chattr. An immutable file is unlocked for the change.
+    /// ignore_ordering, ignore_whitespace, ignore_comment_characters: such a change is made, but sets off no
+    /// watch, onchanges or prereq.
     #[state("file.managed")]
     fn managed(
         cx: &mut Context,
@@ -20,10 +28,15 @@ states!(
         wanted: Wanted,
         inline: Inline,
         options: Options,
+        attrs: Option<Attributes>,
         others: Keywords,
     ) -> Result<Plan> {
         let warnings = stray_warnings(&others.0, wanted.template.is_some());
-        let plan = wanted.plan(cx, name, inline, options, others.0)?;
+        let follow_symlinks = wanted.follow_symlinks;
+        let mut plan = wanted.plan(cx, name.clone(), inline, options, others.0)?;
+        if let Some(attributes) = attrs {
+            plan = attributes.add_to(plan, name, follow_symlinks)?;
+        }
         Ok(if warnings.is_empty() { plan } else { with_extra(plan, "warnings", warnings.into()) })
     }
 );
@@ -64,13 +77,10 @@ argument_group!(
         follow_symlinks: bool,
         #[default_to(false)]
         new_file_diff: bool,
-        attrs: Option<Value>,
-        selinux: Option<bool>,
-        signature: Option<bool>,
-        source_hash_sig: Option<bool>,
-        ignore_ordering: Option<bool>,
-        ignore_whitespace: Option<bool>,
-        ignore_comment_characters: Option<bool>,
+        cosmetic: Cosmetic,
+        _selinux: Unsupported,
+        _signature: Unsupported,
+        _source_hash_sig: Unsupported,
     }
 );
 
@@ -160,12 +170,10 @@ impl Wanted {
         } else {
             contents.map_or(Body::Empty, Body::Inline)
         };
-        let comment = format!(
-            "The file {name} is set to be changed\nNote: No changes made, actual changes may\nbe \
-             different due to other states."
-        );
-        let Self { dir_mode, follow_symlinks, new_file_diff, .. } = self;
-        Placement { name, body, access, options, dir_mode, follow_symlinks, new_file_diff }.plan(cx, comment)
+        let comment = pending_comment(&name);
+        let Self { dir_mode, follow_symlinks, new_file_diff, cosmetic, .. } = self;
+        let placement = Placement { name, body, access, options, dir_mode, follow_symlinks, new_file_diff };
+        cosmetic.plan(cx, placement, comment)
     }
 
     fn validate(&self, name: &Name, inline: &Inline) -> Result<()> {
@@ -177,17 +185,16 @@ impl Wanted {
                 refuse!("Mode preservation cannot be used in combination with {INLINE}")
             }
             2.. => refuse!("Only one of 'contents', 'contents_pillar', and 'contents_grains' is permitted"),
-            _ => refuse_unsupported(&[
-                ("attrs", self.attrs.is_some()),
-                ("selinux", self.selinux == Some(true)),
-                ("signature", self.signature == Some(true)),
-                ("source_hash_sig", self.source_hash_sig == Some(true)),
-                ("ignore_ordering", self.ignore_ordering == Some(true)),
-                ("ignore_whitespace", self.ignore_whitespace == Some(true)),
-                ("ignore_comment_characters", self.ignore_comment_characters == Some(true)),
-            ]),
+            _ => Ok(()),
         }
     }
+}
+
+pub(super) fn pending_comment(name: &Name) -> String {
+    format!(
+        "The file {name} is set to be changed\nNote: No changes made, actual changes may\nbe different due to \
+         other states."
+    )
 }
 
 fn plan_access_only(name: Name, access: Access, follow_symlinks: bool) -> Result<Plan> {

@@ -4,20 +4,29 @@
 //! - A state that fails halfway reports the changes that it did make.
 
 pub mod access;
+mod attributes;
+mod backups;
 mod clean;
+mod converge;
+mod cosmetic;
+mod criteria;
 pub mod diff;
 pub mod digest;
 pub mod document;
 pub mod encoding;
 pub mod filter;
+pub mod formats;
 mod inline;
 pub mod outcome;
 pub mod path;
 mod placement;
+mod programs;
+mod ranges;
 mod requisites;
 mod selection;
 pub mod shared;
 pub mod source;
+mod status;
 pub mod tree;
 pub mod write;
 
@@ -52,8 +61,11 @@ pub const SUBJECT: crate::function::Subject = crate::function::Subject {
     functions: &[
         absent::FUNCTIONS,
         append::FUNCTIONS,
+        attributes::FUNCTIONS,
+        backups::FUNCTIONS,
         blockreplace::FUNCTIONS,
         comment::FUNCTIONS,
+        converge::FUNCTIONS,
         copy::FUNCTIONS,
         directory::FUNCTIONS,
         find::FUNCTIONS,
@@ -62,8 +74,11 @@ pub const SUBJECT: crate::function::Subject = crate::function::Subject {
         line::FUNCTIONS,
         managed::FUNCTIONS,
         ownership::FUNCTIONS,
+        programs::FUNCTIONS,
+        ranges::FUNCTIONS,
         rename::FUNCTIONS,
         replace::FUNCTIONS,
+        status::FUNCTIONS,
         symlink::FUNCTIONS,
         tidied::FUNCTIONS,
         touch::FUNCTIONS,

@@ -238,12 +238,6 @@ impl Placement {
         ) {
             return Ok(());
         }
-        let stamp = jiff::ZonedDateTime::now().strftime("%a_%b_%d_%H:%M:%S_%6f_%Y").to_string();
-        let original = shown(&fs_err::canonicalize(path)?);
-        let backup = cx.settings.cache_dir.join(format!("file_backup{original}_{stamp}"));
-        // The original may owe its privacy to its folder.
-        let private = Access::default().with_mode(Some(Mode(0o700)));
-        tree::make_folders(backup.parent().unwrap_or(&backup), &private)?;
-        write::back_up(path, &backup)
+        super::backups::keep(cx, path)
     }
 }

@@ -4,6 +4,7 @@ use brine_value::{Map, Value, json, map, text, yaml};
 
 use super::access::{Access, Mode};
 use super::encoding::Encoding;
+use super::formats::Serializer;
 use super::outcome::{refuse, refuse_unsupported};
 use super::path::Name;
 use super::placement::{Body, Options, Placement};
@@ -13,7 +14,7 @@ use crate::function::{Context, FromValue, Plan, argument_group, states};
 use crate::merge::Strategy;
 
 states!(
-    /// Writes data to a file as YAML or JSON.
+    /// Writes data to a file as yaml, json, toml, configparser, keyvalue, python or msgpack.
     #[state("file.serialize")]
     fn serialize(cx: &mut Context, name: Name, wanted: Wanted, options: Options) -> Result<Plan> {
         if let Some(plan) = options.skip(&name) {
@@ -37,13 +38,18 @@ states!(
                 difference = options.shows_changes().then(|| differences(old, &merged));
                 dataset = merged.into();
             }
-            if existing == dataset {
+            // Formats that hold only text read a number back as a string.
+            if existing == dataset || format.is_same_text(&existing, &dataset) {
                 return Ok(Plan::unchanged(format!("The file {name} is in the correct state")));
             }
         }
-        let text = format.write(&dataset);
-        let body =
-            Body::Inline(wanted.encoding.unwrap_or(Encoding::Utf8).encode(&text, &wanted.encoding_errors)?);
+        let body = Body::Inline(match format.write(&dataset)? {
+            Value::Bytes(bytes) => bytes,
+            text => wanted
+                .encoding
+                .unwrap_or(Encoding::Utf8)
+                .encode(&format!("{text}\n"), &wanted.encoding_errors)?,
+        });
         let comment = format!("Dataset will be serialized and stored into {name}");
         let access = Access::new(wanted.user, wanted.group, wanted.mode);
         let placement = Placement {
@@ -115,7 +121,10 @@ impl Wanted {
         let mut format = match name.as_str() {
             "yaml" => Format::Yaml { style: yaml::Style::default(), marks_start: false },
             "json" => Format::Json(json::Style { indent: Some(2), sort_keys: true, ensure_ascii: false }),
-            _ => refuse!("The {name} serializer is not supported; use yaml or json"),
+            other => match Serializer::named(other) {
+                Some(serializer) => Format::Other(serializer),
+                None => refuse!("The {name} serializer is not supported"),
+            },
         };
         for (key, value) in self.serializer_opts.iter().flatten().flatten() {
             let indent = u64::from_value(value.clone())
@@ -139,12 +148,15 @@ impl Wanted {
 enum Format {
     Yaml { style: yaml::Style, marks_start: bool },
     Json(json::Style),
+    Other(Serializer),
 }
 
 impl Format {
-    fn write(&self, data: &Value) -> String {
-        match self {
-            Self::Json(style) => json::dump(data, style) + "\n",
+    /// Text, which is yet to get its last newline, or bytes.
+    fn write(&self, data: &Value) -> Result<Value> {
+        Ok(match self {
+            Self::Other(serializer) => serializer.write(data)?,
+            Self::Json(style) => json::dump(data, style).into(),
             Self::Yaml { style, marks_start } => {
                 let text = yaml::dump(data, style);
                 let is_block =
@@ -157,21 +169,27 @@ impl Format {
                     "--- "
                 };
                 format!(
-                    "{start}{}\n",
+                    "{start}{}",
                     text.strip_suffix("\n...\n").or(text.strip_suffix('\n')).unwrap_or(&text)
                 )
+                .into()
             }
-        }
+        })
+    }
+
+    fn is_same_text(&self, old: &Value, new: &Value) -> bool {
+        matches!(self, Self::Other(it) if it.write(old).is_ok_and(|old| it.write(new).is_ok_and(|new| old == new)))
     }
 
     fn read(&self, bytes: &[u8]) -> Result<Value> {
         let describe = |error: &dyn std::fmt::Display| {
             Error::Execution(format!("Failed to deserialize existing data: {error}"))
         };
-        let text = text::decode(bytes).map_err(|error| describe(&error))?;
+        let text = || text::decode(bytes).map_err(|error| describe(&error));
         match self {
-            Self::Json(_) => json::parse(&text).map_err(|error| describe(&error)),
-            Self::Yaml { .. } => yaml::load_to_rewrite(&text).map_err(|error| describe(&error)),
+            Self::Other(serializer) => serializer.read(bytes).map_err(|error| describe(&error.into_text())),
+            Self::Json(_) => json::parse(&text()?).map_err(|error| describe(&error)),
+            Self::Yaml { .. } => yaml::load_to_rewrite(&text()?).map_err(|error| describe(&error)),
         }
     }
 }

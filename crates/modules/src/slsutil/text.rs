@@ -3,7 +3,8 @@
 use brine_value::{Value, json, yaml};
 
 use crate::error::{Error, Result};
-use crate::function::{Context, Keywords, functions};
+use crate::file::formats::Serializer;
+use crate::function::{Context, FromValue, Keywords, functions};
 
 const MAX_BANNER_WIDTH: u64 = 10_000;
 const MAX_INDENT: i128 = 100;
@@ -13,13 +14,13 @@ const NOTICE: &str = "The contents of this file are managed by Salt. Any changes
                       automatically and without warning.";
 
 functions!(
-    /// Writes data as yaml or json.
+    /// Writes data as yaml, json, toml, configparser, keyvalue, python or msgpack.
     ///
-    /// Both take indent. yaml takes default_flow_style, and json sort_keys and ensure_ascii.
+    /// yaml and json take indent. yaml takes default_flow_style, and json sort_keys and ensure_ascii.
     ///
     /// CLI Example: `salt '*' slsutil.serialize json '{a: [1, 2]}' indent=2`
     #[function("slsutil.serialize", Reads)]
-    fn serialize(_: &mut Context, serializer: String, obj: Value, options: Keywords) -> Result<String> {
+    fn serialize(_: &mut Context, serializer: String, obj: Value, options: Keywords) -> Result<Value> {
         let mut options = options.0;
         options.retain(|name, _| !name.to_string().starts_with("__"));
         let mut take = |name| options.remove_str(name).filter(|value| *value != Value::Null);
@@ -31,7 +32,7 @@ functions!(
             "json" => {
                 let (sort_keys, ensure_ascii) =
                     (flag("sort_keys") == Some(true), flag("ensure_ascii") == Some(true));
-                json::dump(&obj, &json::Style { indent, sort_keys, ensure_ascii })
+                json::dump(&obj, &json::Style { indent, sort_keys, ensure_ascii }).into()
             }
             "yaml" => {
                 flag("allow_unicode");
@@ -42,9 +43,12 @@ functions!(
                 } else {
                     yaml::dump(&obj, &style)
                 };
-                text.strip_suffix("\n...\n").or(text.strip_suffix('\n')).unwrap_or(&text).to_owned()
+                text.strip_suffix("\n...\n").or(text.strip_suffix('\n')).unwrap_or(&text).into()
             }
-            _ => return Err(unknown(&serializer)),
+            _ if indent.is_some() => {
+                return Err(Error::Invocation(format!("the option indent of {serializer} is not supported")));
+            }
+            _ => other(&serializer)?.write(&obj)?,
         };
         match options.keys().next() {
             Some(name) => {
@@ -54,15 +58,22 @@ functions!(
         }
     }
 
-    /// Reads yaml or json.
+    /// Reads yaml, json, toml, configparser, keyvalue or msgpack.
     ///
     /// CLI Example: `salt '*' slsutil.deserialize yaml "'a: [1, 2]'"`
     #[function("slsutil.deserialize", Reads)]
-    fn deserialize(_: &mut Context, serializer: String, stream_or_string: String) -> Result<Value> {
+    fn deserialize(_: &mut Context, serializer: String, stream_or_string: Value) -> Result<Value> {
+        let bytes = match stream_or_string {
+            Value::Bytes(bytes) => bytes,
+            text => String::from_value(text)
+                .map_err(|it| Error::Invocation(format!("stream_or_string must be {it}")))?
+                .into(),
+        };
+        let text = || str::from_utf8(&bytes).map_err(|error| Error::Execution(error.to_string()));
         match serializer.as_str() {
-            "json" => json::parse(&stream_or_string).map_err(|error| Error::Execution(error.to_string())),
-            "yaml" => yaml::load(&stream_or_string).map_err(|error| Error::Execution(error.to_string())),
-            _ => Err(unknown(&serializer)),
+            "json" => json::parse(text()?).map_err(|error| Error::Execution(error.to_string())),
+            "yaml" => yaml::load(text()?).map_err(|error| Error::Execution(error.to_string())),
+            _ => other(&serializer)?.read(&bytes),
         }
     }
 
@@ -119,8 +130,9 @@ functions!(
     }
 );
 
-fn unknown(serializer: &str) -> Error {
-    Error::Execution(format!("Serializer '{serializer}' not found."))
+fn other(serializer: &str) -> Result<Serializer> {
+    Serializer::named(serializer)
+        .ok_or_else(|| Error::Execution(format!("Serializer '{serializer}' not found.")))
 }
 
 fn length(text: &str) -> usize {

@@ -151,15 +151,12 @@ fn what_cannot_be_honoured_is_an_error_and_changes_nothing() {
     let original = b"caf\xe9 au lait\n";
     fs::write(&path, original).unwrap();
     let inside = format!("source={}", minion.folder.path().display());
-    let refusals: [(_, &[_], _); 10] = [
+    let refusals: [(_, &[_], _); 7] = [
         ("managed", &["source=ftp://ada:secret@127.0.0.1:1/f"], "ftp:// sources are not supported"),
-        ("managed", &["contents=a", "attrs=i"], "'attrs' is not supported"),
-        ("managed", &["contents=a", "selinux={setype: etc_t}"], "'selinux' is not supported"),
-        ("managed", &["contents=a", "ignore_ordering=True"], "'ignore_ordering' is not supported"),
+        ("managed", &["contents=a", "selinux={setype: etc_t}"], "selinux must be left out"),
         ("managed", &["contents=a", "mode=u+x"], "mode must be up to four octal digits"),
         ("managed", &["contents=a", "encoding=koi8-r"], "no other is supported"),
-        ("serialize", &["dataset={a: 1}", "serializer=toml"], "toml serializer is not supported"),
-        ("replace", &["pattern=lait", "repl=miel"], "not valid UTF-8"),
+        ("serialize", &["dataset={a: 1}", "serializer=plist"], "plist serializer is not supported"),
         ("replace", &["pattern=(", "repl=a"], "bad regular expression"),
         ("copy", &[&inside, "force=True"], "one is, or is inside, the other"),
     ];
