@@ -3,7 +3,7 @@
 use brine_target::Glob;
 use brine_value::{Map, Value};
 
-use super::{Action, Name, act, init, is_systemd_running, systemd};
+use super::{Action, Name, act, init, is_systemd_installed, systemd};
 use crate::error::{Error, Result};
 use crate::function::{Context, FromValue, Unsupported, argument_group, functions};
 
@@ -149,7 +149,7 @@ functions!(
     ///
     /// CLI Example: `salt '*' service.get_all`
     #[function("service.get_all", Reads)]
-    fn get_all(cx: &mut Context) -> Result<Value> {
+    fn get_all(cx: &mut Context, _root: Unsupported) -> Result<Value> {
         Ok(init()?.list(cx)?.into_keys().collect())
     }
 
@@ -157,7 +157,7 @@ functions!(
     ///
     /// CLI Example: `salt '*' service.get_enabled`
     #[function("service.get_enabled", Reads)]
-    fn get_enabled(cx: &mut Context) -> Result<Value> {
+    fn get_enabled(cx: &mut Context, _root: Unsupported) -> Result<Value> {
         names_where(cx, Some(true))
     }
 
@@ -165,7 +165,7 @@ functions!(
     ///
     /// CLI Example: `salt '*' service.get_disabled`
     #[function("service.get_disabled", Reads)]
-    fn get_disabled(cx: &mut Context) -> Result<Value> {
+    fn get_disabled(cx: &mut Context, _root: Unsupported) -> Result<Value> {
         names_where(cx, Some(false))
     }
 
@@ -212,7 +212,7 @@ impl Manner {
 
     pub(super) fn remove_masks(&self, cx: &Context, name: &Name) -> Result<()> {
         for (should_unmask, runtime) in [(self.unmask, false), (self.unmask_runtime, true)] {
-            if should_unmask && is_systemd_running() {
+            if should_unmask && is_systemd_installed() {
                 systemd::set_masked(cx, name, runtime, false)?;
             }
         }

@@ -1,9 +1,12 @@
 //! `service`: daemons. Salt's functions and states are written once, over an [`Init`] for each init system.
 
 pub mod functions;
+mod offline;
+mod openrc;
 pub mod states;
 mod systemd;
 mod sysv;
+mod units;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -24,6 +27,10 @@ trait Init {
     fn exists(&self, cx: &Context, name: &Name) -> Result<bool>;
     /// `sig` is a pattern of its command line, for an init system that does not track processes itself.
     fn is_running(&self, cx: &Context, name: &Name, sig: Option<&str>) -> Result<bool>;
+    /// Whether it is not running yet, but will be unless it is stopped.
+    fn is_starting(&self, _: &Context, _: &Name) -> Result<bool> {
+        Ok(false)
+    }
     fn is_enabled(&self, cx: &Context, name: &Name) -> Result<bool>;
     /// Gives what the service said if it failed, where Salt reports only that it did.
     fn act(&self, cx: &Context, name: &Name, action: Action, no_block: bool) -> Result<Option<String>>;
@@ -45,9 +52,17 @@ pub fn is_systemd_running() -> bool {
     Path::new("/run/systemd/system").is_dir()
 }
 
+fn is_systemd_installed() -> bool {
+    crate::cmd::which::find("systemctl").is_some()
+}
+
 fn init() -> Result<&'static dyn Init> {
     if is_systemd_running() {
         Ok(&systemd::Systemd)
+    } else if Path::new(openrc::RUNLEVELS).is_dir() {
+        Ok(&openrc::OpenRc)
+    } else if is_systemd_installed() {
+        Ok(&offline::Offline)
     } else if Path::new(sysv::SCRIPTS).is_dir() {
         Ok(&sysv::SysV)
     } else {
@@ -102,6 +117,6 @@ impl fmt::Display for Name {
 
 pub const SUBJECT: crate::function::Subject = crate::function::Subject {
     title: "Services",
-    functions: &[functions::FUNCTIONS],
+    functions: &[functions::FUNCTIONS, units::FUNCTIONS],
     states: &[states::STATES],
 };

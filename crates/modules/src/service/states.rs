@@ -138,7 +138,7 @@ impl Service {
             )));
         } else if !init()?.exists(cx, name)? {
             return Ok(plan_for_absent(name, if should_run { "started" } else { "stopped" }, !should_run));
-        } else if self.is_running(cx)? != should_run {
+        } else if self.is_running(cx)? != should_run || (!should_run && init()?.is_starting(cx, name)?) {
             let comment =
                 format!("Service {name} is set to {}", if should_run { "start" } else { "be killed" });
             return Ok(Plan::change(Report::pending(comment, Map::new()), move |cx| {
@@ -162,7 +162,12 @@ impl Service {
         if has_acted {
             self.wait(cx);
         }
-        let is_running = if has_acted { self.is_running(cx)? } else { !should_run };
+        let is_queued = self.manner.no_block && self.init_delay.is_none() && is_systemd_running();
+        let is_running = match has_acted {
+            true if is_queued => should_run,
+            true => self.is_running(cx)?,
+            false => !should_run,
+        };
         let changes = map! { name.to_string() => is_running };
         let mut report = match (should_run, is_running) {
             (true, true) => Report::done(format!("Started service {name}"), changes),
@@ -295,11 +300,13 @@ fn plan_mask(name: Name, runtime: bool, should_mask: bool) -> Result<Plan> {
     }))
 }
 
-/// Carries out `first` and then `main`. Of `first`, only the comment is reported, and last, as in Salt.
+/// Carries out `first` and then `main`. As in Salt, the comment of `first` comes last. Its changes show
+/// if they are the only ones.
 fn after(first: Plan, main: Plan) -> Plan {
     let join = |first: Report, main: Report| Report {
         comment: format!("{}\n{}", main.comment, first.comment),
-        result: first.result.and(main.result),
+        result: if main.result == Some(false) { main.result } else { first.result.and(main.result) },
+        changes: if main.changes.is_empty() { first.changes } else { main.changes },
         ..main
     };
     let [early, late] =

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Action, Init, Name, is_systemd_running, sysv};
+use super::{Action, Init, Name, is_systemd_installed, sysv};
 use crate::error::{Error, Result};
 use crate::function::Context;
 use crate::process::{Output, Tool};
@@ -32,25 +32,22 @@ struct Unit {
     id: String,
     exists: bool,
     is_active: bool,
+    /// It is starting, or waits to be started again after a crash.
+    is_activating: bool,
     /// Its file is new or has changed since systemd last read it.
     is_stale: bool,
 }
 
 impl Init for Systemd {
     fn list(&self, cx: &Context) -> Result<BTreeMap<String, Option<bool>>> {
-        let files =
-            Tool::find("systemctl")?.args(["--full", "--no-legend", "list-unit-files"]).run(cx)?.checked()?;
         let mut services = sysv::SysV.list(cx)?;
-        for line in files.lines() {
-            // A generated unit that stands for an init script is enabled by the script's links.
-            if let [unit, state, ..] = *line.split_whitespace().collect::<Vec<_>>() {
-                let is_enabled =
-                    services.entry(unit.strip_suffix(".service").unwrap_or(unit).into()).or_default();
-                match state {
-                    "generated" => {}
-                    "enabled" | "disabled" => *is_enabled = Some(state == "enabled"),
-                    _ => *is_enabled = None,
-                }
+        for (name, state) in unit_files(cx)? {
+            let is_enabled = services.entry(name).or_default();
+            match state.as_str() {
+                // A unit that stands for an init script is enabled by the script's links.
+                "generated" => {}
+                "enabled" | "disabled" => *is_enabled = Some(state == "enabled"),
+                _ => *is_enabled = None,
             }
         }
         Ok(services)
@@ -64,10 +61,14 @@ impl Init for Systemd {
         Ok(current(cx, name)?.is_active)
     }
 
+    fn is_starting(&self, cx: &Context, name: &Name) -> Result<bool> {
+        Ok(show(cx, name)?.is_activating)
+    }
+
     fn is_enabled(&self, cx: &Context, name: &Name) -> Result<bool> {
-        let ask = |unit: &str| systemctl(cx, &["is-enabled"], unit);
-        let answer = ask(&unit_name(name))?;
-        Ok(if answer.stdout == "alias" { ask(&show(cx, name)?.id)?.is_success } else { answer.is_success })
+        let answer = ask_if_enabled(cx, name)?;
+        Ok(if answer.stdout == "alias" { ask_if_enabled(cx, &Name(show(cx, name)?.id))? } else { answer }
+            .is_success)
     }
 
     fn act(&self, cx: &Context, name: &Name, action: Action, no_block: bool) -> Result<Option<String>> {
@@ -82,8 +83,42 @@ impl Init for Systemd {
 
     fn set_enabled(&self, cx: &Context, name: &Name, is_enabled: bool) -> Result<()> {
         current(cx, name)?;
-        systemctl(cx, &[if is_enabled { "enable" } else { "disable" }], &unit_name(name))?.checked().map(drop)
+        link(cx, name, is_enabled)
     }
+}
+
+/// Each with its state, such as `enabled` or `static`.
+pub fn unit_files(cx: &Context) -> Result<BTreeMap<String, String>> {
+    let table =
+        Tool::find("systemctl")?.args(["--full", "--no-legend", "list-unit-files"]).run(cx)?.checked()?;
+    let parse = |line: &str| {
+        let mut words = line.split_whitespace();
+        Some((short_name(words.next()?).into(), words.next()?.into()))
+    };
+    Ok(table.lines().filter_map(parse).collect())
+}
+
+/// An instance, such as `getty@tty1`, has its template's.
+pub fn has_unit_file(name: &Name) -> bool {
+    let unit = unit_name(name);
+    let template = unit
+        .split_once('@')
+        .zip(unit.rsplit_once('.'))
+        .map(|((stem, _), (_, kind))| format!("{stem}@.{kind}"));
+    let is_in =
+        |folder| [&unit].into_iter().chain(&template).any(|file| Path::new(folder).join(file).exists());
+    [LOCAL_UNITS, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"]
+        .into_iter()
+        .any(is_in)
+}
+
+pub fn ask_if_enabled(cx: &Context, name: &Name) -> Result<Output> {
+    systemctl(cx, &["is-enabled"], &unit_name(name))
+}
+
+/// Makes or removes the links that start it at boot.
+pub fn link(cx: &Context, name: &Name, is_enabled: bool) -> Result<()> {
+    systemctl(cx, &[if is_enabled { "enable" } else { "disable" }], &unit_name(name))?.checked().map(drop)
 }
 
 /// A `runtime` mask ends at the next boot.
@@ -111,7 +146,7 @@ pub fn reload_units(cx: &Context) -> Result<()> {
 }
 
 fn require_masking() -> Result<()> {
-    is_systemd_running()
+    is_systemd_installed()
         .then_some(())
         .ok_or_else(|| Error::Execution("Service masking not available on this minion".into()))
 }
@@ -137,6 +172,7 @@ fn show(cx: &Context, name: &Name) -> Result<Unit> {
         id: property("Id=").to_owned(),
         exists: is_loaded || has_file,
         is_active: matches!(property("ActiveState="), "active" | "reloading" | "refreshing"),
+        is_activating: property("ActiveState=") == "activating",
         is_stale: property("NeedDaemonReload=") == "yes" || (has_file && !is_loaded),
     })
 }
@@ -149,7 +185,12 @@ fn systemctl(cx: &Context, words: &[&str], unit: &str) -> Result<Output> {
     Tool::find("systemctl")?.args(words).operands([unit]).run(cx)
 }
 
-fn unit_name(Name(name): &Name) -> String {
+/// As Salt lists it.
+pub fn short_name(unit: &str) -> &str {
+    unit.strip_suffix(".service").unwrap_or(unit)
+}
+
+pub fn unit_name(Name(name): &Name) -> String {
     let has_type = name.rsplit_once('.').is_some_and(|(_, suffix)| UNIT_TYPES.contains(&suffix));
     if has_type { name.clone() } else { format!("{name}.service") }
 }

@@ -82,7 +82,7 @@ fn enabled(cx: &Context) -> Result<BTreeSet<String>> {
     Ok(links.iter().filter_map(|link| Some(link.strip_prefix('S')?.get(2..)?.to_owned())).collect())
 }
 
-fn file_names(folder: &str) -> io::Result<Vec<String>> {
+pub fn file_names(folder: &str) -> io::Result<Vec<String>> {
     match fs_err::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         entries => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
