@@ -13,6 +13,7 @@ pub struct JobControl {
     watcher: Option<Box<dyn Fn(Option<u32>) + Send + Sync>>,
     state: Mutex<State>,
     stopped: Condvar,
+    pub(crate) overlay: crate::process::Overlay,
 }
 
 #[derive(Debug, Default)]

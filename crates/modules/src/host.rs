@@ -17,6 +17,7 @@ pub struct Host {
     /// Takes the place of detection.
     given: Option<Arc<Map>>,
     state: Mutex<State>,
+    pub(crate) overlay: crate::process::Overlay,
 }
 
 pub struct Settings {
@@ -58,7 +59,7 @@ struct State {
 
 impl Host {
     pub fn new(settings: Settings, node: Arc<dyn Node>) -> Self {
-        Self { node, given: None, state: Mutex::new(State::new(settings)) }
+        Self { node, given: None, state: Mutex::new(State::new(settings)), overlay: Default::default() }
     }
 
     /// A host that never detects grains, and has `detected` in their place.

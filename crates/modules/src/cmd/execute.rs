@@ -115,7 +115,7 @@ fn prepare(
         let cwd = cwd.display();
         return Err(Error::Execution(format!("Specified cwd '{cwd}' either not absolute or does not exist")));
     }
-    let env = environment(options, &account, account.login_environment(Path::new(&shell), cx.control));
+    let env = environment(cx, options, &account, account.login_environment(Path::new(&shell), cx.control));
     let (argv, shown) = match line {
         _ if options.python_shell != Some(false) => {
             ([&[shell, "-c".to_owned()], line.words()].concat(), line.to_value())
@@ -139,9 +139,8 @@ pub fn split_words(text: &str) -> Result<Vec<String>> {
     Ok(words.iter().map(|word| word.replace('\0', "#")).collect())
 }
 
-fn environment(options: &Options, account: &Account, login: Environment) -> Environment {
-    let mut env: Environment =
-        if options.clean_env { Environment::new() } else { std::env::vars_os().collect() };
+fn environment(cx: &Context, options: &Options, account: &Account, login: Environment) -> Environment {
+    let mut env: Environment = if options.clean_env { Environment::new() } else { cx.environment() };
     // With it, a child could report to systemd in the daemon's name.
     env.remove(&OsString::from("NOTIFY_SOCKET"));
     if options.reset_system_locale {

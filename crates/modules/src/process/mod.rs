@@ -1,6 +1,7 @@
 //! Runs a child process to its end, within a timeout and a cap on its output.
 
 mod account;
+mod overlay;
 mod pipes;
 mod spawn;
 mod tool;
@@ -15,6 +16,7 @@ use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
 pub use account::Account;
+pub use overlay::Overlay;
 pub use pipes::Captured;
 use pipes::Pipes;
 pub use spawn::{Environment, Program};

@@ -1,8 +1,49 @@
 //! The host's own settings.
 
+mod assignments;
+mod clock;
+mod environ;
+mod hosts;
+mod kmod;
+mod locale;
+mod machine;
+mod mount;
 mod sysctl;
+mod timezone;
 
 use crate::function::Subject;
 
-pub const SUBJECT: Subject =
-    Subject { title: "System", functions: &[sysctl::FUNCTIONS], states: &[sysctl::STATES] };
+pub const SUBJECT: Subject = Subject {
+    title: "System",
+    functions: &[
+        clock::FUNCTIONS,
+        environ::FUNCTIONS,
+        hosts::FUNCTIONS,
+        kmod::FUNCTIONS,
+        locale::FUNCTIONS,
+        machine::FUNCTIONS,
+        mount::functions::FUNCTIONS,
+        mount::swap::FUNCTIONS,
+        sysctl::FUNCTIONS,
+        timezone::FUNCTIONS,
+    ],
+    states: &[
+        environ::STATES,
+        hosts::states::STATES,
+        kmod::states::STATES,
+        locale::STATES,
+        mount::listed::STATES,
+        mount::mounted::STATES,
+        mount::swap::STATES,
+        mount::unmounted::STATES,
+        sysctl::STATES,
+        timezone::STATES,
+    ],
+};
+
+/// Adds a line, after ending a last one that has no newline.
+fn push_line(file: &mut Vec<u8>, line: &[u8]) {
+    file.extend(file.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
+    file.extend(line);
+    file.push(b'\n');
+}

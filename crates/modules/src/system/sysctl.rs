@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use brine_value::{Map, Value, map};
 
+use super::push_line;
 use crate::error::{Error, Result};
 use crate::file::shared::{self, lines};
 use crate::function::{Context, FromValue, Plan, Report, functions, states};
@@ -82,12 +83,12 @@ states!(
     fn present(_: &mut Context, name: Key, value: Setting, config: Option<String>) -> Result<Plan> {
         let path = config_path(config)?;
         let config = shared::read(&path)?.unwrap_or_default();
-        let is_live = name.read().is_ok_and(|current| value.is(&current));
+        let is_live = name.has(&value);
         let (key, text) = (name.name.clone(), value.text.clone());
         if is_live && with_setting(&config, &name, &value) == config {
             return Ok(Plan::unchanged(format!("Sysctl value {key} = {text} is already set")));
         }
-        let comment = if lines(&config).filter_map(parse).any(|(listed, _)| listed == key) {
+        let comment = if lines(&config).filter_map(parse).any(|(listed, _)| name.is(&listed)) {
             format!("Sysctl option {key} would be changed to {text}")
         } else if is_live {
             format!(
@@ -98,14 +99,13 @@ states!(
             format!("Sysctl option {key} set to be changed to {text}")
         };
         Ok(Plan::change(Report::pending(comment, Map::new()), move |_| {
+            let changes = map! { key.as_str() => value.written.clone() };
             Ok(match converge(&name, &value, &path) {
-                Ok(_) => Report::done(
-                    format!("Updated sysctl value {key} = {text}"),
-                    map! { key => value.written },
-                ),
+                Ok(_) => Report::done(format!("Updated sysctl value {key} = {text}"), changes),
                 Err(error) => Report::failed(
                     format!("Failed to set {key} to {text}: {}", error.into_text()),
-                    Map::new(),
+                    // The kernel may have it, though the file does not.
+                    if !is_live && name.has(&value) { changes } else { Map::new() },
                 ),
             })
         }))
@@ -114,7 +114,7 @@ states!(
 
 /// Says whether anything changed. The kernel comes first, so that a value it refuses is not kept for the boot.
 fn converge(key: &Key, value: &Setting, config: &Path) -> Result<bool> {
-    let is_live = key.read().is_ok_and(|current| value.is(&current));
+    let is_live = key.has(value);
     if !is_live {
         key.write(value)?;
     }
@@ -142,13 +142,12 @@ fn with_setting(config: &[u8], key: &Key, value: &Setting) -> Vec<u8> {
     let ours = format!("{} = {}\n", key.name, value.text);
     let (mut edited, mut is_listed) = (Vec::new(), false);
     for line in lines(config) {
-        let listed = parse(line).filter(|(name, _)| *name == key.name);
+        let listed = parse(line).filter(|(name, _)| key.is(name));
         is_listed |= listed.is_some();
         edited.extend(if listed.is_some_and(|(_, old)| !value.is(&old)) { ours.as_bytes() } else { line });
     }
     if !is_listed {
-        edited.extend(edited.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
-        edited.extend(ours.as_bytes());
+        push_line(&mut edited, ours.trim_end_matches('\n').as_bytes());
     }
     edited
 }
@@ -185,6 +184,15 @@ impl Key {
         Ok(fs_err::read_to_string(self.existing_path()?)?.trim_end().to_owned())
     }
 
+    fn has(&self, value: &Setting) -> bool {
+        self.read().is_ok_and(|current| value.is(&current))
+    }
+
+    /// Under either spelling, and with the `-` that makes a failure at boot silent.
+    fn is(&self, listed: &str) -> bool {
+        Self::from_value(listed.trim_start_matches('-').into()).is_ok_and(|other| other.path == self.path)
+    }
+
     fn write(&self, value: &Setting) -> Result<()> {
         let file = std::fs::OpenOptions::new().write(true).open(self.existing_path()?);
         let written = file.and_then(|mut file| file.write_all(format!("{}\n", value.text).as_bytes()));
@@ -207,9 +215,13 @@ impl FromValue for Key {
 }
 
 impl Setting {
-    /// The kernel puts tabs between the numbers of a list.
+    /// The kernel puts tabs between the numbers of a list, and shows in decimal what it was given in hexadecimal.
     fn is(&self, other: &str) -> bool {
-        self.text.split_whitespace().eq(other.split_whitespace())
+        let decimal = |word: &str| {
+            let number = word.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
+            number.map_or(word.into(), |number| number.to_string())
+        };
+        self.text.split_whitespace().map(decimal).eq(other.split_whitespace().map(decimal))
     }
 }
 
