@@ -3,6 +3,7 @@
 //! A template reaches files and functions only through its [`Host`]. Whatever it says, rendering ends in a
 //! result or an [`Error`] on a stack of 8 MiB.
 
+pub mod addresses;
 mod builtins;
 mod context;
 mod error;
@@ -10,6 +11,7 @@ mod interpreter;
 mod limits;
 mod object;
 mod pipeline;
+pub mod random;
 pub mod regex;
 mod session;
 mod survey;

@@ -10,6 +10,7 @@ use crate::limits::{Walk, to_count};
 use crate::object::arithmetic::Operator;
 use crate::object::compare::{position, sort_by};
 use crate::object::{Dict, Key, Obj, SeqKind};
+use crate::random::Random;
 
 pub const FILTERS: &[Builtin] = &[
     Builtin("is_list", "", |_, value, _| Ok(value.as_list().is_some().into())),
@@ -247,15 +248,8 @@ fn table_rows(lines: &[Obj], column: &str) -> Result<Obj> {
 }
 
 fn sample(items: &Obj, size: usize, args: &Args) -> Result<Obj> {
-    let mut items = items.items()?;
-    if size > items.len() {
-        bail!("Sample larger than population");
-    }
     let seed = args.given("seed").map(Obj::text).transpose()?;
-    let mixed = |seed: &str| {
-        seed.bytes().fold(0u64, |sum, byte| fastrand::Rng::with_seed(sum ^ u64::from(byte)).u64(..))
-    };
-    seed.map_or_else(fastrand::Rng::new, |seed| fastrand::Rng::with_seed(mixed(&seed))).shuffle(&mut items);
-    items.truncate(size);
+    let mut random = seed.map_or_else(Random::unseeded, |seed| Random::from_hash_of(seed.as_bytes()));
+    let Some(items) = random.sample(&items.items()?, size) else { bail!("Sample larger than population") };
     Ok(Obj::list(items))
 }

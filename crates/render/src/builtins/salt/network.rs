@@ -1,18 +1,14 @@
 //! The filters for IP addresses.
 
-use std::net::IpAddr;
-
 use ipnet::IpNet;
 
+use crate::addresses::{is_private, is_within, parse_network};
 use crate::builtins::{Args, Builtin};
 use crate::error::{Result, fault};
 use crate::limits::{MAX_ITEMS, check_items};
 use crate::object::arithmetic::Operator;
 use crate::object::{Dict, Obj};
 
-const PRIVATE: &str = "0.0.0.0/8 10.0.0.0/8 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24 \
-    192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4 \
-    ::/127 ::ffff:0:0/96 100::/64 2001::/23 2001:db8::/32 fc00::/7 fe80::/10";
 const RESERVED: &str = "240.0.0.0/4 ::/3 4000::/2 8000::/2 c000::/3 e000::/4 f000::/5 f800::/6 fe00::/9";
 
 pub const FILTERS: &[Builtin] = &[
@@ -64,33 +60,14 @@ pub const FILTERS: &[Builtin] = &[
     }),
 ];
 
-/// By Python's rule: not routed on the internet.
-pub fn is_private(address: IpAddr) -> bool {
-    is_within(address, PRIVATE)
-}
-
-/// An address, alone or with a prefix length or a netmask.
-pub fn parse_network(text: &str) -> Option<IpNet> {
-    Address::parse(text).map(|address| address.net)
-}
-
-fn is_within(address: IpAddr, networks: &str) -> bool {
-    networks.split_whitespace().flat_map(str::parse::<IpNet>).any(|net| net.contains(&address))
-}
-
 struct Address {
     net: IpNet,
     has_prefix: bool,
 }
 
 impl Address {
-    /// `192.0.2.1`, `192.0.2.1/24` or `192.0.2.1/255.255.255.0`.
     fn parse(text: &str) -> Option<Self> {
-        let Some((address, prefix)) = text.split_once('/') else {
-            return Some(Self { net: text.parse::<IpAddr>().ok()?.into(), has_prefix: false });
-        };
-        let length = prefix.parse().ok().or_else(|| ipnet::ipv4_mask_to_prefix(prefix.parse().ok()?).ok())?;
-        Some(Self { net: IpNet::new(address.parse().ok()?, length).ok()?, has_prefix: true })
+        Some(Self { net: parse_network(text)?, has_prefix: text.contains('/') })
     }
 
     fn version(&self) -> i128 {
@@ -105,8 +82,8 @@ impl Address {
         let address = self.net.addr();
         let is_in = |networks| is_within(address, networks);
         match option.trim() {
-            "global" | "public" => !is_in(PRIVATE),
-            "private" => is_in(PRIVATE),
+            "global" | "public" => !is_private(address),
+            "private" => is_private(address),
             "reserved" => is_in(RESERVED),
             "link-local" | "linklocal" | "link_local" | "ll" => is_in("169.254.0.0/16 fe80::/10"),
             "site-local" | "site_local" | "sl" => is_in("fec0::/10"),
