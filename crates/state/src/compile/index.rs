@@ -1,7 +1,7 @@
 //! Finds the chunks that a requisite names.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use brine_target::Glob;
@@ -16,6 +16,15 @@ pub fn reference(item: &Value) -> Option<(&str, &Value)> {
     if item.as_str().is_some() { Some(("id", item)) } else { first_entry(item) }
 }
 
+/// What the target of `sls:` stands for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SlsScope {
+    /// Its states and those that it includes, as since Salt 3007.
+    WithIncludes,
+    /// Its own states, as in Salt 3006, if it has any.
+    Own,
+}
+
 type Found = Rc<[usize]>;
 
 #[derive(Default)]
@@ -27,7 +36,8 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn new(chunks: &[Chunk]) -> Self {
+    pub fn new(chunks: &[Chunk], scope: SlsScope) -> Self {
+        let declaring: HashSet<_> = chunks.iter().map(Chunk::sls).collect();
         let mut index = Self::default();
         for (position, chunk) in chunks.iter().enumerate() {
             let name = chunk.name();
@@ -35,10 +45,10 @@ impl Index {
                 index.add(kind, chunk.id(), position);
                 index.add(kind, &name, position);
             }
-            // An SLS stands for what it includes too.
-            for sls in
-                chunk.list("__sls_included_from__").iter().filter_map(Value::as_str).chain([chunk.sls()])
-            {
+            let includers = chunk.list("__sls_included_from__").iter().filter_map(Value::as_str);
+            let includers =
+                includers.filter(|sls| scope == SlsScope::WithIncludes || !declaring.contains(sls));
+            for sls in includers.chain([chunk.sls()]) {
                 index.add("sls", sls, position);
             }
         }

@@ -13,6 +13,7 @@ use std::collections::HashSet;
 use brine_value::{Map, Value, map};
 
 pub use self::graph::{Graph, Step};
+use self::index::SlsScope;
 pub use self::index::{Index, reference};
 use crate::high::{Places, declarations};
 use crate::{Chunk, Errors, High};
@@ -59,14 +60,20 @@ impl High {
     /// Without `extend`, `exclude`, `use` and the `_in` requisites, as `state.show_low_sls` has it.
     pub fn compile_as_written(self, options: &CompileOptions) -> Result<Program, Errors> {
         self.verify()?;
-        let mut chunks = self.chunks();
-        for chunk in chunks.iter_mut().filter(|chunk| !(options.can_watch)(chunk.module())) {
-            demote_watches(chunk);
-        }
-        let index = Index::new(&chunks);
-        let graph = Graph::new(&mut chunks, &index, &self.places, &options.disabled_requisites)?;
-        let order = order::sort(&graph, &mut chunks)
-            .ok_or_else(|| vec![graph.describe_cycle(&chunks, &self.places)])?;
+        let arrange = |scope| -> Result<_, Errors> {
+            let mut chunks = self.chunks();
+            for chunk in chunks.iter_mut().filter(|chunk| !(options.can_watch)(chunk.module())) {
+                demote_watches(chunk);
+            }
+            let index = Index::new(&chunks, scope);
+            let graph = Graph::new(&mut chunks, &index, &self.places, &options.disabled_requisites)?;
+            let order = order::sort(&graph, &mut chunks)
+                .ok_or_else(|| vec![graph.describe_cycle(&chunks, &self.places)])?;
+            Ok((chunks, index, graph, order))
+        };
+        // Files that include each other would wait for themselves. Trees written for Salt 3006 have such files.
+        let (chunks, index, graph, order) =
+            arrange(SlsScope::WithIncludes).or_else(|errors| arrange(SlsScope::Own).map_err(|_| errors))?;
         Ok(Program { chunks, index, graph, order, places: self.places })
     }
 

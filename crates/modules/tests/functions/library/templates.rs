@@ -1,4 +1,4 @@
-//! What templates learn of the host and its config.
+//! What formulas rely on: what templates learn of the host and its config, and how their files combine.
 
 use brine_value::map;
 
@@ -7,6 +7,11 @@ use crate::debian_root::{in_debian_root, minion_with, replay};
 #[test]
 fn templates_see_the_host_as_in_salt() {
     replay("templates");
+}
+
+#[test]
+fn files_that_include_each_other_run_as_in_salt_3006() {
+    replay("mutual-includes");
 }
 
 #[test]
