@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::Environment;
+use super::{Environment, Program};
 use crate::function::Context;
 
 /// `None` unsets a variable.
@@ -33,9 +33,37 @@ impl Context<'_> {
         env
     }
 
-    pub(super) fn changed_variables(&self) -> Variables {
+    fn changed_variables(&self) -> Variables {
         let mut variables = self.host.overlay.variables().clone();
         variables.extend(self.control.overlay.variables().clone());
         variables
+    }
+}
+
+impl Program {
+    /// For one that was made from the daemon's environment. What was set for it in particular stays, and it keeps
+    /// the folders of its `PATH` behind any new ones. `None` if nothing has changed.
+    pub(super) fn with_changed_variables(&self, cx: &Context) -> Option<Self> {
+        let variables = Some(cx.changed_variables()).filter(|variables| !variables.is_empty())?;
+        let Self { argv, cwd, env, umask, credentials } = self;
+        let mut env = env.clone();
+        for (name, value) in variables {
+            let is_own = name == "LC_ALL" || env.get(&name) != std::env::var_os(&name).as_ref();
+            match (value, env.get(&name)) {
+                (Some(front), Some(own)) if name == "PATH" && !front.is_empty() => {
+                    env.insert(name, [&*front, own].join(":".as_ref()));
+                }
+                _ if is_own => {}
+                (Some(value), _) => drop(env.insert(name, value)),
+                (None, _) => drop(env.remove(&name)),
+            }
+        }
+        Some(Self {
+            argv: argv.clone(),
+            cwd: cwd.clone(),
+            env,
+            umask: *umask,
+            credentials: credentials.clone(),
+        })
     }
 }

@@ -24,6 +24,7 @@ pub struct Tool {
     stdin: Option<Vec<u8>>,
     stdout: Option<File>,
     timeout: Option<Duration>,
+    has_clean_env: bool,
 }
 
 pub struct Output {
@@ -46,12 +47,15 @@ impl Tool {
         let search = inherited.map_or_else(|| SYSTEM_PATH.into(), |path| format!("{path}:{SYSTEM_PATH}"));
         let credentials = Credentials::default();
         let program = Program { argv: vec![path], cwd: "/".into(), env, umask: Some(0o022), credentials };
-        Ok(Self { program, stdin: None, stdout: None, timeout: None }.env("PATH", &search).env("LC_ALL", "C"))
+        Ok(Self { program, stdin: None, stdout: None, timeout: None, has_clean_env: false }
+            .env("PATH", &search)
+            .env("LC_ALL", "C"))
     }
 
     /// For a program that starts a daemon, which should get what it would get at boot.
     pub fn with_clean_env(mut self) -> Self {
         self.program.env.retain(|name, _| name == "PATH" || name == "LANG");
+        self.has_clean_env = true;
         self
     }
 
@@ -125,7 +129,12 @@ impl Tool {
         let stdin =
             self.stdin.as_deref().map(file_in_memory).transpose()?.map_or_else(Stdio::null, Stdio::from);
         let target = self.stdout.as_ref().unwrap_or(&stdout).try_clone()?;
-        let mut child = self.program.spawn([stdin, target.into(), stderr.try_clone()?.into()])?;
+        let changed = if self.has_clean_env { None } else { self.program.with_changed_variables(cx) };
+        let mut child = changed.as_ref().unwrap_or(&self.program).spawn([
+            stdin,
+            target.into(),
+            stderr.try_clone()?.into(),
+        ])?;
         cx.control.attach(child.id());
         let is_in_time = wait_or_kill(&child, self.timeout);
         cx.control.detach();
