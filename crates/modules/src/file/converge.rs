@@ -1,13 +1,15 @@
 //! Functions that do the work of a state, and return its result.
 
+use std::os::unix::fs::MetadataExt;
+
 use brine_value::{Map, Value, map};
 
-use super::access::{Access, Mode};
+use super::access::{Access, Mode, group_name, metadata, user_name};
 use super::outcome::refuse;
 use super::path::Name;
 use super::tree;
 use crate::error::Result;
-use crate::function::{Context, Report, State, functions};
+use crate::function::{Context, Report, State, Unsupported, functions};
 
 functions!(
     /// Does what the state `file.managed` does, without rendering. `sfn` is a local file to use in place of
@@ -64,6 +66,38 @@ functions!(
         let result = run_state(cx, "file.managed", &name, &arguments);
         cx.saltenv = outer;
         result
+    }
+
+    /// Gives a path an owner and a mode, and returns a state's result and the old values, as a list of two.
+    ///
+    /// CLI Example: `salt '*' file.check_perms /etc/sudoers '{}' root root 440`
+    #[function("file.check_perms", Changes)]
+    fn check_perms(
+        cx: &mut Context,
+        name: Name,
+        _ret: Value,
+        user: Option<Value>,
+        group: Option<Value>,
+        mode: Option<Mode>,
+        _attrs: Unsupported,
+        #[default_to(false)] follow_symlinks: bool,
+    ) -> Result<Vec<Map>> {
+        let (access, found) = (Access::new(user, group, mode), metadata(&name, follow_symlinks)?);
+        let mut old = map! {
+            "luser" => user_name(found.uid()),
+            "lgroup" => group_name(found.gid()),
+            "lmode" => Mode::of(&found).to_string(),
+        };
+        let changes = access.differences(&found);
+        old.extend(changes.iter().map(|(part, value)| (format!("c{part}").into(), value.clone())));
+        if !cx.is_test {
+            access.apply(&name, follow_symlinks, &mut Map::new())?;
+        }
+        let result = (!cx.is_test || changes.is_empty()).then_some(true);
+        Ok(vec![
+            map! { "name" => name.as_str(), "changes" => changes, "comment" => "", "result" => result },
+            old,
+        ])
     }
 
     /// Makes a character device (`c`), a block device (`b`) or a named pipe (`p`), and the folders above it.

@@ -6,13 +6,13 @@ use super::document::Backup;
 use super::path::{Name, shown};
 use crate::cmd::execute::split_words;
 use crate::error::{Error, Result};
-use crate::function::{Context, FromValue, Rest, functions};
+use crate::function::{Context, Rest, functions};
 
 functions!(
     /// Runs grep on a file, or on those that a glob matches. Each of grep's options is an argument of its own.
     ///
     /// CLI Example: `salt '*' file.grep /etc/passwd nobody -- -i -B2`
-    #[function("file.grep", Changes)]
+    #[function("file.grep", Reads)]
     fn grep(cx: &mut Context, path: Name, pattern: String, options: Rest<String>) -> Result<Value> {
         let mut argv = vec!["grep".to_owned()];
         for option in &options.0 {
@@ -89,8 +89,8 @@ functions!(
 );
 
 fn run(cx: &mut Context, argv: Vec<String>) -> Result<Value> {
-    let ran = cx.call("cmd.run_all", &[argv.into()], &map! { "python_shell" => false })?;
-    let retcode = ran.as_map().and_then(|ran| ran.get_str("retcode")).cloned();
-    cx.retcode = retcode.and_then(|code| i32::from_value(code).ok()).unwrap_or(0);
+    let (ran, retcode) =
+        cx.call_for_retcode("cmd.run_all", &[argv.into()], &map! { "python_shell" => false })?;
+    cx.retcode = retcode;
     Ok(ran)
 }

@@ -80,6 +80,15 @@ functions!(
         Ok(path.is_file() && String::from_utf8_lossy(&document::read(&path)?).contains(text.trim()))
     }
 
+    /// Whether a glob matches the whole of a file's text.
+    ///
+    /// CLI Example: `salt '*' file.contains_glob /etc/crontab '*backup*'`
+    #[function("file.contains_glob", Reads)]
+    fn contains_glob(_: &mut Context, path: Name, glob_expr: String) -> Result<bool> {
+        let glob = brine_target::Glob::new(&glob_expr);
+        Ok(path.is_file() && glob.matches(&String::from_utf8_lossy(&document::read(&path)?)))
+    }
+
     /// Whether a regular expression matches in any line of a file, once `lchar` is stripped from its start.
     ///
     /// CLI Example: `salt '*' file.contains_regex /etc/crontab '^@daily'`

@@ -195,10 +195,11 @@ impl Wanted {
                 comment += &format!(". {name} is mounted, but its fstab entry must be updated.");
             }
             Some(Change::Update) => comment += &format!(". The {name} fstab entry must be updated."),
-            _ if matches!(step, Step::Nothing(_)) => return Report::done(comment, Map::new()),
-            _ => {}
+            Some(Change::Present) => Change::Present.report(&mut comment, &mut Map::new()),
+            None => {}
         }
-        Report::pending(comment, Map::new())
+        let is_settled = matches!(step, Step::Nothing(_)) && listing.is_none_or(|it| it == Change::Present);
+        Report { result: is_settled.then_some(true), ..Report::pending(comment, Map::new()) }
     }
 
     /// Gives the comment.

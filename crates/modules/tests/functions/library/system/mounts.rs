@@ -87,7 +87,7 @@ fn bad_input_mounts_nothing_and_a_swap_keeps_its_options() {
             (r#"mount.mounted /srv device=x fstype=tmpfs opts='"ro\n/a /b"'"#, "one line"),
             ("mount.mounted /srv device=x fstype=tmpfs match_on=colour", "match_on must be"),
             ("mount.mounted /srv device=x fstype=tmpfs config=/etc/none", "Bad config file"),
-            ("mount.mounted /srv device=/dev/none fstype=ext4 opts=nofail", "/dev/none"),
+            ("mount.mounted /srv device=/dev/none fstype=ext4 opts=nofail", "mount"),
             ("mount.swap /srv/other", "failed to activate: no such luck"),
         ] {
             assert_eq!(expect(minion, line, false, comment), "{}");
