@@ -258,6 +258,104 @@ DISTRIBUTIONS = {
         "os-release": 'NAME="Alpine Linux";ID=alpine;VERSION_ID=3.20.2;'
         'PRETTY_NAME="Alpine Linux v3.20"',
     },
+    "Debian 11": {
+        "os-release": 'PRETTY_NAME="Debian GNU/Linux 11 (bullseye)";'
+        'NAME="Debian GNU/Linux";VERSION_ID="11";VERSION="11 (bullseye)";'
+        "VERSION_CODENAME=bullseye;ID=debian",
+        "debian_version": "11.11",
+    },
+    "Debian 13": {
+        "os-release": 'PRETTY_NAME="Debian GNU/Linux 13 (trixie)";'
+        'NAME="Debian GNU/Linux";VERSION_ID="13";VERSION="13 (trixie)";'
+        "VERSION_CODENAME=trixie;DEBIAN_VERSION_FULL=13.1;ID=debian",
+        "debian_version": "13.1",
+    },
+    "Debian unstable": {
+        "os-release": 'PRETTY_NAME="Debian GNU/Linux forky/sid";'
+        'NAME="Debian GNU/Linux";VERSION_CODENAME=forky;ID=debian',
+        "debian_version": "forky/sid",
+    },
+    "Ubuntu 22.04 without lsb-release": {
+        "os-release": 'PRETTY_NAME="Ubuntu 22.04.5 LTS";NAME="Ubuntu";'
+        'VERSION_ID="22.04";VERSION="22.04.5 LTS (Jammy Jellyfish)";'
+        "VERSION_CODENAME=jammy;ID=ubuntu;ID_LIKE=debian;UBUNTU_CODENAME=jammy",
+        "debian_version": "bookworm/sid",
+    },
+    "RHEL 7": {
+        "os-release": 'NAME="Red Hat Enterprise Linux Server";VERSION="7.9 (Maipo)";'
+        'ID="rhel";ID_LIKE="fedora";VERSION_ID="7.9";'
+        'PRETTY_NAME="Red Hat Enterprise Linux Server 7.9 (Maipo)"',
+        "redhat-release": "Red Hat Enterprise Linux Server release 7.9 (Maipo)",
+    },
+    "RHEL 8": {
+        "os-release": 'NAME="Red Hat Enterprise Linux";VERSION="8.10 (Ootpa)";'
+        'ID="rhel";ID_LIKE="fedora";VERSION_ID="8.10";'
+        'PRETTY_NAME="Red Hat Enterprise Linux 8.10 (Ootpa)";'
+        'CPE_NAME="cpe:/o:redhat:enterprise_linux:8::baseos"',
+        "redhat-release": "Red Hat Enterprise Linux release 8.10 (Ootpa)",
+    },
+    "CentOS Stream 10": {
+        "os-release": 'NAME="CentOS Stream";VERSION="10 (Coughlan)";ID="centos";'
+        'ID_LIKE="rhel fedora";VERSION_ID="10";'
+        'PRETTY_NAME="CentOS Stream 10 (Coughlan)";CPE_NAME="cpe:/o:centos:centos:10"',
+        "centos-release": "CentOS Stream release 10 (Coughlan)",
+    },
+    "Rocky 8": {
+        "os-release": 'NAME="Rocky Linux";VERSION="8.10 (Green Obsidian)";ID="rocky";'
+        'ID_LIKE="rhel centos fedora";VERSION_ID="8.10";'
+        'PRETTY_NAME="Rocky Linux 8.10 (Green Obsidian)";'
+        'CPE_NAME="cpe:/o:rocky:rocky:8:GA"',
+        "centos-release": "Rocky Linux release 8.10 (Green Obsidian)",
+    },
+    "AlmaLinux Kitten 10": {
+        "os-release": 'NAME="AlmaLinux Kitten";VERSION="10 (Lion Cub)";'
+        'ID="almalinux";ID_LIKE="rhel centos fedora";VERSION_ID="10";'
+        'PRETTY_NAME="AlmaLinux Kitten 10 (Lion Cub)"',
+    },
+    "Oracle 9": {
+        "os-release": 'NAME="Oracle Linux Server";VERSION="9.4";ID="ol";'
+        'ID_LIKE="fedora";VERSION_ID="9.4";PRETTY_NAME="Oracle Linux Server 9.4";'
+        'CPE_NAME="cpe:/o:oracle:linux:9:4:server"',
+        "oracle-release": "Oracle Linux Server release 9.4",
+        "redhat-release": "Red Hat Enterprise Linux release 9.4 (Plow)",
+    },
+    "Fedora 42": {
+        "os-release": 'NAME="Fedora Linux";VERSION="42 (Container Image)";ID=fedora;'
+        'VERSION_ID=42;VERSION_CODENAME="";'
+        'PRETTY_NAME="Fedora Linux 42 (Container Image)";'
+        'CPE_NAME="cpe:/o:fedoraproject:fedora:42"',
+        "fedora-release": "Fedora release 42 (Adams)",
+    },
+    "Amazon 2": {
+        "os-release": 'NAME="Amazon Linux";VERSION="2";ID="amzn";'
+        'ID_LIKE="centos rhel fedora";VERSION_ID="2";PRETTY_NAME="Amazon Linux 2";'
+        'CPE_NAME="cpe:2.3:o:amazon:amazon_linux:2"',
+        "system-release": "Amazon Linux release 2 (Karoo)",
+    },
+    "SLES 12": {
+        "os-release": 'NAME="SLES";VERSION="12-SP5";VERSION_ID="12.5";'
+        'PRETTY_NAME="SUSE Linux Enterprise Server 12 SP5";ID="sles";'
+        'CPE_NAME="cpe:/o:suse:sles:12:sp5"',
+    },
+    "SLES 16": {
+        "os-release": 'NAME="SLES";PRETTY_NAME="SUSE Linux Enterprise Server 16.0";'
+        'VERSION="16.0";VERSION_ID="16.0";ID="sles";ID_LIKE="suse opensuse";'
+        'CPE_NAME="cpe:/o:suse:sles:16:16.0";'
+        'SUSE_SUPPORT_PRODUCT="SUSE Linux Enterprise Server";'
+        'SUSE_SUPPORT_PRODUCT_VERSION="16.0";'
+        'SUSE_PRETTY_NAME="SUSE Linux Enterprise Server 16.0"',
+    },
+    "Tumbleweed": {
+        "os-release": 'NAME="openSUSE Tumbleweed";ID="opensuse-tumbleweed";'
+        'ID_LIKE="opensuse suse";VERSION_ID="20250412";'
+        'PRETTY_NAME="openSUSE Tumbleweed";'
+        'CPE_NAME="cpe:2.3:o:opensuse:tumbleweed:20250412:*:*:*:*:*:*:*"',
+    },
+    "Alpine edge": {
+        "os-release": 'NAME="Alpine Linux";ID=alpine;VERSION_ID=3.22.0_alpha20250108;'
+        'PRETTY_NAME="Alpine Linux edge"',
+        "alpine-release": "3.22.0_alpha20250108",
+    },
     "Arch": {
         "os-release": 'NAME="Arch Linux";PRETTY_NAME="Arch Linux";ID=arch;BUILD_ID=rolling',
     },
