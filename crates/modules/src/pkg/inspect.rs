@@ -139,7 +139,7 @@ functions!(
         require(cx, Family::Dnf, "pkg.verify")?;
         let [ignored, options] =
             [ignore_types, verify_options].map(|it| it.map(|it| it.0).unwrap_or_default());
-        dnf::inspect::verify(cx, &names.0, &ignored, &options)
+        dnf::verify::verify(cx, &names.0, &ignored, &options)
     }
 );
 

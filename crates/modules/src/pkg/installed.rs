@@ -1,9 +1,12 @@
 //! The state `pkg.installed`.
 
+use std::collections::BTreeMap;
+
 use brine_value::{Map, Value};
 
 use super::change::{install_all, offers_for};
 use super::constraint::Constraint;
+use super::dnf::verify::Verification;
 use super::hold::{check_support, predict_holds, set_holds};
 use super::inventory::transition;
 use super::options::{Options, Transaction};
@@ -22,6 +25,8 @@ states!(
     ///
     /// version: also `latest`. With allow_updates=True, a higher one will do.
     /// refresh: whether to fetch the indexes first. By default the run's first state that needs them does.
+    /// pkg_verify: on dnf, True reinstalls a package whose files were altered. It may also be a list with the
+    /// ignore_types and verify_options of `pkg.verify`.
     /// hold: True holds the packages, and False releases them.
     #[state("pkg.installed")]
     fn installed(
@@ -34,16 +39,14 @@ states!(
         hold: Option<bool>,
         #[default_to(false)] allow_updates: bool,
         #[default_to(false)] reinstall: bool,
-        #[default_to(false)] pkg_verify: bool,
+        pkg_verify: Option<Verification>,
         options: Options,
     ) -> Result<Plan> {
+        let verification = pkg_verify.filter(|it| it.is_wanted);
         if pkgs.as_ref().is_some_and(|pkgs| pkgs.0.is_empty()) {
             return Ok(Plan::unchanged("No packages to install provided"));
-        } else if pkg_verify {
-            return Ok(Plan::failed(match family(cx)? {
-                Family::Apt => "pkg.verify not implemented",
-                Family::Dnf => "pkg_verify must be left out: Brine does not support it",
-            }));
+        } else if verification.is_some() && family(cx)? == Family::Apt {
+            return Ok(Plan::failed("pkg.verify not implemented"));
         }
         let mut requests =
             Request::for_packages_or_files(cx, Some(&name), version.as_deref(), pkgs, sources)?;
@@ -52,7 +55,7 @@ states!(
             refresh_if(cx, refresh.replace(Switch(false)), &how.scope)?;
             resolve_latest(cx, &mut requests, &how)?;
         }
-        let mut work = Work { how, hold, ..Work::default() };
+        let mut work = Work { how, hold, verification, ..Work::default() };
         work.sort(cx, requests, allow_updates, reinstall)?;
         if work.missing.is_empty() && work.to_reinstall.is_empty() && work.doomed.is_empty() {
             return work.plan_holds(cx);
@@ -72,6 +75,9 @@ struct Work {
     satisfied: Vec<Request>,
     /// Of the satisfied, those that are marked to be purged.
     doomed: Vec<String>,
+    /// Of those to reinstall, what `pkg_verify` found in each.
+    altered: BTreeMap<String, String>,
+    verification: Option<Verification>,
     how: Transaction,
     hold: Option<bool>,
 }
@@ -102,12 +108,19 @@ impl Work {
                 self.how.ignore_epoch,
             ) {
                 self.missing.push(request);
+            } else if let Some(files) = self.altered_files(cx, &request)? {
+                self.altered.insert(request.name.clone(), files);
+                self.to_reinstall.push(request);
             } else {
                 self.doomed.extend(inventory.is_marked(&request.name, "purge").then(|| request.name.clone()));
                 self.satisfied.push(request);
             }
         }
         Ok(())
+    }
+
+    fn altered_files(&self, cx: &Context, request: &Request) -> Result<Option<String>> {
+        self.verification.as_ref().map_or(Ok(None), |verification| verification.run(cx, &request.name))
     }
 
     /// For when there is nothing to install.
@@ -138,7 +151,8 @@ impl Work {
             };
             changes.set(&*request.name, transition("", version.as_deref().unwrap_or("installed")));
         }
-        let reinstalled: Vec<_> = self.to_reinstall.iter().map(Request::label).collect();
+        let asked = self.to_reinstall.iter().filter(|request| !self.altered.contains_key(&request.name));
+        let reinstalled: Vec<_> = asked.map(Request::label).collect();
         for name in self.doomed.iter().chain(&reinstalled) {
             changes.set(&**name, transition("", "installed"));
         }
@@ -148,8 +162,13 @@ impl Work {
             ("be reinstalled", list(reinstalled)),
         ];
         let fates = fates.iter().filter(|(_, names)| !names.is_empty());
-        let lines: Vec<_> =
+        let mut lines: Vec<_> =
             fates.map(|(fate, names)| format!("The following packages would {fate}: {names}")).collect();
+        for (name, files) in &self.altered {
+            let reason = "because the following files have been altered";
+            lines.push(format!("Package '{name}' would be reinstalled {reason}:\n{files}"));
+            changes.set(&**name, Map::new());
+        }
         Ok(Report::pending(lines.join("\n"), changes))
     }
 
@@ -189,9 +208,13 @@ impl Work {
         lines.extend(hold_comments(HoldRank::Changed));
         lines.extend(describe_unchanged(&self.satisfied.iter().collect::<Vec<_>>()));
         lines.extend(hold_comments(HoldRank::Unchanged).chain(hold_comments(HoldRank::Failed)));
-        lines.extend(self.to_reinstall.iter().map(|it| format!("Package {} was reinstalled.", it.label())));
+        let mut is_success = failed.is_empty() && hold_comments(HoldRank::Failed).next().is_none();
+        for request in &self.to_reinstall {
+            let left = self.altered_files(cx, request).unwrap_or_else(|error| Some(error.into_text()));
+            is_success &= left.is_none();
+            lines.push(describe_reinstalled(request, self.altered.get(&request.name), left));
+        }
         holds.iter().for_each(|(name, hold)| add_hold_changes(&mut changes, name, &hold.changes));
-        let is_success = failed.is_empty() && hold_comments(HoldRank::Failed).next().is_none();
         Ok(Report { result: Some(is_success), ..Report::done(lines.join("\n"), changes) })
     }
 
@@ -282,6 +305,21 @@ fn describe_installed(requests: &[&Request]) -> Option<String> {
         (1, _) => "1 targeted package was installed/updated.".to_owned(),
         (count, _) => format!("{count} targeted packages were installed/updated."),
     })
+}
+
+fn describe_reinstalled(request: &Request, altered: Option<&String>, left: Option<String>) -> String {
+    let name = request.label();
+    match (altered, left) {
+        (_, Some(files)) => {
+            format!(
+                "Reinstall was not successful for package {name}. The following files could not be remediated:\n{files}"
+            )
+        }
+        (Some(files), _) => {
+            format!("Package {name} was reinstalled. The following files were remediated:\n{files}")
+        }
+        _ => format!("Package {name} was reinstalled."),
+    }
 }
 
 fn describe_unchanged(requests: &[&Request]) -> Option<String> {

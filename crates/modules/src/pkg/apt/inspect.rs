@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brine_value::Map;
+use brine_value::{Map, Value};
 
-use super::apt;
+use super::{Apt, apt};
 use crate::error::{Error, Result};
 use crate::function::Context;
 use crate::pkg::inspect::{query_format, records, utc_time};
+use crate::pkg::options::Scope;
 use crate::pkg::repo::fields::Syntax;
+use crate::pkg::{Manager, strings};
 use crate::process::Tool;
 
 /// Salt's key, and dpkg's field.
@@ -29,6 +31,9 @@ pub fn info(cx: &Context, names: &[String], failhard: bool) -> Result<Map> {
         let Some(name) = details.get_str("name").map(ToString::to_string) else { continue };
         if let Some(time) = details.get_str_mut("install_date") {
             *time = utc_time(time);
+        }
+        if let Some(Value::Str(description)) = details.get_str_mut("description") {
+            description.push('\n');
         }
         details.extend(licenses(&name).map(|licenses| ("license".into(), licenses.into())));
         if status.chars().nth(1) == Some('i') {
@@ -74,23 +79,21 @@ pub fn owner(cx: &Context, path: &str) -> Result<String> {
 
 /// The fields of every version of the packages that match, or of all.
 pub fn stanzas(cx: &Context, names: &[String]) -> Result<Vec<Vec<(String, String)>>> {
-    let output = apt("apt-cache")?.args(["show"]).operands(names).run(cx)?;
+    let output = apt("apt-cache")?.args(["show"]).operands(names.iter().map(|it| pattern(it))).run(cx)?;
     Ok(output.stdout.split("\n\n").map(|stanza| Syntax::Deb822.fields(stanza.as_bytes())).collect())
+}
+
+/// Makes one of apt-patterns(7) of a name with a `*`.
+fn pattern(name: &str) -> String {
+    let expression = name.replace('.', "[.]").replace('+', "[+]").replace('*', ".*");
+    if name.contains('*') { format!("?name(^{expression}$)") } else { name.to_owned() }
 }
 
 /// Highest first.
 pub fn all_versions(cx: &Context, names: &[String]) -> Result<BTreeMap<String, Vec<String>>> {
-    // The whole of `show` for every package would be far over the cap on a program's output.
-    let patterns = if names.is_empty() { &["?true".to_owned()][..] } else { names };
-    let output = apt("apt-cache")?.args(["madison"]).operands(patterns).run(cx)?.checked()?;
-    let mut packages = BTreeMap::<_, Vec<_>>::new();
-    for line in output.lines() {
-        if let [name, version, index] = *line.split(" | ").map(str::trim).collect::<Vec<_>>()
-            && !index.ends_with("Sources")
-        {
-            packages.entry(name.to_owned()).or_default().push(version.to_owned());
-        }
-    }
-    packages.values_mut().for_each(Vec::dedup);
+    let patterns: Vec<_> =
+        names.iter().map(|it| pattern(it)).chain(names.is_empty().then(|| pattern("*"))).collect();
+    let mut packages = Apt.offers(cx, &strings(&patterns), &Scope::default())?;
+    packages.retain(|_, versions| !versions.is_empty());
     Ok(packages)
 }

@@ -239,9 +239,11 @@ impl Group {
         let inventory = inventory(cx)?;
         let is_missing = |name: &&str| !inventory.installed.contains_key(*name);
         let defaults = self.of_kind("default").filter(|name| !skip.iter().any(|it| it == name));
-        let defaults = candidates(cx, &defaults.filter(is_missing).collect::<Vec<_>>(), scope, false)?;
+        let mut defaults: Vec<_> = defaults.filter(is_missing).collect();
+        let available = candidates(cx, &defaults, scope, false)?;
+        defaults.retain(|name| available.contains_key(*name));
         let include = include.iter().map(|name| package_name(cx, name)).collect::<Result<Vec<_>>>()?;
-        let names = self.of_kind("mandatory").chain(defaults.keys().chain(&include).map(String::as_str));
+        let names = self.of_kind("mandatory").chain(defaults).chain(include.iter().map(String::as_str));
         let names: BTreeSet<_> = names.filter(is_missing).collect();
         Ok(names.into_iter().map(Request::any_version_of).collect())
     }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use brine_value::{Map, Value, map};
+use brine_value::{Map, Value};
 
 use super::{Row, by_name, list, query, version};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::function::Context;
 use crate::pkg::inspect::{query_format, records, utc_time};
 use crate::pkg::options::Scope;
@@ -35,9 +35,6 @@ packager=%|PACKAGER?{%{PACKAGER}}|
 url=%|URL?{%{URL}}|
 summary=%{SUMMARY}
 description=%{DESCRIPTION}";
-/// What each column of `rpm --verify` is about.
-const MISMATCHES: &str =
-    "size,mode,md5sum,device major/minor number,readlink path,user,group,mtime,capabilities";
 
 pub fn info(cx: &Context, names: &[String], keys: Option<&[String]>, all_versions: bool) -> Result<Map> {
     let is_wanted = |field: &&str| {
@@ -109,44 +106,6 @@ pub(in crate::pkg) fn all_versions(
     })
 }
 
-pub fn verify(cx: &Context, names: &[String], ignored: &[String], options: &[String]) -> Result<Map> {
-    // Others, such as `pipe`, would run a command.
-    if let Some(option) =
-        options.iter().find(|it| !it.starts_with("no") || !it.chars().all(char::is_alphanumeric))
-    {
-        return Err(Error::Invocation(format!(
-            "'{option}' is not an option of rpm --verify, such as nodeps"
-        )));
-    }
-    let command =
-        Tool::find("rpm")?.args(["--verify"]).args(options.iter().map(|option| format!("--{option}")));
-    let output = select(command, names).run(cx)?;
-    let absent = output.stdout.lines().find(|line| line.ends_with(" is not installed")).map(str::to_owned);
-    if let Some(complaint) = absent.or(output.complaint().filter(|_| output.stdout.is_empty())) {
-        return Err(Error::Execution(format!("Failed to verify package(s): {complaint}")));
-    }
-    let mut files = Map::new();
-    for (marks, path) in output.stdout.lines().filter_map(|line| Some(line.split_at(line.find(" /")? + 1))) {
-        let mut words = marks.split_whitespace();
-        let mut file = match words.next() {
-            Some("missing") => map! { "missing" => true },
-            Some(columns) if columns.len() == MISMATCHES.split(',').count() => {
-                let differing =
-                    columns.chars().zip(MISMATCHES.split(',')).filter(|(it, _)| !".?".contains(*it));
-                map! { "mismatch" => differing.map(|(_, what)| what).collect::<Value>() }
-            }
-            _ => continue,
-        };
-        let kinds = ["config", "doc", "ghost", "license", "readme"];
-        let kind = words.next().and_then(|letter| kinds.into_iter().find(|kind| kind.starts_with(letter)));
-        file.extend(kind.map(|kind| ("type".into(), kind.into())));
-        if !ignored.iter().any(|it| Some(it.as_str()) == kind) {
-            files.set(path, file);
-        }
-    }
-    Ok(files)
-}
-
-fn select(command: Tool, names: &[String]) -> Tool {
+pub(super) fn select(command: Tool, names: &[String]) -> Tool {
     command.args(names.is_empty().then_some("--all")).operands(names)
 }

@@ -3,6 +3,7 @@
 pub mod groups;
 pub mod inspect;
 pub mod locks;
+pub mod verify;
 mod version;
 
 use std::cmp::Ordering;

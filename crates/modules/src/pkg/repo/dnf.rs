@@ -150,7 +150,7 @@ fn with_settings(section: &[u8], mut settings: Map, is_new: bool) -> Result<Vec<
         settings.set(other, Value::Null);
     }
     let comments = settings.remove_str("comments").filter(|it| *it != Value::Null);
-    let mut section = section.to_vec();
+    let (original, mut section) = (section, section.to_vec());
     for (key, value) in settings {
         let key = key.to_string();
         let is_key = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
@@ -162,7 +162,8 @@ fn with_settings(section: &[u8], mut settings: Map, is_new: bool) -> Result<Vec<
         let is_met = match (Ini.get(&section, &key), &value) {
             (Some(old), Value::Bool(wanted)) => truth(&old) == Some(*wanted),
             (Some(old), _) => old == text,
-            (None, Value::Bool(true)) => key == "enabled" && !is_new,
+            // It goes without saying, but as in Salt, it is written along with other changes.
+            (None, Value::Bool(true)) => key == "enabled" && !is_new && section == original,
             (None, _) => text.is_empty(),
         };
         if !is_met {

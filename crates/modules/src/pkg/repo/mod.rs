@@ -5,6 +5,7 @@ mod armor;
 mod dnf;
 mod entry;
 pub mod fields;
+mod gpg;
 pub mod keys;
 mod sources;
 
