@@ -30,7 +30,11 @@ states!(
                 None => refuse!("Failed to cache {name}, check minion log for more information"),
             }
         };
-        let expected = retrieval.apply_to(cx, &mut source, None, "")?;
+        let expected = retrieval.checksum(cx, &source, None, "")?;
+        retrieval.govern_download(&mut source, expected.as_ref(), false)?;
+        if let Some(expected) = expected.as_ref().filter(|_| source.download().is_none()) {
+            expected.verify(&source.fetch(cx)?, &shown)?;
+        }
         if let Some(path) = local_path(&name) {
             let with_hash = expected.map(|it| format!(" and has hash {}", it.digits)).unwrap_or_default();
             return Ok(Plan::unchanged(format!("File {path} is present on the minion{with_hash}")));

@@ -3,12 +3,34 @@
 pub mod checksums;
 pub mod http;
 
+mod archive;
 mod cached;
+mod folder;
+mod git;
+mod ini;
 
 use crate::function::Subject;
 
 pub const SUBJECT: Subject = Subject {
     title: "Content",
-    functions: &[checksums::FUNCTIONS, http::query::FUNCTIONS],
-    states: &[cached::STATES, http::states::STATES],
+    functions: &[
+        archive::functions::FUNCTIONS,
+        checksums::FUNCTIONS,
+        git::config::FUNCTIONS,
+        git::inspect::FUNCTIONS,
+        git::remote::FUNCTIONS,
+        git::work::FUNCTIONS,
+        http::query::FUNCTIONS,
+        ini::FUNCTIONS,
+    ],
+    states: &[
+        archive::extracted::STATES,
+        cached::STATES,
+        git::config::STATES,
+        git::detached::STATES,
+        git::latest::STATES,
+        git::present::STATES,
+        http::states::STATES,
+        ini::states::STATES,
+    ],
 };

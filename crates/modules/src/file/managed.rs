@@ -147,7 +147,16 @@ impl Wanted {
             };
             let is_kept_anyway = !self.retrieval.keep_source && found.is_on_master();
             refuse_unsupported(&[("keep_source: False", is_kept_anyway)])?;
-            self.retrieval.apply_to(cx, &mut found, listed_hash, name.as_str())?;
+            let checked = self.retrieval.apply_to(cx, &mut found, listed_hash, name.as_str());
+            checked.map_err(|error| if found.download().is_some() { unable(error) } else { error })?;
+            if let Some(download) = found.download() {
+                let is_plain = self.template.is_none() && (self.follow_symlinks || !name.is_symlink());
+                if is_plain && name.is_file() && download.is_at(&name)? {
+                    return plan_access_only(name, access, self.follow_symlinks);
+                } else if !cx.is_test {
+                    found.fetch(cx).map_err(unable)?;
+                }
+            }
             if let Some(ModeOrKeep::Keep) = self.mode {
                 access.mode = found.mode;
             }

@@ -140,7 +140,7 @@ impl Source {
     /// As in Salt, a binary file passes unchanged.
     pub fn render(&self, cx: &mut Context, template: &str, variables: Map) -> Result<Vec<u8>> {
         let bytes = document::read(&self.fetch(cx)?)?;
-        if diff::is_binary(&bytes) && str::from_utf8(&bytes).is_err() {
+        if (diff::is_binary(&bytes) || bytes.contains(&0)) && str::from_utf8(&bytes).is_err() {
             return Ok(bytes);
         }
         let (saltenv, path) = match &self.place {
@@ -217,26 +217,52 @@ impl Retrieval {
         listed_hash: Option<String>,
         destination: &str,
     ) -> Result<Option<Checksum>> {
-        let given = listed_hash.as_ref().or(self.source_hash.as_ref());
-        let given = given.filter(|hash| !hash.is_empty() && !self.skip_verify && !source.is_on_master());
+        if source.is_on_master() {
+            return Ok(None);
+        }
+        let expected = self.checksum(cx, source, listed_hash, destination)?;
+        if let (Place::Local(path), Some(expected)) = (&source.place, &expected) {
+            expected.verify(path, &source.url)?;
+        }
+        self.govern_download(source, expected.as_ref(), true).map(|()| expected)
+    }
+
+    /// The hash that a source must have.
+    pub fn checksum(
+        &self,
+        cx: &Context,
+        source: &Source,
+        listed_hash: Option<String>,
+        destination: &str,
+    ) -> Result<Option<Checksum>> {
+        let given = listed_hash
+            .as_ref()
+            .or(self.source_hash.as_ref())
+            .filter(|hash| !hash.is_empty() && !self.skip_verify);
         let source_hash_name = self.source_hash_name.as_deref().unwrap_or_default();
         let listed = Listed { source_hash_name, file_name: destination, source: &source.url };
-        let expected =
-            given.map(|hash| listed.resolve(cx, hash, &cx.saltenv(), self.verify_ssl)).transpose()?;
-        match (&mut source.place, &expected) {
-            (Place::Local(path), Some(expected)) => expected.verify(path, &source.url)?,
-            (Place::Web(_), None) if !self.skip_verify && !self.use_etag => refuse!(
+        given.map(|hash| listed.resolve(cx, hash, &cx.saltenv(), self.verify_ssl)).transpose()
+    }
+
+    /// `reuses_unverified`: whether with `skip_verify` a cached copy will do.
+    pub fn govern_download(
+        &self,
+        source: &mut Source,
+        expected: Option<&Checksum>,
+        reuses_unverified: bool,
+    ) -> Result<()> {
+        let Place::Web(web) = &mut source.place else { return Ok(()) };
+        if expected.is_none() && !self.skip_verify && !self.use_etag {
+            refuse!(
                 "Unable to verify upstream hash of source file {}, please set source_hash or set skip_verify to True",
                 source.url
-            ),
-            (Place::Web(web), _) => {
-                web.download.expected.clone_from(&expected);
-                (web.download.verify_ssl, web.download.use_etag) = (self.verify_ssl, self.use_etag);
-                (web.trusts_cache, web.is_kept) = (self.skip_verify && !self.use_etag, self.keep_source);
-            }
-            _ => {}
+            );
         }
-        Ok(expected)
+        web.download.expected = expected.cloned();
+        (web.download.verify_ssl, web.download.use_etag) = (self.verify_ssl, self.use_etag);
+        web.trusts_cache = reuses_unverified && self.skip_verify && !self.use_etag;
+        web.is_kept = self.keep_source;
+        Ok(())
     }
 }
 
