@@ -8,7 +8,7 @@ use brine_value::{Map, Value, map};
 use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 
 use super::outcome::refuse;
-use super::path::{Name, resolve, shown};
+use super::path::{Name, basename, resolve, shown};
 use super::tree;
 use crate::error::{Error, Result};
 use crate::function::{Context, FromValue, Plan, Report, Rest, Unsupported, functions};
@@ -50,7 +50,7 @@ functions!(
         if !path.exists() {
             return Err(Error::Invocation(format!("File or directory does not exist: {path}")));
         }
-        let is_listed = |path: &PathBuf| !path.file_name().is_some_and(|it| it.as_encoded_bytes()[0] == b'.');
+        let is_listed = |path: &PathBuf| !basename(&shown(path)).starts_with('.');
         let paths = match path.is_dir() {
             true => tree::walk(&path, Some(1))?.into_iter().map(|it| it.path).filter(is_listed).collect(),
             false => vec![path.to_path_buf()],

@@ -24,6 +24,7 @@ pub struct Placement {
     pub new_file_diff: bool,
 }
 
+#[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Body {
     /// Nothing was given, so a missing file is created empty.
     Empty,
