@@ -1,5 +1,6 @@
 //! `user`: the host's users, changed through the shadow suite.
 
+mod gecos;
 mod password;
 pub mod states;
 mod wanted;
@@ -8,25 +9,15 @@ use std::collections::BTreeSet;
 
 use brine_value::{Map, Value};
 
+use self::gecos::Gecos;
 use super::arguments::{Blank, Field, Id, Name, NameOrId, Names};
 use super::attempt::{Attempt, flags};
-use super::database::{Database, GECOS_FIELDS};
+use super::database::Database;
 use crate::error::{Error, Result};
 use crate::function::{Context, argument_group, functions};
 
 /// The exit code of `userdel` when it removed the user but not all their files.
 const FILES_NOT_REMOVED: i32 = 12;
-
-argument_group!(
-    /// The parts of the comment field.
-    pub struct Gecos {
-        fullname: Option<Field>,
-        roomnumber: Option<Field>,
-        workphone: Option<Field>,
-        homephone: Option<Field>,
-        other: Option<Field>,
-    }
-);
 
 argument_group!(
     pub struct NewUser {
@@ -309,34 +300,5 @@ impl NewUser {
         options.extend(self.uid.0.map(|Id(uid)| format!("--uid={uid}")));
         options.extend(gid.map(|gid| format!("--gid={gid}")));
         Ok(self.root.run_either(cx, "useradd", self.local, &options, &self.name)?.into())
-    }
-}
-
-impl Gecos {
-    const NONE: Self =
-        Self { fullname: None, roomnumber: None, workphone: None, homephone: None, other: None };
-
-    /// In the order of [`GECOS_FIELDS`].
-    fn parts(&self) -> [Option<&str>; GECOS_FIELDS.len()] {
-        [&self.fullname, &self.roomnumber, &self.workphone, &self.homephone, &self.other]
-            .map(|part| part.as_ref().map(|field| field.0.as_str()))
-    }
-
-    fn validate(&self) -> Result<()> {
-        let [separated @ .., _] = self.parts();
-        let invalid = separated.into_iter().flatten().find(|part| part.contains(','));
-        invalid.map_or(Ok(()), |part| Err(Error::Execution(format!("Unsupported char ',' in {part}"))))
-    }
-
-    fn over(&self, old: &[String; GECOS_FIELDS.len()]) -> String {
-        let parts: Vec<_> = self.parts().into_iter().zip(old).map(|(new, old)| new.unwrap_or(old)).collect();
-        parts.join(",").trim_end_matches(',').to_owned()
-    }
-
-    fn set(&self, cx: &Context, root: &Database, name: &Name) -> Result<Attempt> {
-        self.validate()?;
-        let old = root.existing_user(name)?.gecos;
-        let new = self.over(&old);
-        modify_unless(new == Self::NONE.over(&old), cx, root, name, &[format!("--comment={new}")])
     }
 }
