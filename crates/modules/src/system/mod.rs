@@ -1,5 +1,6 @@
 //! The host's own settings.
 
+mod aliases;
 mod assignments;
 mod clock;
 mod environ;
@@ -16,6 +17,7 @@ use crate::function::Subject;
 pub const SUBJECT: Subject = Subject {
     title: "System",
     functions: &[
+        aliases::FUNCTIONS,
         clock::FUNCTIONS,
         environ::FUNCTIONS,
         hosts::FUNCTIONS,
@@ -28,6 +30,7 @@ pub const SUBJECT: Subject = Subject {
         timezone::FUNCTIONS,
     ],
     states: &[
+        aliases::STATES,
         environ::STATES,
         hosts::states::STATES,
         kmod::states::STATES,

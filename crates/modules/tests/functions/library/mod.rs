@@ -1,6 +1,7 @@
 //! The modules that manage a host, against its real programs.
 
 mod accounts;
+mod aliases;
 mod content;
 mod databases;
 mod languages;
