@@ -20,6 +20,7 @@ pub const SUBJECT: Subject = Subject {
         git::inspect::FUNCTIONS,
         git::remote::FUNCTIONS,
         git::work::FUNCTIONS,
+        git::worktree::FUNCTIONS,
         http::query::FUNCTIONS,
         ini::FUNCTIONS,
     ],

@@ -28,7 +28,7 @@ pub struct Source {
 enum Place {
     Master(SaltUrl, FileInfo),
     Local(PathBuf),
-    Web(Web),
+    Web(Box<Web>),
 }
 
 struct Web {
@@ -71,7 +71,7 @@ impl Source {
             let download = Download::new(url, saltenv)?;
             let url = download.url.to_string();
             let web = Web { download, trusts_cache: false, is_kept: true, fetched: OnceCell::new() };
-            return Ok(Some(Self { url, ..found(None, Place::Web(web)) }));
+            return Ok(Some(Self { url, ..found(None, Place::Web(web.into())) }));
         }
         let path = PathBuf::from(match url.split_once("://") {
             Some(("file", path)) => path,
@@ -119,7 +119,8 @@ impl Source {
             Place::Master(url, _) => cx
                 .fetch(url)?
                 .ok_or_else(|| Error::Execution(format!("Source file '{}' not found", self.url))),
-            Place::Web(Web { download, trusts_cache, fetched, .. }) => {
+            Place::Web(web) => {
+                let Web { download, trusts_cache, fetched, .. } = &**web;
                 let known = fetched.get().cloned().or_else(|| download.cached(cx).filter(|_| *trusts_cache));
                 let path = known.map_or_else(|| download.cache(cx), Ok)?;
                 Ok(fetched.get_or_init(|| path).clone())

@@ -1,5 +1,6 @@
 //! Reads the members of tar and zip archives.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -15,6 +16,8 @@ use crate::file::outcome::refuse;
 
 const BUFFER_BYTES: usize = 128 << 10;
 const MAX_DICTIONARY_KIB: u32 = 1 << 20;
+/// Of one member, with its long names and attributes.
+const MAX_HEADER_BYTES: u64 = 16 << 20;
 const MAX_LINK_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -135,10 +138,27 @@ impl Archive {
     }
 }
 
+/// The tar library reads a header into memory, however long it claims to be.
+struct Rationed<'a> {
+    input: Box<dyn Read>,
+    left: &'a Cell<u64>,
+}
+
+impl Read for Rationed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.input.read(buffer)?;
+        let left = self.left.get().checked_sub(length as u64);
+        self.left.set(left.ok_or_else(|| io::Error::other("a member's header is too long"))?);
+        Ok(length)
+    }
+}
+
 fn visit_tar(input: Box<dyn Read>, visitor: Visitor) -> Result<()> {
-    let mut archive = tar::Archive::new(input);
+    let left = Cell::new(MAX_HEADER_BYTES);
+    let mut archive = tar::Archive::new(Rationed { input, left: &left });
     for entry in archive.entries()? {
         let mut entry = entry?;
+        left.set(entry.size().saturating_add(MAX_HEADER_BYTES));
         let (header, name) = (entry.header(), path_of(&entry.path_bytes()));
         let target = || path_of(&entry.link_name_bytes().unwrap_or_default());
         let device = || {
@@ -181,7 +201,7 @@ fn visit_tar(input: Box<dyn Read>, visitor: Visitor) -> Result<()> {
         visitor(member, &mut entry)?;
     }
     // The compressor's checksum comes last. What follows that, such as padding, is no fault.
-    match io::copy(&mut archive.into_inner(), &mut io::sink()) {
+    match io::copy(&mut archive.into_inner().input, &mut io::sink()) {
         Err(error) if error.to_string().contains("checksum") => Err(error.into()),
         _ => Ok(()),
     }

@@ -5,10 +5,7 @@ use brine_value::{Map, Value};
 use super::arguments::{Account, Command, Logging, Operand, Utf8, flag, split_list};
 use super::run::{Git, merged};
 use crate::error::{Error, Result};
-use crate::file::write::Content;
 use crate::function::{Context, functions};
-
-const POINTER: &[u8] = b"gitdir: /";
 
 functions!(
     /// Gives git's version, as text or as a list of its parts.
@@ -119,22 +116,6 @@ functions!(
     #[function("git.list_tags", Reads)]
     fn list_tags(cx: &mut Context, cwd: String, account: Account, _logging: Logging) -> Result<Vec<String>> {
         account.git(&cwd).refs(cx, "refs/tags/")
-    }
-
-    /// Says whether a folder is in a working tree that `git worktree` has added.
-    ///
-    /// CLI Example: `salt '*' git.is_worktree /srv/app`
-    #[function("git.is_worktree", Reads)]
-    fn is_worktree(
-        cx: &mut Context,
-        cwd: String,
-        account: Account,
-        _output_encoding: Option<Utf8>,
-    ) -> Result<bool> {
-        let git = account.git(&cwd);
-        let top = if git.cwd.is_dir() { git.probe(cx, &["rev-parse", "--show-toplevel"])? } else { None };
-        let pointer = top.map(|top| Content::File(format!("{top}/.git").into()).head(POINTER.len()));
-        Ok(matches!(pointer, Some(Ok(start)) if start == POINTER))
     }
 
     /// Runs `git diff`.

@@ -16,3 +16,4 @@ pub mod latest;
 pub mod present;
 pub mod remote;
 pub mod work;
+pub mod worktree;

@@ -52,8 +52,8 @@ impl Tls {
     }
 
     fn trusted(&self) -> Result<(RootCertStore, Vec<CertificateDer<'static>>)> {
-        let of_host = || HOST_BUNDLES.split(' ').find(|path| Path::new(path).is_file());
-        let bundle = self.ca_bundle.as_deref().or_else(|| of_host()).ok_or_else(|| {
+        let of_host = HOST_BUNDLES.split(' ').find(|path| Path::new(path).is_file());
+        let bundle = self.ca_bundle.as_deref().or(of_host).ok_or_else(|| {
             Error::Execution("This host has no CA bundle: install ca-certificates, or set ca_bundle".into())
         })?;
         let (mut roots, listed) = (RootCertStore::empty(), certificates(bundle)?);

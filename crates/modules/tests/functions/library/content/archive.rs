@@ -100,6 +100,13 @@ fn a_bad_archive_changes_nothing_and_a_failure_halfway_is_reported() {
             false,
             "password",
         );
+        let mut endless = tar::Header::new_gnu();
+        endless.set_entry_type(EntryType::GNULongName);
+        endless.set_size(1 << 32);
+        endless.set_cksum();
+        std::fs::write("/tmp/endless.tar", endless.as_bytes()).unwrap();
+        shell("truncate -s 20M /tmp/endless.tar");
+        expect(minion, "archive.extracted /opt/x source=/tmp/endless.tar", false, "header is too long");
         assert_eq!(shell("ls /opt/x/a"), "kept\n");
         let with_unzip = "archive.extracted /opt/x source=/tmp/a.zip 'password=se cret' use_cmd_unzip=True";
         expect(minion, with_unzip, true, "extracted to");
