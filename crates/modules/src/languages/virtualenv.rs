@@ -109,10 +109,7 @@ states!(
                 let old = exists.then(
                     || map! { "cleared_packages" => freeze(cx).ok(), "old" => python_version(cx).ok() },
                 );
-                let Output { is_success, stdout, stderr, .. } = creation.run(cx, &name, pip.user(), false)?;
-                if !is_success {
-                    return Err(Error::Execution(stdout + &stderr));
-                }
+                creation.run(cx, &name, pip.user(), false)?.checked()?;
                 changes.extend(old.unwrap_or_default());
                 changes.set("new", python_version(cx)?);
                 comment = if exists { "Cleared existing virtualenv" } else { "Created new virtualenv" };

@@ -153,7 +153,7 @@ fn first_record(table: &Table) -> Option<Map> {
     table.typed_records(is_numeric).into_iter().next()
 }
 
-fn status_of_plugin(cx: &Context, server: &Server, name: &str) -> Result<String> {
+pub(super) fn status_of_plugin(cx: &Context, server: &Server, name: &str) -> Result<String> {
     let sql =
         format!("SELECT PLUGIN_STATUS FROM information_schema.PLUGINS WHERE PLUGIN_NAME = {}", literal(name));
     Ok(server.table(cx, &sql)?.first_column().concat())

@@ -6,7 +6,7 @@ use super::Account;
 use super::credential::{Credential, NATIVE, Stored};
 use super::options::Connection;
 use super::server::Server;
-use super::status::ask;
+use super::status::{ask, status_of_plugin};
 use crate::databases::Given;
 use crate::databases::outcome::{Change, or_empty};
 use crate::error::{Error, Result};
@@ -259,12 +259,14 @@ fn identify(
     credential: &Credential,
     plugin: &str,
 ) -> Result<()> {
-    let plugin = stored.as_ref().and_then(Stored::password_plugin).unwrap_or(plugin);
+    let version = server.version(cx)?;
+    let mut plugin = stored.as_ref().and_then(Stored::password_plugin).unwrap_or(plugin);
+    // MySQL 8.4 turned Salt's default off.
+    if plugin == NATIVE && !version.is_mariadb() && status_of_plugin(cx, server, NATIVE)? != "ACTIVE" {
+        plugin = "caching_sha2_password";
+    }
     let verb = if stored.is_some() { "ALTER" } else { "CREATE" };
-    server.execute(
-        cx,
-        &format!("{verb} USER {} {}", account.sql(), credential.clause(&server.version(cx)?, plugin)),
-    )
+    server.execute(cx, &format!("{verb} USER {} {}", account.sql(), credential.clause(&version, plugin)))
 }
 
 fn remove(cx: &Context, server: &Server, account: &Account) -> Result<()> {

@@ -131,8 +131,9 @@ impl Server {
         self.send(cx, sql).map(drop)
     }
 
+    /// Reads the catalog. With the usual search path, a database's owner could have a superuser call their functions.
     pub fn rows(&self, cx: &Context, query: &str) -> Result<Vec<Row>> {
-        self.rows_after(cx, "", query)
+        self.rows_after(cx, "SET search_path = pg_catalog; ", query)
     }
 
     pub fn rows_after(&self, cx: &Context, preamble: &str, query: &str) -> Result<Vec<Row>> {

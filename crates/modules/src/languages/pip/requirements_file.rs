@@ -71,13 +71,14 @@ fn with_includes(first: &str, read: impl Fn(&str) -> Result<Vec<u8>>) -> Result<
         if files.len() >= MAX_FILES {
             return Err(Error::Execution(format!("{first} includes over {MAX_FILES} requirements files")));
         }
-        if !files.contains_key(&path) {
-            let bytes = read(&path)?;
-            let text = String::from_utf8_lossy(&bytes);
-            let relative = lines(&text).filter_map(included).filter(|name| is_relative(name));
-            waiting.extend(relative.map(|name| resolve(&path, name)));
-            files.insert(path, bytes);
+        if files.contains_key(&path) {
+            continue;
         }
+        let bytes = read(&path)?;
+        let text = String::from_utf8_lossy(&bytes);
+        let relative = lines(&text).filter_map(included).filter(|name| is_relative(name));
+        waiting.extend(relative.map(|name| resolve(&path, name)));
+        files.insert(path, bytes);
     }
     Ok(files)
 }

@@ -64,7 +64,8 @@ fn postgres_converges_where_salt_does_not() {
             "shop",
             "create table a (id serial primary key); create table b (); create schema s; create view s.v as select 1;
             create function f(int) returns int language sql return 1; create type pair as (x int);
-            create type mood as enum ('ok'); create sequence n;",
+            create type mood as enum ('ok'); create sequence n;
+            create function json_agg(name) returns json language sql return (1 / 0)::text::json;",
         );
         let privileges = "postgres_privileges.present ada maintenance_db=shop";
         let revoked = "postgres_privileges.absent maintenance_db=shop";
@@ -87,6 +88,9 @@ fn postgres_converges_where_salt_does_not() {
         let owners = "select distinct relowner::regrole from pg_class where relname in ('a', 'a_id_seq', 'v', 'n', 'pair')
             union select proowner from pg_proc where proname = 'f' union select typowner from pg_type where typname = 'mood'";
         assert_eq!(psql("shop", owners), "ada\n");
+
+        // The database's own json_agg is not called.
+        assert_eq!(minion.text(&["postgres.user_exists", "pg_monitor", "maintenance_db=shop"]), "True");
 
         let halfway = "postgres_database.present shop owner=postgres tablespace=nowhere";
         assert_eq!(expect(minion, halfway, false, "does not exist"), "{'shop': 'Parameters changed'}");
