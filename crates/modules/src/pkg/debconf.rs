@@ -143,7 +143,7 @@ states!(
             (parse(&String::from_utf8_lossy(&text).replace("\\\n", " ")), current(cx)?);
         // Debconf does not list whether a question was seen, so such a line counts only if no other does.
         let has_answers = pending.iter().any(|answer| answer.kind != "seen");
-        pending.retain(|answer| !current.contains(answer) && !(has_answers && answer.kind == "seen"));
+        pending.retain(|answer| if answer.kind == "seen" { !has_answers } else { !current.contains(answer) });
         if pending.is_empty() {
             return Ok(Plan::unchanged("All specified answers are already set"));
         }

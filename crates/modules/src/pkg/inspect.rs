@@ -15,6 +15,9 @@ use crate::function::{Context, Rest, Switch, functions};
 const END_OF_FIELD: char = '\x02';
 const END_OF_RECORD: char = '\x03';
 
+/// The files of each package, and a complaint for each name that matches none.
+pub type Files = (BTreeMap<String, Vec<String>>, Vec<String>);
+
 functions!(
     /// Describes installed packages, or all of them.
     ///
@@ -147,7 +150,7 @@ fn valid_names(cx: &Context, names: &[String]) -> Result<Vec<String>> {
     names.iter().map(|name| package_name(cx, name)).collect()
 }
 
-fn files(cx: &Context, names: &[String]) -> Result<(BTreeMap<String, Vec<String>>, Vec<String>)> {
+fn files(cx: &Context, names: &[String]) -> Result<Files> {
     match family(cx)? {
         Family::Apt => apt::inspect::files(cx, names),
         Family::Dnf => dnf::inspect::files(cx, names),

@@ -7,7 +7,7 @@ use brine_value::{Map, Value};
 use super::{Apt, apt};
 use crate::error::{Error, Result};
 use crate::function::Context;
-use crate::pkg::inspect::{query_format, records, utc_time};
+use crate::pkg::inspect::{Files, query_format, records, utc_time};
 use crate::pkg::options::Scope;
 use crate::pkg::repo::fields::Syntax;
 use crate::pkg::{Manager, strings};
@@ -51,8 +51,7 @@ fn licenses(name: &str) -> Option<String> {
     (!found.is_empty()).then(|| crate::pkg::list(found))
 }
 
-/// The files of each package, and a complaint for each name that matches none.
-pub fn files(cx: &Context, names: &[String]) -> Result<(BTreeMap<String, Vec<String>>, Vec<String>)> {
+pub fn files(cx: &Context, names: &[String]) -> Result<Files> {
     let format = "--showformat=${db:Status-Status} ${binary:Package}\n${db-fsys:Files}";
     let output = Tool::find("dpkg-query")?.args(["--show", format]).operands(names).run(cx)?;
     let mut packages: Vec<(&str, Vec<String>)> = Vec::new();

@@ -7,7 +7,7 @@ use brine_value::{Map, Value};
 use super::{Row, by_name, list, query, version};
 use crate::error::Result;
 use crate::function::Context;
-use crate::pkg::inspect::{query_format, records, utc_time};
+use crate::pkg::inspect::{Files, query_format, records, utc_time};
 use crate::pkg::options::Scope;
 use crate::pkg::strings;
 use crate::process::Tool;
@@ -65,8 +65,7 @@ pub fn info(cx: &Context, names: &[String], keys: Option<&[String]>, all_version
     Ok(packages.into_iter().map(|(name, all)| (name, shape(all))).collect())
 }
 
-/// The files of each package, and a complaint for each name that matches none.
-pub fn files(cx: &Context, names: &[String]) -> Result<(BTreeMap<String, Vec<String>>, Vec<String>)> {
+pub fn files(cx: &Context, names: &[String]) -> Result<Files> {
     let output = select(query("=%{NAME}\n[%{FILENAMES}\n]")?, names).run(cx)?;
     let (mut packages, mut errors, mut current) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), "");
     for line in output.stdout.lines() {

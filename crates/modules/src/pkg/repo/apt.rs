@@ -245,7 +245,7 @@ impl Arguments {
 
     fn key(&self, entry: &Entry) -> Result<Option<Key>> {
         let refuse = |problem: &str| Err(Error::Invocation(problem.to_owned()));
-        let [url, text] = [&self.key_url, &self.key_text].map(|it| it.clone().filter(|it| !it.is_empty()));
+        let (url, text) = (self.key_url.clone(), self.key_text.clone());
         let origin = match (url, text, self.keyid.clone(), &self.keyserver) {
             (None, None, None, _) => return Ok(None),
             (Some(url), ..) if !self.allow_insecure_key && url.trim().starts_with("http:") => {

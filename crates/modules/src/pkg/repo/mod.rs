@@ -272,6 +272,7 @@ fn is_enabled(enabled: Option<Switch>, disabled: Option<Switch>) -> Result<Optio
 
 fn hosted_name(cx: &Context, name: &str, ppa: Option<String>, copr: Option<String>) -> Result<String> {
     let (prefix, project) = if family(cx)? == Family::Apt { ("ppa:", ppa) } else { ("copr:", copr) };
+    let project = project.filter(|it| !it.is_empty());
     Ok(project.map_or_else(|| name.to_owned(), |it| format!("{prefix}{}", it.trim_start_matches(prefix))))
 }
 
@@ -289,7 +290,9 @@ fn files(written: &[PathBuf]) -> Map {
 fn read_keywords<T: Argument>(keywords: &Map) -> Result<T> {
     let mut signature = Signature::default();
     T::declare("", &mut signature);
-    let own = signature.names().filter_map(|name| Some((name, keywords.get_str(name)?.clone()))).collect();
+    // Templates write an argument that they have no value for as None or as an empty text.
+    let given = |name| keywords.get_str(name).filter(|it| **it != Value::Null && it.as_str() != Some(""));
+    let own = signature.names().filter_map(|name| Some((name, given(name)?.clone()))).collect();
     T::take("", &mut signature.bind("pkg.mod_repo", &[], &own)?)
 }
 

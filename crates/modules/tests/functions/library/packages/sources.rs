@@ -115,6 +115,7 @@ fn a_stanza_is_split_so_that_its_other_suites_stay() {
         let path = "/etc/apt/sources.list.d/a.sources";
         std::fs::write(path, stanza("deb deb-src", "one two", "main")).unwrap();
         expect(minion, "pkgrepo.managed 'deb file:/a two main'", true, "already configured");
+        expect(minion, "pkgrepo.managed 'deb file:/a two main' keyid= dist= ppa= file=None", true, "already");
         let state = "pkgrepo.managed 'deb file:/a two main extra' refresh=False";
         expect(minion, state, true, "Configured");
         expect(minion, state, true, "already configured");
