@@ -13,6 +13,7 @@ mod daemon;
 mod demo;
 mod disks;
 mod enrolment;
+mod events;
 mod exec;
 mod failover;
 mod files;

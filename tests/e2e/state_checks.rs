@@ -66,11 +66,11 @@ error: Brine lacks the function `swarm.join`
 error: Brine lacks the function `vault.read_secret`
   at pillar://keys.sls:1
 error: Brine lacks the function `zfs.exists`
-  at salt://web/init.sls:20 (as rendered), state `web`
+  at salt://web/init.sls:17 (as rendered), state `web`
 error: Brine lacks the renderer `mako`
   at salt://old.sls:1
 error: Brine lacks the state `docker_image.present`
-  at salt://web/init.sls:16 (as rendered), state `image`
+  at salt://web/init.sls:12 (as rendered), state `image`
 error: Brine lacks the state `pkg.instaled`
   at salt://web/init.sls:34
 hint: did you mean `pkg.installed`?

@@ -4,6 +4,7 @@
 
 mod adoption;
 mod calls;
+mod events;
 mod failover;
 mod jobs;
 mod keys;

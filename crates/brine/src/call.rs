@@ -11,7 +11,7 @@ use brine_proto::files::Answer;
 use brine_proto::local::{Request, Response, RunningJob};
 use brine_proto::{Call, Job, JobId, NodeId, Return, Work};
 use brine_topology::Config;
-use brine_value::{Value, map};
+use brine_value::{Map, Value, map};
 use nix::sys::signal::Signal;
 use nix::unistd::{Uid, User};
 
@@ -47,6 +47,9 @@ pub struct Args {
     /// Exit with the function's own return code, instead of 0 or 1
     #[arg(long)]
     retcode_passthrough: bool,
+    /// Do not report the return to the master
+    #[arg(long)]
+    no_return_event: bool,
     /// Show the job's id, function and return code with the return
     #[arg(long = "metadata")]
     print_metadata: bool,
@@ -65,9 +68,8 @@ impl Verb for Args {
         options::EXECUTORS,
         options::PROFILING,
         &[
-            // `call` keeps no cache of grains, and neither waits for a master nor reports to one.
+            // `call` keeps no cache of grains, and never waits for a master.
             SaltFlag::switch(&["refresh-grains-cache"]),
-            SaltFlag::switch(&["no-return-event"]),
             SaltFlag::value(&["timeout", "auth-timeout"]).short('t'),
             SaltFlag::value(&["master"]).needs("calls that reach a master"),
             SaltFlag::value(&["cachedir"]).needs("a file cache"),
@@ -98,7 +100,12 @@ impl Verb for Args {
         }
         self.roots.apply(&mut config.minion_options)?;
         let settings = Settings { is_call: true, ..brine_node::module_settings(&config) };
-        let host = Host::new(settings, Arc::new(Daemon(config)));
+        let option = |key| config.minion_options.get_str(key);
+        let is_masterless = option("file_client") == Some(&"local".into());
+        let reports =
+            !is_masterless && !self.no_return_event && option("pub_ret").is_none_or(Value::is_truthy);
+        let daemon = Arc::new(Daemon(config));
+        let host = Host::new(settings, daemon.clone());
         let Some(result) = run_until_stopped(&host, &job)? else {
             to_stderr("\nExiting gracefully on Ctrl-c");
             return Ok(ExitCode::FAILURE);
@@ -108,6 +115,9 @@ impl Verb for Args {
         if let Some(message) = unavailable(&job, &value).filter(|_| result.retcode != 0) {
             to_stderr(message);
             return Ok(ExitCode::from(EXIT_UNAVAILABLE));
+        }
+        if reports && !self.doc {
+            daemon.ask(&Request::Low(brine_modules::report_of(&job, &result)));
         }
         if self.doc {
             printer.docs(&docs_starting_with(value, self.words.first()));
@@ -154,7 +164,12 @@ pub fn new_job(call: Call, origin: NodeId) -> Job {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let uid = Uid::effective();
     let user = User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
-    Job { jid: JobId::next(None, now.as_millis() as u64, 0), origin, user, work: Work::Single(call) }
+    Job {
+        jid: JobId::next(None, now.as_millis() as u64, std::process::id() as u16),
+        origin,
+        user,
+        work: Work::Single(call),
+    }
 }
 
 /// Runs the job, and passes signals on to it, since its processes are in a group of their own.
@@ -218,6 +233,10 @@ impl brine_modules::Node for Daemon {
                 )),
             }
         })
+    }
+
+    fn submit(&self, _: &str, low: Map) -> Result<Box<dyn brine_modules::Replies>, String> {
+        Ok(Box::new(client::Client::send(&self.0, &Request::Low(low)).map_err(|error| format!("{error:#}"))?))
     }
 }
 

@@ -7,9 +7,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use brine_modules::Reply;
 use brine_proto::Role;
 use brine_proto::local::{self, MAX_REQUEST_BYTES, Request, Response};
 use brine_topology::Config;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::signals::{Signals, Wake};
 use crate::usage;
@@ -59,7 +61,7 @@ impl Client {
         self.receive().map(Event::Response)
     }
 
-    fn receive(&mut self) -> Result<Response> {
+    pub fn receive(&mut self) -> Result<Response> {
         match local::receive(&mut self.0) {
             Ok(Response::Error { message, usage: true }) => Err(usage(message)),
             Ok(Response::Error { message, usage: false }) => Err(anyhow!(message)),
@@ -76,15 +78,28 @@ impl Client {
 /// Sends a request that has a single response.
 pub fn ask(config: &Config, request: &Request) -> Result<Response> {
     let mut client = Client::send(config, request)?;
-    if !matches!(request, Request::Run(_)) {
-        client.0.get_ref().set_read_timeout(Some(ANSWER_TIMEOUT))?;
-    }
+    client.0.get_ref().set_read_timeout(Some(ANSWER_TIMEOUT))?;
     client.receive()
 }
 
 /// The same with no time limit, as a large file may take any time.
 pub fn ask_patiently(config: &Config, request: &Request) -> Result<Response> {
     Client::send(config, request)?.receive()
+}
+
+/// Lets a job that runs in `call` read the answers to a request.
+impl brine_modules::Replies for Client {
+    fn next(&mut self, patience: Duration) -> Result<Reply, String> {
+        let mut socket = [PollFd::new(self.0.get_ref().as_fd(), PollFlags::POLLIN)];
+        let patience = PollTimeout::try_from(patience).unwrap_or(PollTimeout::MAX);
+        if self.0.buffer().is_empty() && poll(&mut socket, patience).unwrap_or(0) == 0 {
+            return Ok(Reply::Silence);
+        }
+        Ok(match self.receive().map_err(|error| format!("{error:#}"))? {
+            Response::Value { value, retcode } => Reply::Value(value, retcode),
+            _ => Reply::End,
+        })
+    }
 }
 
 pub fn require_relay(config: &Config) -> Result<()> {

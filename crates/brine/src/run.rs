@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use brine_proto::local::{Request, Response};
+use brine_value::map;
 
+use crate::client::Client;
 use crate::options::{self, CallArgs, ConfigArgs, SaltFlag};
-use crate::printer::{OutputArgs, Printer};
+use crate::printer::{OutputArgs, Printer, to_stdout};
 use crate::program::{Program, Verb};
 use crate::{client, usage};
 
@@ -26,6 +28,9 @@ pub struct Args {
     /// How long a runner waits for minions
     #[arg(short, long, value_name = "SECONDS", value_parser = options::seconds)]
     timeout: Option<Duration>,
+    /// Print the tag of the run's events, and leave it running
+    #[arg(long)]
+    r#async: bool,
     /// Print nothing
     #[arg(long)]
     quiet: bool,
@@ -45,8 +50,7 @@ impl Verb for Args {
         options::PROFILING,
         &[
             options::EAUTH.short('a'),
-            SaltFlag::switch(&["async"]).needs("runners that run as jobs"),
-            SaltFlag::value(&["jid"]).needs("runners that run as jobs"),
+            SaltFlag::value(&["jid"]).needs("job ids that the caller chooses"),
             SaltFlag::switch(&["skip-grains"]),
         ],
     ];
@@ -69,12 +73,24 @@ impl Verb for Args {
         let config = self.config.load()?;
         client::require_relay(&config)?;
         let mut printer = Printer::new(&self.output, &config)?;
-        let Response::Value { value, retcode } = client::ask(&config, &Request::Run(call))? else {
-            return Err(client::unexpected());
+        let is_silent = self.quiet || call.function == "state.event";
+        let request = match self.r#async {
+            true => Request::Low(
+                map! { "client" => "runner_async", "arg" => call.arguments_value(), "fun" => call.function },
+            ),
+            false => Request::Run(call),
+        };
+        let mut node = Client::send(&config, &request)?;
+        let (value, retcode) = loop {
+            match node.receive()? {
+                Response::Line(line) => to_stdout(line)?,
+                Response::Value { value, retcode } => break (value, retcode),
+                _ => return Err(client::unexpected()),
+            }
         };
         if wants_docs {
             printer.docs(&crate::call::docs_starting_with(value, self.words.first()));
-        } else if !self.quiet {
+        } else if !is_silent {
             printer.value(&value);
         }
         printer.flush()?;

@@ -51,6 +51,13 @@ pub enum Notice {
         origin: NodeId,
         guests: Vec<NodeId>,
     },
+    /// Each with its tag, and its sender: the member, or a minion that a syndic claims.
+    Events {
+        member: Member,
+        address: std::net::IpAddr,
+        events: Vec<(NodeId, String, Map)>,
+        stored: Stored,
+    },
     Wants(Member, Wanted, oneshot::Sender<anyhow::Result<Found>>),
     /// The minion asks for its own key to be deleted.
     Resign(Member),

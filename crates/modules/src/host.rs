@@ -46,6 +46,24 @@ pub trait Node: Send + Sync {
     fn grains_changed(&self);
     /// A fresh view for one job.
     fn sources(&self, settings: &Arc<Settings>) -> Result<Arc<dyn Sources>, String>;
+
+    /// Makes a request in Salt's "lowstate" form.
+    fn submit(&self, _user: &str, _low: Map) -> Result<Box<dyn Replies>, String> {
+        Err("no node can be asked from here".into())
+    }
+}
+
+/// The answers to one request.
+pub trait Replies: Send {
+    /// Blocks for no longer than `patience`.
+    fn next(&mut self, patience: std::time::Duration) -> Result<Reply, String>;
+}
+
+pub enum Reply {
+    /// With its retcode.
+    Value(Value, i32),
+    Silence,
+    End,
 }
 
 /// The settings, and what has been derived from them so far.

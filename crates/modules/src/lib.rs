@@ -7,6 +7,7 @@
 //! To add a function, declare it in its subject's `functions!` block; see `function/declare.rs`.
 
 mod accounts;
+mod automation;
 mod cmd;
 mod config;
 mod content;
@@ -45,10 +46,11 @@ mod toolbox;
 
 use function::Subject;
 
+pub use automation::{Reaction, Stimulus, render_reactions, report_of};
 pub use control::JobControl;
 pub use function::Sources;
 pub use grains::detect_grains;
-pub use host::{Host, Node, Settings};
+pub use host::{Host, Node, Replies, Reply, Settings};
 pub use job::{Traits, run, traits};
 pub use local::LocalSources;
 pub use merge::Strategy;
@@ -98,6 +100,7 @@ static SUBJECTS: &[Subject] = &[
         states: &[],
     },
     toolbox::SUBJECT,
+    automation::SUBJECT,
     Subject {
         title: "State runs",
         functions: &[state::FUNCTIONS, state::show::FUNCTIONS],

@@ -6,13 +6,16 @@
 mod backoff;
 mod clock;
 mod daemon;
+mod desk;
 mod enrolment;
 mod hub;
 mod library;
 pub mod logging;
+mod lowstate;
 mod memory;
 mod minion;
 mod profile;
+mod reactor;
 mod runners;
 mod socket;
 mod succession;
@@ -20,6 +23,7 @@ mod throttle;
 mod whereabouts;
 
 pub use daemon::{Options, check, local_fingerprints, raise_open_file_limit, run, stock_fingerprint};
+pub use hub::public_pem;
 pub use library::sources_by;
 pub use minion::{MinionNode, module_settings};
 pub use socket::connect;

@@ -1,33 +1,30 @@
 //! The Unix socket by which the command line reaches its node.
 
+mod client;
+mod services;
+
 use std::fs::{File, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use brine_modules::Node;
-use brine_proto::local::{self, MAX_REQUEST_BYTES, Progress, Request, Response};
-use brine_proto::{NodeId, Outcome};
+use brine_proto::local::{self, MAX_REQUEST_BYTES, Request};
 use nix::unistd::{Uid, User};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::sync::Semaphore;
 
-use crate::hub::HubHandle;
-use crate::minion::AgentHandle;
-use crate::runners;
+pub use self::client::{Client, Responses};
+pub use self::services::Services;
 
 /// The kernel's limit on a socket's path, less the final NUL.
 const MAX_SOCKET_PATH_BYTES: usize = 107;
 /// More commands than this wait their turn.
 const MAX_CLIENTS: usize = 1024;
-/// Returns that wait for a command line which is not reading. Beyond it, they are only in the job cache.
-const MAX_CLIENT_BACKLOG_BYTES: usize = 1 << 30;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn connect(socket: &Path) -> io::Result<std::os::unix::net::UnixStream> {
@@ -43,14 +40,6 @@ fn by_short_path<T>(path: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> i
         }
         _ => open(path),
     }
-}
-
-/// What answers requests. The hub is absent while a relay waits for its certificate, and says why.
-#[derive(Clone)]
-pub struct Services {
-    pub id: NodeId,
-    pub agent: Option<AgentHandle>,
-    pub hub: Option<watch::Receiver<Result<HubHandle, String>>>,
 }
 
 /// Removes its file when dropped.
@@ -104,61 +93,6 @@ impl Drop for Socket {
     }
 }
 
-/// Whoever asked: the command line, or a runner on its behalf. Dropping every clone ends the answer.
-#[derive(Clone)]
-pub struct Client {
-    pub user: String,
-    responses: mpsc::UnboundedSender<(Response, usize)>,
-    backlog_bytes: Arc<AtomicUsize>,
-}
-
-pub struct Responses {
-    queue: mpsc::UnboundedReceiver<(Response, usize)>,
-    backlog_bytes: Arc<AtomicUsize>,
-}
-
-impl Client {
-    pub fn new(user: String) -> (Self, Responses) {
-        let ((responses, queue), backlog_bytes) = (mpsc::unbounded_channel(), Arc::<AtomicUsize>::default());
-        (Self { user, responses, backlog_bytes: backlog_bytes.clone() }, Responses { queue, backlog_bytes })
-    }
-
-    pub fn send(&self, response: Response) {
-        let size = |(_, progress): &(u32, Progress)| match progress {
-            Progress::Ended(Outcome::Returned(result)) => result.data.len(),
-            _ => 0,
-        };
-        let bytes = if let Response::Progress(news) = &response { news.iter().map(size).sum() } else { 0 };
-        self.backlog_bytes.fetch_add(bytes, Ordering::Relaxed);
-        let _ = self.responses.send((response, bytes));
-    }
-
-    pub fn fail(&self, message: impl Into<String>) {
-        self.send(Response::Error { message: message.into(), usage: false });
-    }
-
-    /// The request itself was wrong.
-    pub fn refuse(&self, message: impl Into<String>) {
-        self.send(Response::Error { message: message.into(), usage: true });
-    }
-
-    pub fn has_hung_up(&self) -> bool {
-        self.responses.is_closed()
-    }
-
-    pub fn is_too_slow(&self) -> bool {
-        self.backlog_bytes.load(Ordering::Relaxed) > MAX_CLIENT_BACKLOG_BYTES
-    }
-}
-
-impl Responses {
-    pub async fn next(&mut self) -> Option<Response> {
-        let (response, bytes) = self.queue.recv().await?;
-        self.backlog_bytes.fetch_sub(bytes, Ordering::Relaxed);
-        Some(response)
-    }
-}
-
 async fn converse(mut stream: UnixStream, services: Services) -> io::Result<()> {
     let uid = Uid::from_raw(stream.peer_cred()?.uid());
     let request = tokio::time::timeout(REQUEST_TIMEOUT, read_request(&mut stream)).await?;
@@ -203,39 +137,4 @@ fn user_name(uid: Uid) -> String {
         return "root".into();
     }
     User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
-}
-
-impl Services {
-    fn answer(&self, request: Request, client: Client) {
-        let agent = self.agent.as_ref();
-        match request {
-            Request::RunningJobs => {
-                client.send(Response::Running(agent.map(Node::running_jobs).unwrap_or_default()))
-            }
-            Request::SignalJob { jid, signal } => {
-                let was_running = agent.is_some_and(|agent| agent.signal_job(jid, signal));
-                client.send(Response::Value { value: was_running.into(), retcode: 0 });
-            }
-            Request::RefreshGrains => {
-                agent.inspect(|agent| agent.refresh(None));
-                client.send(Response::Done);
-            }
-            Request::Library(query) => match agent.map(|agent| agent.library.clone()) {
-                Some(library) => drop(tokio::spawn(async move {
-                    client.send(Response::Library(library.answer_locally(query).await))
-                })),
-                None => {
-                    client.fail(format!("{} runs no jobs, as it has no `minion` file; use --local", self.id))
-                }
-            },
-            request => match (self.hub.as_ref().map(|hub| hub.borrow().clone()), request) {
-                (None, _) => {
-                    client.fail(format!("{} is a minion; run this at a master or a syndic", self.id))
-                }
-                (Some(Err(reason)), _) => client.fail(format!("{} is not serving yet: {reason}", self.id)),
-                (Some(Ok(hub)), Request::Run(call)) => drop(tokio::spawn(runners::run(hub, call, client))),
-                (Some(Ok(hub)), request) => hub.tell(move |hub| hub.answer(request, client)),
-            },
-        }
-    }
 }

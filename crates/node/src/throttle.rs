@@ -26,6 +26,15 @@ impl Throttle {
         is_allowed
     }
 
+    /// Allows anything while some of the burst is left, and then makes the next wait until all of it is paid for.
+    pub fn allow_many(&mut self, now: Moment, count: u32) -> bool {
+        let is_allowed = self.allow(now);
+        if is_allowed {
+            self.paid_until = self.paid_until + self.interval * count.saturating_sub(1);
+        }
+        is_allowed
+    }
+
     /// Whether it is as good as new, and so need not be kept.
     pub fn is_rested(&self, now: Moment) -> bool {
         self.paid_until <= now

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use brine_value::{Map, Value};
+use brine_value::{Map, Value, args};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,34 @@ pub struct Call {
     pub function: String,
     pub args: Vec<Value>,
     pub kwargs: Map,
+}
+
+impl Call {
+    /// From Salt's `arg`, where keywords stand in a dict marked `__kwarg__`, or as `name=value` texts.
+    pub fn from_salt(function: String, arg: Vec<Value>) -> Self {
+        let mut call = Self { function, args: Vec::new(), kwargs: Map::new() };
+        for item in arg {
+            match (item.as_str().and_then(args::split_keyword), &item) {
+                (Some((name, value)), _) => call.kwargs.set(name, args::yamlify(value)),
+                (_, Value::Map(keywords)) if keywords.get_str("__kwarg__") == Some(&true.into()) => {
+                    call.kwargs.extend(keywords.clone());
+                    call.kwargs.remove_str("__kwarg__");
+                }
+                _ => call.args.push(item),
+            }
+        }
+        call
+    }
+
+    /// The reverse.
+    pub fn arguments_value(&self) -> Value {
+        let keywords = (!self.kwargs.is_empty()).then(|| {
+            let mut keywords = self.kwargs.clone();
+            keywords.set("__kwarg__", true);
+            Value::Map(keywords)
+        });
+        self.args.iter().cloned().chain(keywords).collect()
+    }
 }
 
 /// What to run.
@@ -106,6 +134,14 @@ impl TargetSpec {
     pub fn new(kind: TargetKind, expression: impl Into<String>) -> Self {
         Self { expression: expression.into(), kind, delimiter: ":".to_owned(), sites: Vec::new() }
     }
+
+    /// Salt's `tgt`.
+    pub fn value(&self) -> Value {
+        match self.kind {
+            TargetKind::List => self.expression.split(',').map(str::trim).collect(),
+            _ => self.expression.as_str().into(),
+        }
+    }
 }
 
 /// A job as it travels. The target stays at the origin, since it may name other minions.
@@ -128,17 +164,9 @@ impl Job {
 
     /// Salt's `arg`: the arguments, then the keywords in a dict marked `__kwarg__`; or a list of such lists.
     pub fn arguments_value(&self) -> Value {
-        let arguments = |call: &Call| -> Value {
-            let keywords = (!call.kwargs.is_empty()).then(|| {
-                let mut keywords = call.kwargs.clone();
-                keywords.set("__kwarg__", true);
-                Value::Map(keywords)
-            });
-            call.args.iter().cloned().chain(keywords).collect()
-        };
         match &self.work {
-            Work::Single(call) => arguments(call),
-            Work::Multiple(calls) => calls.iter().map(arguments).collect(),
+            Work::Single(call) => call.arguments_value(),
+            Work::Multiple(calls) => calls.iter().map(Call::arguments_value).collect(),
         }
     }
 }

@@ -4,6 +4,7 @@
 
 pub mod codec;
 pub mod custody;
+pub mod event;
 pub mod file;
 pub mod files;
 pub mod frame;

@@ -6,7 +6,7 @@
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
-use brine_value::Value;
+use brine_value::{Map, Value};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,7 @@ pub enum Request {
     Exec(Box<Exec>),
     /// Answered by `Matched`.
     Preview(TargetSpec),
-    /// A runner function. Answered by `Value`.
+    /// A runner function. Answered by any number of `Line`, and `Value`.
     Run(Call),
     /// Answered by `Keys`, in id order. Masters only.
     ListKeys,
@@ -41,6 +41,8 @@ pub enum Request {
     RefreshGrains,
     /// For a job that runs in `call`. Answered by `Library`.
     Library(Query),
+    /// Salt's "lowstate": a `client`, and its arguments. Answered by any number of `Value`, and `Done`.
+    Low(Map),
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -78,6 +80,22 @@ pub enum Share {
     Count(usize),
     #[serde(rename = "2")]
     Percent(f64),
+}
+
+impl std::str::FromStr for Share {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let size = match text.trim().strip_suffix('%') {
+            Some(percent) => percent
+                .parse::<f64>()
+                .ok()
+                .filter(|percent| *percent > 0.0)
+                .map(|percent| Self::Percent(percent.min(100.0))),
+            None => text.trim().parse().ok().filter(|count| *count > 0).map(Self::Count),
+        };
+        size.ok_or("expected a number of minions or a percentage, above zero: 10 or 25%")
+    }
 }
 
 impl Share {
@@ -130,6 +148,8 @@ pub enum Response {
     Tree(Tree),
     Running(Vec<RunningJob>),
     Library(Answer),
+    /// A line that a runner prints on its way.
+    Line(String),
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::{self, Malformed};
+use crate::event::{Event, Fired};
 use crate::keys::{KeyName, KeyRecord, Revocation, SignedApplication, SiteKey, Verdict};
 use crate::record::HistoryEntry;
 use crate::{Address, Fingerprint, Job, JobId, Moment, NodeId, Outcome, SitePath, TargetKind};
@@ -252,6 +253,12 @@ pub enum Up {
     /// A stock minion below the sender asks for its own key to be deleted.
     #[serde(rename = "10")]
     Resign(Member),
+    /// A minion's events, up to this place in its spool. It sends more only after an answer.
+    #[serde(rename = "11")]
+    Fired { through: u64, events: Vec<Fired> },
+    /// The same from a relay's log.
+    #[serde(rename = "12")]
+    Events { through: u64, events: Vec<Event> },
 }
 
 /// From parent to child.
@@ -294,6 +301,15 @@ pub enum Down {
     /// To an applicant with a predecessor: the site's RSA key vouches for the CA.
     #[serde(rename = "13")]
     Endorsement(Bytes),
+    /// The events up to this place are on disk here, so more may follow.
+    #[serde(rename = "14")]
+    EventsStored(u64),
+    /// A master has them too, or else this sibling has done with them.
+    #[serde(rename = "15")]
+    EventsSettled(u64),
+    /// The last events were not taken, for want of room or because they came too fast.
+    #[serde(rename = "16")]
+    EventsDeferred,
 }
 
 /// Why a link was closed: the QUIC application error code.

@@ -43,7 +43,10 @@ impl Message for Up {
     const IS_UPWARD: bool = true;
 
     fn is_report(&self) -> bool {
-        matches!(self, Up::Outcome { .. } | Up::Batch(_) | Up::History { .. })
+        matches!(
+            self,
+            Up::Outcome { .. } | Up::Batch(_) | Up::History { .. } | Up::Fired { .. } | Up::Events { .. }
+        )
     }
 }
 

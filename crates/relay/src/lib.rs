@@ -10,6 +10,7 @@
 //! - An outcome is acknowledged only when its origin has it on disk. Every hop keeps it until then.
 //! - A link speaks only for its own subtree.
 
+pub mod marks;
 mod minion;
 mod relay;
 mod rollout;

@@ -1,7 +1,10 @@
 //! The job cache's layout. A key is one byte for the kind of record, then what the comment on the kind says.
 //!
 //! A *job's name* is its jid, its origin's site unless it was issued here, and a NUL. So no syndic can write
-//! over a job of ours or of another site.
+//! over a job of ours or of another site. A job that a minion started has the byte 0xFF and that minion's id in place
+//! of the site, so it hides no other.
+
+mod events;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -13,6 +16,7 @@ use brine_proto::record::{HistoryEntry, HistoryPart, IssuedJob, KnownMember};
 use brine_proto::wire::{Batch, Member};
 use brine_proto::{JobId, NodeId, Outcome, Return, SitePath};
 
+pub use self::events::{EventChange, EventLog, Page};
 use crate::Change;
 use crate::table::{Table, Transaction};
 
@@ -56,6 +60,18 @@ enum Kind {
     Archived = b'c',
     /// id, NUL.
     Member = b'm',
+    /// The position of its end: a page of events.
+    Events = b'e',
+    /// Nothing: the end of the last page.
+    EventsEnd = b'E',
+    /// Nothing: the pages up to this position are void.
+    EventsPruned = b'P',
+    /// A relay's id, NUL: how far it has settled our events.
+    EventsSettled = b'S',
+    /// A sender's id, NUL: which of its events have come.
+    EventMarks = b'M',
+    /// Nothing: how far the reactor is.
+    Reactor = b'R',
     /// Nothing: the last jid issued.
     LastJid = b'l',
     /// Nothing: how often the cache has been opened.
@@ -90,6 +106,9 @@ pub struct CachedJob {
     pub issued: IssuedJob,
     /// The site of the syndic that issued it, unless we did.
     pub issued_below: Option<SitePath>,
+    /// The minion that started it by itself.
+    #[serde(default)]
+    pub started_by: Option<NodeId>,
 }
 
 /// A batch that had not reached all its minions when the node stopped.
@@ -109,6 +128,7 @@ pub struct Cache {
     pub(crate) table: Table,
     last_sequence: Cell<u64>,
     needs_sweep: Cell<bool>,
+    has_stale_events: Cell<bool>,
 }
 
 impl Cache {
@@ -118,8 +138,12 @@ impl Cache {
         let mut transaction = table.transaction();
         transaction.replace(&Kind::Openings.all(), &opening)?;
         transaction.commit()?;
-        let cache =
-            Self { table, last_sequence: Cell::new(opening << SEQUENCE_BITS), needs_sweep: true.into() };
+        let cache = Self {
+            table,
+            last_sequence: Cell::new(opening << SEQUENCE_BITS),
+            needs_sweep: true.into(),
+            has_stale_events: true.into(),
+        };
         while cache.sweep()? {}
         Ok(cache)
     }
@@ -131,6 +155,10 @@ impl Cache {
 
     pub fn job(&self, jid: JobId) -> Result<Option<CachedJob>> {
         self.table.get(&Kind::Job.of_jid(jid))
+    }
+
+    pub fn jobs_with(&self, jid: JobId) -> impl Iterator<Item = Result<CachedJob>> {
+        self.table.scan(&Kind::Job.of_jid(jid))
     }
 
     /// The minions that the job matched, in id order.
@@ -275,6 +303,15 @@ impl Cache {
                 self.prune_history(transaction, *oldest_kept)?;
             }
             Change::PruneNotes => self.prune_bundles(transaction)?,
+            Change::Events(change) => self.stage_events(transaction, change)?,
+            Change::MinionsOwn(issued, member, result) => {
+                let (issued_below, started_by) = (Some(member.site.clone()), Some(member.id.clone()));
+                let job = CachedJob { issued: (**issued).clone(), issued_below, started_by };
+                transaction.replace(&job.key(Kind::Job), &job)?;
+                transaction.replace(&job.key(Kind::Targets), &[member].as_slice())?;
+                let outcomes = vec![(&member.id, Outcome::Returned(result.clone()))];
+                transaction.insert_bulky(&self.next_key(job.key(Kind::Outcomes)), &outcomes);
+            }
             Change::Key(_) | Change::Revocation(_) => {}
         }
         Ok(())
@@ -283,11 +320,11 @@ impl Cache {
     /// Removes some void notes, and says whether there were any.
     pub(crate) fn sweep(&self) -> Result<bool> {
         if !self.needs_sweep.get() {
-            return Ok(false);
+            return self.sweep_events();
         }
         let Some((jid, through)) = self.table.get::<(JobId, u64)>(&Kind::Discharged.all())? else {
             self.needs_sweep.set(false);
-            return Ok(false);
+            return self.sweep_events();
         };
         let mut transaction = self.table.transaction();
         if transaction.remove_some(&Kind::Notes.of_jid(jid), through)? {
@@ -392,7 +429,11 @@ impl Cache {
 
 impl CachedJob {
     fn key(&self, kind: Kind) -> Vec<u8> {
-        kind.of_job(self.issued.job.jid, self.issued_below.as_ref())
+        let jid = self.issued.job.jid;
+        match &self.started_by {
+            Some(id) => [&kind.of_jid(jid)[..], &[0xFF], id.as_str().as_bytes(), b"\0"].concat(),
+            None => kind.of_job(jid, self.issued_below.as_ref()),
+        }
     }
 }
 
@@ -402,7 +443,7 @@ fn stage_job(
     site: Option<&SitePath>,
     targets: &[Member],
 ) -> Result<()> {
-    let job = CachedJob { issued: issued.clone(), issued_below: site.cloned() };
+    let job = CachedJob { issued: issued.clone(), issued_below: site.cloned(), started_by: None };
     transaction.replace(&job.key(Kind::Job), &job)?;
     transaction.replace(&job.key(Kind::Targets), &targets)
 }

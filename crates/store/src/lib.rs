@@ -1,4 +1,4 @@
-//! What a node keeps on disk: a relay's job cache and key logs, and a minion's journal.
+//! What a node keeps on disk: a relay's job cache and key logs, and a minion's journal and spool.
 //!
 //! - A write is reported as done only after the device has been told to sync it.
 //! - Every record carries a format version. A newer store is refused, and a damaged job cache set aside.
@@ -9,9 +9,11 @@ mod damage;
 mod journal;
 mod log;
 mod segments;
+mod spool;
 mod table;
 mod writer;
 
-pub use cache::{Cache, CachedJob, NoteLog, OpenRollout};
+pub use cache::{Cache, CachedJob, EventChange, EventLog, NoteLog, OpenRollout, Page};
 pub use journal::Journal;
+pub use spool::Spool;
 pub use writer::{Change, Contents, Store};

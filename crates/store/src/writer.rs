@@ -15,7 +15,7 @@ use brine_proto::{JobId, NodeId, Outcome, Return};
 
 use crate::cache::Bundle;
 use crate::log::Log;
-use crate::{Cache, NoteLog, OpenRollout, damage};
+use crate::{Cache, EventChange, EventLog, NoteLog, OpenRollout, damage};
 
 /// Commits that may share one sync.
 const MAX_GROUP: usize = 256;
@@ -46,6 +46,9 @@ pub enum Change {
         parent: NodeId,
         through: u64,
     },
+    /// A job that a minion started by itself, and its return.
+    MinionsOwn(Box<IssuedJob>, Member, Return),
+    Events(EventChange),
     Member(KnownMember),
     MemberGone(NodeId),
     PruneJobs {
@@ -66,6 +69,7 @@ pub struct Contents {
     pub rollouts: Vec<OpenRollout>,
     pub undelivered: Vec<(u64, NodeId)>,
     pub last_jid: Option<JobId>,
+    pub events: EventLog,
 }
 
 /// Commits and reads happen in the order given. Dropping the store waits for them.
@@ -103,6 +107,7 @@ impl Store {
                 rollouts: cache.rollouts()?,
                 undelivered: cache.undelivered()?,
                 last_jid: cache.last_jid()?,
+                events: cache.event_log()?,
             };
             Ok((cache, contents))
         })?;

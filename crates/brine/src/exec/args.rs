@@ -187,15 +187,7 @@ fn failure_limit(text: &str) -> Result<Share, &'static str> {
 }
 
 fn share(text: &str) -> Result<Share, &'static str> {
-    let size = match text.trim().strip_suffix('%') {
-        Some(percent) => percent
-            .parse::<f64>()
-            .ok()
-            .filter(|percent| *percent > 0.0)
-            .map(|percent| Share::Percent(percent.min(100.0))),
-        None => text.trim().parse().ok().filter(|count| *count > 0).map(Share::Count),
-    };
-    size.ok_or("expected a number of minions or a percentage, above zero: 10 or 25%")
+    text.parse()
 }
 
 #[cfg(test)]

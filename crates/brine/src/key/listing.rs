@@ -6,7 +6,6 @@ use brine_proto::Fingerprint;
 use brine_proto::local::{KeyInfo, KeyState};
 use brine_target::Glob;
 use brine_value::{Map, Value};
-use pem::{EncodeConfig, LineEnding, Pem};
 
 /// In the order of Salt's listing.
 pub const STATES: [KeyState; 4] =
@@ -60,8 +59,7 @@ pub fn fingerprint(key: &KeyInfo) -> String {
 }
 
 pub fn public_key(key: &KeyInfo) -> String {
-    let pem = Pem::new("PUBLIC KEY", key.public_key.to_vec());
-    pem::encode_config(&pem, EncodeConfig::new().set_line_ending(LineEnding::LF)).trim_end().to_owned()
+    brine_node::public_pem(&key.public_key)
 }
 
 fn heading(state: KeyState) -> &'static str {

@@ -16,10 +16,7 @@ pub(super) async fn answer(request: &Request<'_>) -> Result<Option<Value>> {
     Ok(Some(match request.load.command {
         "_return" => returns::of_minion(request).await.map(|()| Value::Null)?,
         "_syndic_return" => returns::of_syndic(request).await.map(|()| Value::Null)?,
-        "_minion_event" => {
-            events::receive(request).await;
-            Value::Null
-        }
+        "_minion_event" => events::receive(request).await.map(|()| Value::Null)?,
         "revoke_auth" => {
             if request.settings.allows_resigning {
                 request.wait_turn().await;

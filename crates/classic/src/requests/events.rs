@@ -1,32 +1,24 @@
 //! `_minion_event`: a minion's own events, and those that a syndic forwards.
 
+use anyhow::Result;
 use brine_proto::NodeId;
+use brine_proto::event::{MAX_DATA_BYTES, may_fire};
 use brine_proto::wire::Kind;
+use brine_value::{Map, Value, map, msgpack};
+use tokio::sync::oneshot;
 
 use super::parse::name;
 use super::session::Request;
+use crate::Notice;
 use crate::own_jobs::OwnJob;
 use crate::packed::{Fields, Packed};
 use crate::subscribers::Outlet;
 
-/// The words after `salt/` that only a master says.
-const MASTERS_SUBJECTS: [&str; 12] = [
-    "auth",
-    "batch",
-    "cloud",
-    "event",
-    "fileserver",
-    "key",
-    "master",
-    "netapi",
-    "presence",
-    "run",
-    "stats",
-    "wheel",
-];
-const MAX_TAG_BYTES: usize = 1024;
+/// A syndic forwards all that it has gathered in half a second.
+const MAX_EVENTS_AT_ONCE: usize = 100_000;
 
-pub(super) async fn receive(request: &Request<'_>) {
+/// Fails if the events are not on disk. The minion then sends them again.
+pub(super) async fn receive(request: &Request<'_>) -> Result<()> {
     let (fields, id) = (&request.load.fields, &request.member.id);
     let is_syndic = request.member.kind == Kind::StockSyndic;
     // A syndic waits for this answer before it sends the returns that it has.
@@ -34,9 +26,11 @@ pub(super) async fn receive(request: &Request<'_>) {
         request.wait_turn().await;
     }
     let start_tag = format!("salt/minion/{id}/start");
-    let listed = fields.items("events").filter_map(Packed::fields).map(|it| (it.text("tag"), it.get("data")));
-    for (tag, data) in fields.get("tag").map(|tag| (tag.text(), fields.get("data"))).into_iter().chain(listed)
-    {
+    let listed =
+        fields.items("events").filter_map(Packed::fields).map(|it| (it.text("tag"), it.get("data"), true));
+    let single = fields.get("tag").map(|tag| (tag.text(), fields.get("data"), false));
+    let mut events = Vec::new();
+    for (tag, data, is_listed) in single.into_iter().chain(listed).take(MAX_EVENTS_AT_ONCE) {
         let tag = tag.unwrap_or_default();
         if tag == start_tag && !is_syndic {
             let mut state = request.shared.state();
@@ -48,10 +42,18 @@ pub(super) async fn receive(request: &Request<'_>) {
             // In `syndic_mode: cluster` only the bare id comes.
             let jid = tag.strip_prefix("salt/job/").and_then(|it| it.strip_suffix("/new")).unwrap_or(tag);
             data.and_then(Packed::fields).inspect(|data| passed_on(request, jid, data));
+            // An event of one of its minions names that minion.
+            let guest =
+                data.and_then(Packed::fields).and_then(|data| data.text("id")?.parse::<NodeId>().ok());
+            if let Some(guest) = guest.filter(|guest| may_fire(guest, tag)) {
+                events.extend(payload(request, tag, data, true).map(|data| (guest, tag.to_owned(), data)));
+            }
+            continue;
         } else if tag == format!("salt/syndic/{id}/start") {
             request.shared.complain(format_args!(
                 "{id} is a syndic, and gets no jobs until it is listed in topology.yaml or stock_syndics"
             ));
+            continue;
         } else if !may_fire(id, tag) {
             request
                 .shared
@@ -59,6 +61,7 @@ pub(super) async fn receive(request: &Request<'_>) {
             continue;
         }
         log::debug!("stock minion {id} fired {:?}", name(tag));
+        events.extend(payload(request, tag, data, is_listed).map(|data| (id.clone(), tag.to_owned(), data)));
     }
     if is_syndic {
         // It had no minion to answer its probe, and may have one now.
@@ -69,21 +72,37 @@ pub(super) async fn receive(request: &Request<'_>) {
             .filter_map(|it| state.outlets.get(it))
             .for_each(Outlet::probe);
     }
+    if events.is_empty() {
+        return Ok(());
+    }
+    let (stored, is_stored) = oneshot::channel();
+    request.shared.notify(Notice::Events {
+        member: request.member.clone(),
+        address: request.address,
+        events,
+        stored,
+    });
+    Ok(is_stored.await?)
 }
 
-/// Whether a tag imitates neither a master nor another minion.
-pub fn may_fire(id: &NodeId, tag: &str) -> bool {
-    let is_own = |named: &str| named == id.as_str();
-    tag.len() <= MAX_TAG_BYTES
-        && match tag.split('/').collect::<Vec<_>>()[..] {
-            ["salt", "job", _, "prog" | "start", named, ..] => is_own(named),
-            ["salt", "minion" | "beacon" | "syndic", named, ..] => is_own(named),
-            ["salt", "job", ..] | ["syndic", _, ..] | [""] => false,
-            ["salt", subject, ..] => !MASTERS_SUBJECTS.contains(&subject),
-            ["minion", "refresh", ..] => false,
-            [word] => word.parse::<brine_proto::JobId>().is_err(),
-            _ => true,
-        }
+/// As a Salt master passes it on: the data of a listed event stand alone, and those of a single one in an envelope.
+fn payload(request: &Request, tag: &str, data: Option<Packed>, is_listed: bool) -> Option<Map> {
+    let data =
+        match data.map(|data| (data.len() <= MAX_DATA_BYTES).then(|| msgpack::unpack(&data.to_modern()))) {
+            None => Value::Null,
+            Some(Some(Ok(data))) => data,
+            Some(_) => {
+                let (tag, id) = (name(tag), &request.member.id);
+                request.shared.complain(format_args!(
+                    "refused the event {tag:?} of {id}: it is too large, or unreadable"
+                ));
+                return None;
+            }
+        };
+    Some(match data {
+        Value::Map(data) if is_listed => data,
+        data => map! { "cmd" => "_minion_event", "pretag" => Value::Null, "data" => data, "tag" => tag },
+    })
 }
 
 /// The master below a syndic has published a job of ours.
@@ -95,26 +114,5 @@ fn passed_on(request: &Request, jid: &str, data: &Fields) {
     if let Some(forwarding) = jid.parse().ok().and_then(|jid| state.forwardings.get_mut(&(id.clone(), jid))) {
         let guests = data.items("minions").filter_map(|guest| guest.text()?.parse().ok());
         guests.for_each(|guest| forwarding.expect(guest));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_minion_fires_only_in_its_own_name() {
-        let id = "web1".parse().unwrap();
-        for tag in
-            ["app/deployed", "minion_start", "salt/beacon/web1/load/", "salt/job/1/prog/web1/0", "salt/app"]
-        {
-            assert!(may_fire(&id, tag), "{tag}");
-        }
-        let others =
-            ["salt/minion/web2/start", "salt/beacon/web10/load/", "salt/job/1/prog/web2/0", "syndic/a/b"];
-        let masters = ["salt/auth", "salt/key", "salt/run/1/ret", "salt/job/1/new", "salt/job/1/ret/web1"];
-        for tag in others.into_iter().chain(masters).chain(["20260102030405000123", ""]) {
-            assert!(!may_fire(&id, tag), "{tag}");
-        }
     }
 }

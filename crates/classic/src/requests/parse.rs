@@ -1,9 +1,9 @@
 //! From a request's bytes to our own types. No I/O, and no state.
 
+pub use brine_proto::event::may_fire;
 use brine_proto::{Call, NodeId, Return, Work};
 use brine_value::{Map, Value, msgpack};
 
-pub use super::events::may_fire;
 use crate::Hash;
 use crate::packed::{Fields, Packed};
 

@@ -4,6 +4,7 @@ mod argument;
 mod declare;
 pub mod matchers;
 mod options;
+mod requests;
 mod signature;
 mod sources;
 mod state;

@@ -79,6 +79,11 @@ impl Context<'_> {
         }
     }
 
+    /// For work that is no minion's.
+    pub fn do_without_pillar(&mut self) {
+        self.templates.pillar = OnceCell::from(Ok(Arc::default()));
+    }
+
     /// From here on the job sees fresh pillar and grains.
     pub fn forget_pillar(&mut self) {
         let templates = &mut self.templates;

@@ -21,7 +21,7 @@ use crate::hub::RelayNode;
 use crate::library::Library;
 use crate::minion::{Agent, MinionNode};
 use crate::socket::{Services, Socket};
-use crate::{logging, profile};
+use crate::{logging, profile, reactor};
 
 /// How long closed links get to say so to their peers, and answers to reach the command line.
 const GOODBYE: Duration = Duration::from_millis(300);
@@ -141,10 +141,10 @@ struct Started {
 
 fn start(configs: watch::Receiver<Arc<Config>>, dialer: Dialer) -> Result<(Services, Started)> {
     let config = configs.borrow().clone();
-    let (id, (stop, stopped)) = (config.id.clone(), watch::channel(None));
+    let (stop, stopped) = watch::channel(None);
     if config.role == Role::Minion {
-        let node = MinionNode::new(configs, dialer, None)?;
-        let services = Services { id, agent: Some(node.agent()), hub: None };
+        let node = MinionNode::new(configs.clone(), dialer, None)?;
+        let services = Services::new(configs, node.agent().library, Some(node.agent()), None);
         let task = tokio::spawn(async {
             node.run().await;
             Ok(())
@@ -154,8 +154,9 @@ fn start(configs: watch::Receiver<Arc<Config>>, dialer: Dialer) -> Result<(Servi
     let library = Library::new(config.clone())?;
     let agent = config.runs_jobs.then(|| Agent::new(&config, library.clone(), None)).transpose()?;
     let handle = agent.as_ref().map(Agent::handle);
-    let node = RelayNode::new(configs, stopped, dialer, library, agent)?;
-    let services = Services { id, agent: handle, hub: Some(node.hub()) };
+    let node = RelayNode::new(configs.clone(), stopped, dialer, library.clone(), agent)?;
+    let services = Services::new(configs, library, handle, Some(node.hub()));
+    tokio::spawn(reactor::run(services.clone()));
     Ok((services, Started { task: tokio::spawn(node.run()), stop }))
 }
 

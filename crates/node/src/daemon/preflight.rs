@@ -26,6 +26,7 @@ pub fn check(config: &Config) -> Vec<String> {
     results.push(check_private(&config.pki_dir.join("stock.pem")));
     results.push(hub::check_site_key(config));
     results.push(crate::library::own_roots(config).map(drop));
+    results.push(crate::reactor::Rules::read(config).map(drop));
     results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect()
 }
 

@@ -76,6 +76,10 @@ impl ChildLink {
         }
     }
 
+    pub fn address(&self) -> Option<IpAddr> {
+        if let Channel::Remote(sender, _) = &self.channel { Some(sender.address().ip()) } else { None }
+    }
+
     pub fn round_trip(&self) -> Duration {
         if let Channel::Remote(sender, _) = &self.channel { sender.round_trip() } else { Duration::ZERO }
     }
@@ -261,6 +265,8 @@ impl Hub {
                 let _timer = profile::time("relay: batch from a relay");
                 self.relay.batch_received(now, link, batch)?;
             }
+            Up::Fired { through, events } => self.fired_by_minion(link, through, events)?,
+            Up::Events { through, events } => self.passed_by_relay(link, through, events)?,
             Up::History { through, entries } => self.history_received(link, through, entries)?,
             Up::Presence(presence) if !is_minion => self.presence_received(link, presence)?,
             Up::Status(statuses) if !is_minion => self.status_received(link, statuses)?,

@@ -84,11 +84,12 @@ impl Hub {
     }
 
     pub(super) fn commit_writes(&mut self, serial: u64, writes: Vec<Write>) {
-        let anchor = clock::anchor();
+        let (anchor, mut returned) = (clock::anchor(), Vec::new());
         let to_change = |write| match write {
             Write::Outcomes(jid, outcomes) => {
                 self.log_outcomes_for_parents(jid, &outcomes);
                 self.refresh(jid);
+                returned.extend(self.wants_job_events().then(|| (jid, outcomes.clone())));
                 Change::Outcomes(jid, outcomes)
             }
             Write::Notes(jid, notes) => Change::Notes(jid, anchor, notes),
@@ -100,6 +101,7 @@ impl Hub {
         let from_stock = std::mem::take(&mut self.stock.unstored);
         self.commit_intake(changes, move |hub| {
             hub.relay.committed(clock::now(), serial);
+            returned.iter().for_each(|(jid, outcomes)| hub.fire_returns(*jid, outcomes));
             from_stock.into_iter().for_each(|stored| stored.send(()).unwrap_or(()));
         });
     }

@@ -93,8 +93,7 @@ impl Hub {
         if let Some(reason) = refusal {
             return client.fail(format!("the job was not issued: {reason}"));
         }
-        let jid =
-            JobId::next(self.last_jid, clock::since_epoch().as_millis() as u64, self.config().origin_tag());
+        let jid = self.next_jid(client.chain.clone());
         let user = exec.sudo_user.map_or(client.user.clone(), |name| format!("sudo_{name}"));
         let job = Job { jid, origin: self.config().id.clone(), user, work: exec.work };
         let parcel = Parcel { for_syndics, ..Parcel::new(&job) };
@@ -102,13 +101,13 @@ impl Hub {
             return client
                 .refuse(format!("the job's arguments are above the limit of {MAX_JOB_BYTES} bytes"));
         }
-        self.last_jid = Some(jid);
         let minions = self.choose(members, exec.subset);
         let (announcement, is_resumable) = (started(jid, &minions), exec.batch.is_some());
         let ttl = exec.ttl.unwrap_or(DEFAULT_TTL);
         let issued = Box::new(IssuedJob { job, target: exec.target, ttl, batch: exec.batch.clone() });
         let targets: Vec<_> = minions.iter().map(|(member, _)| member.clone()).collect();
         self.log_for_parents(jid, || HistoryPart::Issued(issued.clone(), targets.clone()));
+        let event = self.new_job_event(&issued, &targets);
         self.unhurried.push(Change::Issued(issued, targets));
         let mut rollout =
             Rollout::new(RolloutPlan { minions, ttl: exec.ttl, timeout: exec.timeout, batch: exec.batch });
@@ -123,6 +122,7 @@ impl Hub {
         self.flush();
         self.commit(Vec::new(), move |hub, synced| match synced {
             Ok(()) => {
+                event.into_iter().for_each(|(tag, data)| hub.fire(tag, data, Some(jid)));
                 client.send(announcement);
                 hub.executions.entry(jid).and_modify(|execution| execution.is_stored = true);
             }

@@ -49,8 +49,11 @@ impl Hub {
             .iter()
             .for_each(|it| log::info!("{} decided on the key of {}: {decision:?}", client.user, it.name.id));
         let response = self.keys_response(changed.iter());
-        self.apply_key_changes(move |_, synced| match synced {
-            Ok(()) => client.send(response),
+        self.apply_key_changes(move |hub, synced| match synced {
+            Ok(()) => {
+                changed.iter().for_each(|record| hub.fire_key_decision(record, decision, &client));
+                client.send(response)
+            }
             Err(error) => client.fail(error),
         });
     }
@@ -223,6 +226,7 @@ impl Hub {
             Ok(()) => office.verdict(self.config(), &name, note),
             Err(_) => Verdict::Refused("the master cannot write to its disk".into()),
         };
+        self.fire_auth(&name);
         self.verdict_received(name, verdict);
     }
 

@@ -7,6 +7,7 @@ mod applications;
 mod autosign;
 mod children;
 mod disk;
+mod events;
 mod exec;
 mod history;
 mod key_office;
@@ -39,6 +40,8 @@ pub use self::adoption::has_keys_to_hand_over;
 use self::applications::Applicants;
 use self::children::{ChildLink, Gate};
 use self::disk::Disk;
+use self::events::Events;
+pub use self::events::public_pem;
 use self::exec::Execution;
 use self::key_office::KeyOffice;
 pub use self::lifecycle::RelayNode;
@@ -88,6 +91,7 @@ pub struct Hub {
     minion_frames: Budget,
     stock: Stock,
 
+    events: Events,
     executions: BTreeMap<JobId, Execution>,
     last_jid: Option<JobId>,
 
@@ -122,6 +126,10 @@ impl HubHandle {
     /// The errand is dropped if the hub has stopped.
     pub fn tell(&self, errand: impl FnOnce(&mut Hub) + Send + 'static) {
         let _ = self.0.send(Box::new(errand));
+    }
+
+    pub async fn stops(&self) {
+        self.0.closed().await
     }
 
     pub async fn ask<T: Send + 'static>(
@@ -198,6 +206,7 @@ impl Hub {
             applicants: Applicants::default(),
             minion_frames: Budget::new(MINION_FRAMES_BYTES),
             stock: Stock::default(),
+            events: Events::new(contents.events),
             executions: BTreeMap::new(),
             last_jid: contents.last_jid,
             handle: HubHandle(errand_sender),
@@ -258,6 +267,7 @@ impl Hub {
             }
         }
         self.listener.refuse_all();
+        self.write_events();
         self.flush();
         self.children.values().for_each(|child| child.close(Close::Stopping, "it is stopping"));
         self.parents.values().for_each(|parent| parent.sender.close(Close::Stopping, "it is stopping"));
@@ -276,7 +286,8 @@ impl Hub {
             | Request::RunningJobs
             | Request::SignalJob { .. }
             | Request::RefreshGrains
-            | Request::Library(_) => {
+            | Request::Library(_)
+            | Request::Low(_) => {
                 client.refuse("that request is not for the relay");
             }
         }
@@ -320,6 +331,7 @@ impl Hub {
                 break;
             }
         }
+        self.write_events();
         self.update_clients();
         self.send_new_history();
         self.announce_changes();
@@ -367,6 +379,7 @@ impl Hub {
         if self.renew_at <= now {
             self.renew();
         }
+        self.tend_events(now);
         self.tend_disk(now);
         self.tend_stock(now);
     }
@@ -385,13 +398,17 @@ impl Hub {
         self.welcome_again();
         self.place_keys();
         self.prune_soon();
+        self.configure_reactor();
         self.relay.set_neighbours(self.neighbours().into_iter().map(|(id, _)| id).collect());
         self.reconfigure_stock()
     }
 
     fn has_drained(&self) -> bool {
         let is_busy = || {
-            self.disk.syncing_commits > 0 || self.has_waiting_clients() || self.relay.is_expecting_returns()
+            self.disk.syncing_commits > 0
+                || self.has_waiting_clients()
+                || self.relay.is_expecting_returns()
+                || self.is_reacting()
         };
         self.stop_at.is_some_and(|stop_at| stop_at <= clock::now() || !is_busy())
     }

@@ -11,6 +11,7 @@ use brine_relay::{LinkId, Parent, Source, Violation};
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
+use super::events::Shipping;
 use super::history::Archiving;
 use super::{Hub, HubHandle, Traffic};
 use crate::backoff::{Backoff, STEADY_LINK};
@@ -26,6 +27,7 @@ pub(super) struct ParentLink {
     pub is_welcomed: bool,
     pub address: Address,
     pub archiving: Archiving,
+    pub shipping: Shipping,
     clock_due: Moment,
 }
 
@@ -86,6 +88,7 @@ impl Hub {
                 self.share_keys(link);
                 self.announce_all(link);
                 self.send_history(link);
+                self.ship_events(link);
                 self.status_changed();
             }
             Down::Dispatch { parcel, terms, targets } => {
@@ -95,6 +98,9 @@ impl Hub {
             Down::Hail => parent.sender.send(&Up::Clock(now)),
             Down::Closed(jid, member) => self.relay.closed(now, jid, &member),
             Down::Archived(through) => self.history_archived(link, through),
+            Down::EventsStored(_) | Down::EventsSettled(_) | Down::EventsDeferred => {
+                self.events_answered(link, &message)
+            }
             Down::Delivered(serial) => self.relay.delivered(now, link, serial),
             Down::Revoked(revocations) if is_above => self.revoke(revocations),
             Down::Verdict { name, verdict } if is_above => self.verdict_received(name, verdict),
@@ -184,6 +190,7 @@ impl Hub {
             is_welcomed: false,
             address,
             archiving: Archiving::Idle,
+            shipping: Shipping::default(),
             clock_due: now,
         };
         self.parents.insert(id, parent);

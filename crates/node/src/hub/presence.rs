@@ -130,6 +130,7 @@ impl Hub {
         self.roster.remove(&member.id);
         self.newcomers.remove(&member.id);
         self.library.forget_pillar(&member.id);
+        self.forget_events_of(&member.id);
         self.unhurried.push(Change::MemberGone(member.id.clone()));
     }
 

@@ -32,7 +32,7 @@ impl Roster {
     }
 
     /// In id order.
-    pub fn members(&self) -> impl Iterator<Item = &Member> {
+    pub fn members(&self) -> impl ExactSizeIterator<Item = &Member> {
         self.members.values().map(|(member, _)| member)
     }
 

@@ -21,11 +21,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use brine_files::Roots;
-use brine_proto::Role;
+use brine_modules::{Settings, Sources};
 use brine_proto::files::{Answer, Query};
 use brine_proto::wire::Member;
+use brine_proto::{NodeId, Role};
 use brine_quic::Queries;
 use brine_topology::Config;
+use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use self::catalogues::Catalogues;
@@ -90,8 +92,25 @@ impl Library {
         self.uplinks.add(rank, queries);
     }
 
-    /// For a job on this host.
-    pub async fn answer_locally(self: Arc<Self>, query: Query) -> Answer {
+    /// A fresh view for one job, on a thread that may block. See [`Self::answer_locally`] for `alias`.
+    pub fn sources(
+        self: &Arc<Self>,
+        settings: &Arc<Settings>,
+        runtime: &Handle,
+        alias: Option<NodeId>,
+    ) -> Result<Arc<dyn Sources>, String> {
+        let (library, runtime) = (self.clone(), runtime.clone());
+        sources_by(settings, move |query| {
+            let answered =
+                runtime.block_on(runtime.spawn(library.clone().answer_locally(query, alias.clone())));
+            answered.unwrap_or_else(|_| Answer::Failed("the node is stopping".into()))
+        })
+    }
+
+    /// For a job on this host. At a master, it may ask for pillar under another id.
+    pub async fn answer_locally(self: Arc<Self>, query: Query, alias: Option<NodeId>) -> Answer {
+        let alias = alias.filter(|_| self.setup().config.role == Role::Master);
+        let member = self.setup().own.clone().map(|own| Member { id: alias.unwrap_or(own.id), ..own });
         let answer = match query {
             Query::Content { file, .. } => self.content(file).await.map(Answer::Stored),
             Query::Bundle(files) => {
@@ -99,7 +118,7 @@ impl Library {
                 Ok(Answer::Done)
             }
             Query::ClearCache => self.clear_cache().await.map(|_| Answer::Done),
-            query => self.answer(query, self.setup().own.clone()).await,
+            query => self.answer(query, member).await,
         };
         answer.unwrap_or_else(|error| Answer::Failed(format!("{error:#}")))
     }

@@ -1,26 +1,28 @@
 //! Drives the [`Minion`] logic: writes its journal, runs its jobs, and reports over whichever link it has.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
-use brine_modules::{Host, JobControl};
-use brine_proto::files::Answer;
+use brine_modules::{Host, JobControl, Replies};
+use brine_proto::event::{Fired, Kind};
 use brine_proto::local::RunningJob;
 use brine_proto::wire::{Down, MAX_GRAINS_BYTES, MAX_UNSETTLED_JOBS, Parcel, Terms, Up, Wish};
-use brine_proto::{Job, JobId, Moment, Outcome, Return};
+use brine_proto::{Job, JobId, Moment, NodeId, Outcome, Return};
 use brine_relay::{Minion, MinionOutput};
 use brine_store::Journal;
 use brine_topology::Config;
-use brine_value::{Map, msgpack};
+use brine_value::{Map, Value, msgpack};
 use tokio::sync::mpsc;
 
 use super::module_settings;
 use super::orphans::Groups;
+use super::outgoing::{Intake, Outgoing, Slot};
 use super::running::Running;
 use crate::backoff::jittered;
 use crate::clock::{self, Alarm};
-use crate::library::{Library, sources_by};
+use crate::library::Library;
+use crate::socket::Services;
 use crate::{memory, profile};
 
 /// Each takes a thread. One more fails with a clear return.
@@ -41,6 +43,7 @@ pub struct Agent {
     minion: Minion,
     journal: Journal,
     groups: Groups,
+    outgoing: Outgoing,
     host: Arc<Host>,
     handle: AgentHandle,
     events: mpsc::UnboundedReceiver<Event>,
@@ -58,7 +61,11 @@ pub struct AgentHandle {
     events: mpsc::UnboundedSender<Event>,
     running: Arc<Running>,
     pub library: Arc<Library>,
-    runtime: tokio::runtime::Handle,
+    pub id: NodeId,
+    pub runtime: tokio::runtime::Handle,
+    intake: Arc<Intake>,
+    /// The node around it. A simulated host has none.
+    pub services: Arc<OnceLock<Services>>,
 }
 
 struct Uplink {
@@ -79,6 +86,7 @@ enum Event {
     Unlinked,
     Down(Down),
     Finished(JobId, Return),
+    Spooled(Slot),
     GrainsChanged,
     Refresh(Option<Arc<Config>>),
     LogState,
@@ -113,6 +121,11 @@ impl AgentHandle {
         self.send(Event::LogState);
     }
 
+    /// Blocks until the event is on disk, from where it will climb the tree.
+    pub fn fire(&self, kind: Kind, tag: String, data: &Map, cause: Option<JobId>) -> Result<()> {
+        self.intake.write(kind, tag, data, cause, |slot| self.send(Event::Spooled(slot)))
+    }
+
     /// Starts no more jobs, and gives the running ones `grace` to end.
     pub fn stop(&self, grace: Duration) {
         self.send(Event::Stop(grace));
@@ -141,11 +154,14 @@ impl brine_modules::Node for AgentHandle {
         &self,
         settings: &Arc<brine_modules::Settings>,
     ) -> Result<Arc<dyn brine_modules::Sources>, String> {
-        let (library, runtime) = (self.library.clone(), self.runtime.clone());
-        sources_by(settings, move |query| {
-            let answered = runtime.block_on(runtime.spawn(library.clone().answer_locally(query)));
-            answered.unwrap_or_else(|_| Answer::Failed("the node is stopping".into()))
-        })
+        self.library.sources(settings, &self.runtime, None)
+    }
+
+    fn submit(&self, user: &str, low: Map) -> Result<Box<dyn Replies>, String> {
+        match self.services.get() {
+            Some(services) => Ok(services.submit(user, low)),
+            None => crate::lowstate::submit_to_agent(self, low),
+        }
     }
 }
 
@@ -154,12 +170,16 @@ impl Agent {
         let (journal, groups) = (Journal::new(&config.cache_dir), Groups::new(&config.cache_dir));
         groups.kill_all()?;
         let minion = Minion::new(clock::now(), journal.entries()?);
+        let mut outgoing = Outgoing::new(&config.cache_dir)?;
         let (sender, events) = mpsc::unbounded_channel();
         let handle = AgentHandle {
             events: sender,
             running: Arc::default(),
             library,
+            id: config.id.clone(),
             runtime: tokio::runtime::Handle::current(),
+            intake: outgoing.intake.clone(),
+            services: Arc::default(),
         };
         let (settings, node) = (module_settings(config), Arc::new(handle.clone()));
         let is_real_host = detected.is_none();
@@ -167,11 +187,13 @@ impl Agent {
             Some(detected) => Host::with_detected(settings, node, detected),
             None => Host::new(settings, node),
         });
+        outgoing.started(&config.id, start_grains(config, &host));
         let upkeep_at = clock::now() + UPKEEP_INTERVAL;
         Ok(Self {
             minion,
             journal,
             groups,
+            outgoing,
             host,
             handle,
             events,
@@ -192,7 +214,10 @@ impl Agent {
         loop {
             let stop_step = self.stopping.as_ref().map(|stopping| stopping.next_step_at);
             let deadline =
-                [self.minion.next_deadline(), stop_step, Some(self.upkeep_at)].into_iter().flatten().min();
+                [self.minion.next_deadline(), self.outgoing.next_deadline(), stop_step, Some(self.upkeep_at)]
+                    .into_iter()
+                    .flatten()
+                    .min();
             tokio::select! {
                 biased;
                 Some(event) = self.events.recv() => self.handle_event(event).await,
@@ -209,6 +234,15 @@ impl Agent {
                 }
             }
             self.perform(None).await;
+            self.outgoing.poll(now);
+            if self.outgoing.has_message()
+                && self.link.as_ref().is_some_and(|it| it.max_return_bytes.is_some())
+            {
+                Box::pin(self.outgoing.next_message())
+                    .await
+                    .into_iter()
+                    .for_each(|message| self.report(message));
+            }
             if self.has_drained(now) {
                 return;
             }
@@ -230,6 +264,7 @@ impl Agent {
                     .is_some_and(|it| it.max_return_bytes.replace(max_return_bytes).is_none())
                 {
                     self.minion.linked();
+                    self.outgoing.linked();
                     self.is_untidy = true;
                     self.upkeep_at = self.upkeep_at.min(now + SETTLE_IN);
                 }
@@ -241,7 +276,11 @@ impl Agent {
                 self.order(&parcel, terms).await
             }
             Event::Down(Down::Settled(jids)) => self.minion.settled(now, &jids),
+            Event::Down(answer @ (Down::EventsStored(_) | Down::EventsSettled(_) | Down::EventsDeferred)) => {
+                Box::pin(self.outgoing.answered(&answer)).await
+            }
             Event::Down(_) => {}
+            Event::Spooled(slot) => self.outgoing.push(slot),
             Event::Finished(jid, result) => {
                 self.is_untidy = true;
                 self.handle.running.remove(jid);
@@ -360,6 +399,9 @@ impl Agent {
                 result.data.len()
             ));
         }
+        if let Up::Fired { events, .. } = &mut message {
+            events.iter_mut().filter(|fired| fired.bytes() > *limit).for_each(|fired| cut(fired, relay));
+        }
         send(message);
     }
 
@@ -418,6 +460,28 @@ impl Agent {
             jobs.collect::<String>()
         );
     }
+}
+
+/// Those that `start_event_grains` lists.
+fn start_grains(config: &Config, host: &Host) -> Option<Map> {
+    let (names, grains) = (config.minion_options.get_str("start_event_grains")?.as_list()?, host.grains());
+    Some(names.iter().filter_map(|name| Some((name.clone(), grains.get(name)?.clone()))).collect())
+}
+
+/// Leaves the small fields, so that the event still says what it was.
+fn cut(fired: &mut Fired, relay: &str) {
+    const MAX_FIELD_BYTES: usize = 256;
+    log::error!(
+        "the event {:?} was cut: it is above what {relay} takes; raise max_output_bytes there",
+        fired.tag
+    );
+    let data: Map = brine_proto::codec::unpack(&fired.data).unwrap_or_default();
+    let is_small = |value: &Value| msgpack::pack(value).len() <= MAX_FIELD_BYTES;
+    let mut kept = Map::new();
+    for (key, value) in data.into_iter().filter(|(key, _)| is_small(key)).take(64) {
+        kept.set(key, if is_small(&value) { value } else { "VALUE_TRIMMED".into() });
+    }
+    fired.data = msgpack::pack(&kept).into();
 }
 
 fn failure(reason: &str) -> Return {

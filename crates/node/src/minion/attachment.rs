@@ -179,7 +179,11 @@ impl Attachment {
         agent.linked(format!("{} at {address}", relay.id), move |message| to_relay.send(&message));
         // Jobs go straight to the agent, and wake nothing here.
         let sort = move |Incoming { message, .. }| match message {
-            Down::Order { .. } | Down::Settled(_) => {
+            Down::Order { .. }
+            | Down::Settled(_)
+            | Down::EventsStored(_)
+            | Down::EventsSettled(_)
+            | Down::EventsDeferred => {
                 agent.deliver(message);
                 None
             }
@@ -288,6 +292,7 @@ impl Attachment {
                 }
             }
             Down::Reapply(_) | Down::Endorsement(_) | Down::Order { .. } | Down::Settled(_) => {}
+            Down::EventsStored(_) | Down::EventsSettled(_) | Down::EventsDeferred => {}
             Down::Dispatch { .. }
             | Down::Delivered(_)
             | Down::Hail

@@ -3,6 +3,7 @@
 mod agent;
 mod attachment;
 mod orphans;
+mod outgoing;
 mod running;
 
 use std::sync::Arc;

@@ -100,6 +100,10 @@ async fn account(context: &Context, jid: JobId) -> Result<Option<Account>> {
                 _ => drop(outcomes.insert(member.id, outcome)),
             }
         }
+        // Minions that start jobs themselves at the same moment may choose the same id.
+        for twin in cache.jobs_with(jid).filter(|_| job.started_by.is_some()) {
+            outcomes.extend(cache.outcomes(&twin?)?);
+        }
         add_guests(&mut outcomes, syndics, cache.guests(&job)?);
         Ok(Some(Account { outcomes, job }))
     };
@@ -183,7 +187,7 @@ async fn list_jobs(context: Context, arguments: Arguments) -> Result<Value> {
         };
         (start.unwrap_or(0)..=end.unwrap_or(u64::MAX)).contains(&job.jid.unix_millis())
             && matches(&functions, job.function_value())
-            && matches(&targets, target_value(target))
+            && matches(&targets, target.value())
     };
     let read = move |cache: &Cache, ()| {
         let wanted = cache
@@ -226,7 +230,7 @@ async fn active(context: Context, arguments: Arguments) -> Result<Value> {
 
 fn details(IssuedJob { job, target, .. }: &IssuedJob) -> Map {
     let (kind, user) = (target.kind.as_str().into(), job.user.as_str().into());
-    described(job.jid, [job.function_value(), job.arguments_value(), target_value(target), kind, user])
+    described(job.jid, [job.function_value(), job.arguments_value(), target.value(), kind, user])
 }
 
 fn described(jid: JobId, fields: [Value; 5]) -> Map {
@@ -246,13 +250,6 @@ fn details_and_returns(Account { job, outcomes }: &Account) -> Map {
     details.shift_insert(5, "Minions".into(), outcomes.keys().map(NodeId::as_str).collect());
     details.set("Result", returns.collect::<Map>());
     details
-}
-
-fn target_value(target: &TargetSpec) -> Value {
-    match target.kind {
-        TargetKind::List => target.expression.split(',').map(str::trim).collect(),
-        _ => target.expression.as_str().into(),
-    }
 }
 
 /// Reads a time as ISO 8601, or as the job cache shows one.

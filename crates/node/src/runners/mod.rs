@@ -1,6 +1,7 @@
 //! Runners: the functions of `brine run`, which act at a relay rather than on minions.
 
 mod arguments;
+mod events;
 mod fileserver;
 mod jobs;
 mod manage;
@@ -14,11 +15,12 @@ use std::time::Duration;
 use anyhow::Result;
 use brine_proto::local::{Exec, Progress, Request, Response};
 use brine_proto::{Call, JobId, NodeId, Outcome, TargetSpec, Work};
-use brine_value::{Map, Value};
+use brine_value::{Map, Value, map};
 
-use self::arguments::{Arguments, Misuse};
+use self::arguments::Arguments;
+pub use self::arguments::Misuse;
 use crate::hub::{Hub, HubHandle};
-use crate::socket::Client;
+use crate::socket::{Client, Services};
 
 /// A runner's name, arguments, docs and body.
 struct Runner {
@@ -31,7 +33,11 @@ struct Runner {
 
 type Answer = Pin<Box<dyn Future<Output = Result<Value>> + Send>>;
 
+#[derive(Clone)]
 struct Context {
+    services: Services,
+    /// Of this run.
+    jid: JobId,
     hub: HubHandle,
     client: Client,
     /// Set by a runner that gives a value and yet has failed.
@@ -48,23 +54,68 @@ const DOC: Runner = Runner {
 };
 
 fn all() -> impl Iterator<Item = &'static Runner> {
-    [&[DOC], fileserver::RUNNERS, jobs::RUNNERS, recovery::RUNNERS, manage::RUNNERS].into_iter().flatten()
+    [&[DOC], events::RUNNERS, fileserver::RUNNERS, jobs::RUNNERS, recovery::RUNNERS, manage::RUNNERS]
+        .into_iter()
+        .flatten()
 }
 
-pub async fn run(hub: HubHandle, call: Call, client: Client) {
-    let Some(runner) = all().find(|runner| runner.name == call.function) else {
-        return client
-            .fail(format!("'{}' is not available. `brine run -d` lists the runners.", call.function));
-    };
-    let has_failed = Arc::<AtomicBool>::default();
-    let context = Context { hub, client: client.clone(), has_failed: has_failed.clone() };
-    match async { (runner.body)(context, Arguments::bind(runner, call)?).await }.await {
-        Ok(value) => {
-            client.send(Response::Value { value, retcode: has_failed.load(Ordering::Relaxed).into() })
-        }
-        Err(error) if error.is::<Misuse>() => client.refuse(format!("{}: {error}", runner.name)),
-        Err(error) => client.fail(format!("{}: {error:#}", runner.name)),
+pub async fn run(services: Services, hub: HubHandle, call: Call, client: Client) {
+    let chain = client.chain.clone();
+    if let Ok(jid) = hub.ask(|hub| hub.next_jid(chain)).await {
+        carry_out(Context { services, jid, hub, client, has_failed: Arc::default() }, call).await;
     }
+}
+
+/// Leaves the runner to itself. Its result is in the event `salt/run/JID/ret`.
+pub async fn start(services: Services, hub: HubHandle, call: Call, client: &Client) -> Result<JobId> {
+    let (chain, (client, mut responses)) = (client.chain.clone(), client.deputy());
+    let jid = hub.ask(|hub| hub.next_jid(chain)).await?;
+    tokio::spawn(carry_out(Context { services, jid, hub, client, has_failed: Arc::default() }, call));
+    tokio::spawn(async move { while responses.next().await.is_some() {} });
+    Ok(jid)
+}
+
+async fn carry_out(context: Context, call: Call) {
+    let (Context { jid, hub, client, has_failed, .. }, name) = (context.clone(), call.function.clone());
+    let mut fun_args = call.args.clone();
+    fun_args.extend((!call.kwargs.is_empty()).then(|| call.kwargs.clone().into()));
+    let mut event = map! {
+        "fun" => format!("runner.{name}"),
+        "jid" => jid.to_string(),
+        "user" => client.user.as_str(),
+        "fun_args" => fun_args,
+    };
+    let fire = |step, data| hub.tell(move |hub| hub.fire(format!("salt/run/{jid}/{step}"), data, Some(jid)));
+    fire("new", event.clone());
+    let response = match dispatch(context, call).await {
+        Ok(value) => Response::Value { value, retcode: has_failed.load(Ordering::Relaxed).into() },
+        Err(error) if error.is::<Unavailable>() => {
+            Response::Error { message: error.to_string(), usage: false }
+        }
+        Err(error) => Response::Error { message: format!("{name}: {error:#}"), usage: error.is::<Misuse>() },
+    };
+    match &response {
+        Response::Value { value, retcode } => {
+            event.extend(map! { "return" => value.clone(), "success" => *retcode == 0 })
+        }
+        Response::Error { message, .. } => {
+            event.extend(map! { "return" => message.as_str(), "success" => false })
+        }
+        _ => {}
+    }
+    fire("ret", event);
+    client.send(response);
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("'{0}' is not available. `brine run -d` lists the runners.")]
+struct Unavailable(String);
+
+async fn dispatch(context: Context, call: Call) -> Result<Value> {
+    let runner = all()
+        .find(|runner| runner.name == call.function)
+        .ok_or_else(|| Unavailable(call.function.clone()))?;
+    (runner.body)(context, Arguments::bind(runner, call)?).await
 }
 
 impl Context {
@@ -112,7 +163,7 @@ impl Context {
         &self,
         issue: impl FnOnce(&mut Hub, Client) + Send + 'static,
     ) -> Result<(Option<JobId>, Vec<(NodeId, Outcome)>)> {
-        let (client, mut responses) = Client::new(self.client.user.clone());
+        let (client, mut responses) = self.client.deputy();
         self.hub.tell(move |hub| issue(hub, client));
         let (mut issued, mut outcomes) = (None, Vec::new());
         while let Some(response) = responses.next().await {

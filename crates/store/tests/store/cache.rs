@@ -150,7 +150,7 @@ fn pruning_spares_open_and_recent_jobs_and_the_last_id() {
     commit(&store, vec![Change::Discharged(jid(2)), Change::Discharged(jid(3))]);
     commit(&store, vec![Change::PruneJobs { oldest_kept: jid(3) }]);
     assert_eq!(jids(&store), [jid(1), jid(3)]);
-    let gone = CachedJob { issued: issued(2), issued_below: None };
+    let gone = CachedJob { issued: issued(2), issued_below: None, started_by: None };
     assert!(read(&store, move |it| it.outcomes(&gone).unwrap().is_empty()
         && it.targets(&gone).unwrap().is_empty()));
     commit(&store, vec![Change::PruneJobs { oldest_kept: jid(9) }]);

@@ -65,10 +65,9 @@ impl Hub {
         if self.disk.refusal().is_some() {
             return;
         }
-        let jid =
-            JobId::next(self.last_jid, clock::since_epoch().as_millis() as u64, self.config().origin_tag());
-        self.last_jid = Some(jid);
+        let jid = self.next_jid(None);
         let job = Job { jid, origin: self.config().id.clone(), user, work };
+        self.fire_return(&job, &member.id, &result);
         let target = TargetSpec::new(TargetKind::Glob, member.id.as_str());
         let issued = Box::new(IssuedJob { job, target, ttl: Duration::ZERO, batch: None });
         let outcomes = vec![(member.id.clone(), Outcome::Returned(result))];

@@ -214,6 +214,9 @@ impl Hub {
             Notice::Forwarded { syndic, jid, origin, guests } if is_current(&syndic) => {
                 self.job_forwarded(syndic, jid, origin, guests);
             }
+            Notice::Events { member, address, events, stored } if is_current(&member) => {
+                self.fired_by_stock(&member, address, events, stored);
+            }
             Notice::Wants(member, wanted, answer) if is_current(&member) => {
                 let found = self.library.clone().answer_stock(member, wanted);
                 tokio::spawn(async { drop(answer.send(found.await)) });

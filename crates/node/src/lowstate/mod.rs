@@ -1,0 +1,105 @@
+//! Requests in the form that Salt's Python and HTTP clients use: a dict with a `client`, and its arguments.
+//!
+//! Reactions, orchestration, users' Python and execution functions all ask the node this way. `__cause__` names the job
+//! that asks, so that a loop of reactions can be followed through it.
+
+mod events;
+mod fields;
+mod local;
+mod replies;
+
+use anyhow::{Result, anyhow, bail};
+use brine_proto::local::{Request, Response};
+use brine_value::{Map, Value};
+
+use self::fields::Fields;
+pub use self::replies::submit_to_agent;
+use crate::runners::{self, Misuse};
+use crate::socket::{Client, Responses, Services};
+
+pub async fn serve(services: Services, low: Map, client: Client) {
+    match answer(&services, low, client.clone()).await {
+        Ok(()) => client.send(Response::Done),
+        Err(error) if error.is::<Misuse>() => client.refuse(error.to_string()),
+        Err(error) => client.fail(format!("{error:#}")),
+    }
+}
+
+async fn answer(services: &Services, low: Map, mut client: Client) -> Result<()> {
+    let mut low = Fields(low);
+    let (kind, mut cause) = (low.required("client")?.to_string(), low.cause());
+    let hub = || services.serving_hub().map_err(anyhow::Error::msg);
+    if let (Some(jid), Ok(hub)) = (cause.filter(|_| kind != "send" && kind != "report"), hub()) {
+        client.chain = hub.ask(move |hub| hub.chain_of(jid)).await?;
+    } else if let Some(chain) = client.chain.clone().filter(|_| kind == "fire") {
+        cause = Some(hub()?.ask(|hub| hub.next_jid(Some(chain))).await?);
+    }
+    match &*kind {
+        "local" | "local_async" | "local_batch" | "local_subset" => {
+            local::publish(services, low, &client, kind == "local_async").await
+        }
+        "runner" => {
+            let call = low.call()?;
+            forward(ask(services, Request::Run(call), &client), &client).await
+        }
+        "runner_async" => {
+            let jid = runners::start(services.clone(), hub()?, low.call()?, &client).await?;
+            reply(
+                &client,
+                brine_value::map! { "tag" => format!("salt/run/{jid}"), "jid" => jid.to_string() },
+                0,
+            );
+            Ok(())
+        }
+        "caller" => {
+            let (call, chain) = (low.call()?, client.chain.clone());
+            let jid = hub()?.ask(|hub| hub.next_jid(chain)).await?;
+            let result = services.call_at_desk(jid, call, &client).await?;
+            reply(&client, result.value(), result.retcode);
+            Ok(())
+        }
+        "fire" if services.hub.is_some() => events::fire(&hub()?, low, cause, &client).await,
+        "fire" | "send" | "report" => {
+            let agent = services.running_agent().map_err(anyhow::Error::msg)?.clone();
+            tokio::task::spawn_blocking(move || events::spool(&agent, &kind, low, cause)).await??;
+            reply(&client, true, 0);
+            Ok(())
+        }
+        "events" => events::listen(&hub()?, low, &client).await,
+        _ => Err(Misuse(format!("there is no client `{kind}`")).into()),
+    }
+}
+
+fn reply(client: &Client, value: impl Into<Value>, retcode: i32) {
+    client.send(Response::Value { value: value.into(), retcode });
+}
+
+fn ask(services: &Services, request: Request, client: &Client) -> Responses {
+    let (deputy, responses) = client.deputy();
+    services.answer(request, deputy);
+    responses
+}
+
+/// The next response that is no error. Fails too if the client has gone.
+pub async fn next(responses: &mut Responses, client: &Client) -> Result<Response> {
+    let response = tokio::select! {
+        biased;
+        response = responses.next() => response,
+        () = client.hangs_up() => bail!("nobody is waiting for the answer"),
+    };
+    match response.ok_or_else(|| anyhow!("the node is stopping"))? {
+        Response::Error { message, usage: true } => Err(Misuse(message).into()),
+        Response::Error { message, .. } => bail!(message),
+        response => Ok(response),
+    }
+}
+
+/// Passes on the one value of a request.
+async fn forward(mut responses: Responses, client: &Client) -> Result<()> {
+    loop {
+        if let value @ Response::Value { .. } = next(&mut responses, client).await? {
+            client.send(value);
+            return Ok(());
+        }
+    }
+}
