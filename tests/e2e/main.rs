@@ -24,6 +24,7 @@ mod keys;
 mod masters;
 mod messages;
 mod partitions;
+mod python;
 mod resuming;
 mod runners;
 mod salt_habits;

@@ -1,5 +1,6 @@
 //! `brine call`: a function, run in this process.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -35,6 +36,15 @@ pub struct Args {
     local: bool,
     #[command(flatten)]
     roots: RootArgs,
+    /// Take Python modules from this folder too
+    #[arg(short, long, value_name = "DIR")]
+    module_dirs: Vec<PathBuf>,
+    /// Take Python states from this folder too
+    #[arg(long, value_name = "DIR")]
+    states_dir: Vec<PathBuf>,
+    /// Also hand the return to these Python returners
+    #[arg(long = "return", value_name = "RETURNER,...")]
+    returners: Option<String>,
     /// Show this host's grains
     #[arg(short, long = "grains", conflicts_with_all = ["words", "doc"])]
     grains_run: bool,
@@ -73,9 +83,6 @@ impl Verb for Args {
             SaltFlag::value(&["timeout", "auth-timeout"]).short('t'),
             SaltFlag::value(&["master"]).needs("calls that reach a master"),
             SaltFlag::value(&["cachedir"]).needs("a file cache"),
-            SaltFlag::value(&["states-dir"]).needs("Python modules"),
-            SaltFlag::value(&["module-dirs"]).short('m').needs("Python modules"),
-            SaltFlag::value(&["return"]).needs("returners"),
             SaltFlag::value(&["set-metadata"]).needs("job metadata"),
             SaltFlag::value(&["proxyid"]).needs("proxy minions"),
             SaltFlag::value(&["priv"]).needs("switching users in `call`"),
@@ -94,11 +101,21 @@ impl Verb for Args {
         }
         let mut printer = Printer::new(&self.output, &config)?;
         let job = new_job(call, config.id.clone());
+        let job = Job { work: job.work.with_returners(self.returners.as_deref()), ..job };
         printer.expect(&job.work, &self.output, &config.minion_options)?;
         if self.local {
             config.minion_options.set("file_client", "local");
         }
         self.roots.apply(&mut config.minion_options)?;
+        for (key, given) in [("module_dirs", &self.module_dirs), ("states_dirs", &self.states_dir)] {
+            // As in Salt, one option may name several, with commas between them.
+            for folder in given.iter().flat_map(|it| it.to_str().unwrap_or_default().split(',')).rev() {
+                let others =
+                    config.minion_options.get_str(key).and_then(Value::as_list).unwrap_or_default().to_vec();
+                let folder = Value::from(&*std::path::absolute(folder)?.to_string_lossy());
+                config.minion_options.set(key, [vec![folder], others].concat());
+            }
+        }
         let settings = Settings { is_call: true, ..brine_node::module_settings(&config) };
         let option = |key| config.minion_options.get_str(key);
         let is_masterless = option("file_client") == Some(&"local".into());

@@ -88,7 +88,8 @@ pub(crate) fn aim(fields: &mut Map, target: &SaltTarget) {
 
 /// A job as a ZeroMQ message.
 pub(crate) fn message(mut fields: Map, key: &SealKey, signer: &KeyPair, hash: Hash) -> Result<Bytes> {
-    fields.extend(map! { "ret" => "", "to" => SYNDIC_TIMEOUT });
+    fields.entry("ret".into()).or_insert("".into());
+    fields.set("to", SYNDIC_TIMEOUT);
     let sealed = key.seal(&[&msgpack::pack(&fields)]);
     let envelope = map! {
         "enc" => "aes", "sig" => Value::Bytes(signer.sign(hash, &sealed)?), "sig_algo" => hash.signature_name(),

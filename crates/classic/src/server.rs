@@ -257,6 +257,7 @@ impl Server {
         if let Some(deadline) = start_by {
             let fields = map! {
                 "jid" => job.jid.to_string(), "fun" => job.function_value(), "arg" => job.arguments_value(),
+                "ret" => job.work.returners(),
                 // Echoed in the return, which can thus find its way by any relay.
                 "user" => job.user.as_str(), "master_id" => job.origin.as_str(),
             };

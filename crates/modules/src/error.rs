@@ -2,8 +2,6 @@
 
 use std::io;
 
-use crate::function::Function;
-
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// One variant for each way in which a stock minion words a failure, since scripts match on those words.
@@ -20,14 +18,13 @@ pub enum Error {
 }
 
 impl Error {
-    /// The return of a call to `function` that failed so.
-    pub fn into_message(self, function: &Function) -> String {
-        let name = function.name;
+    /// The return of a call to the function `name` that failed so.
+    pub fn into_message(self, name: &str, doc: &str) -> String {
         match self {
             Self::Execution(text) => format!("ERROR: {text}"),
             Self::Invocation(text) => format!("ERROR executing '{name}': {text}"),
             Self::Signature(text) => {
-                format!("Passed invalid arguments to {name}: {text}\n\n{}", function.doc())
+                format!("Passed invalid arguments to {name}: {text}\n\n{doc}")
             }
             Self::Exception(text) => format!("The minion function caused an exception: {text}"),
         }

@@ -18,6 +18,7 @@ pub struct Host {
     given: Option<Arc<Map>>,
     state: Mutex<State>,
     pub(crate) overlay: crate::process::Overlay,
+    pub(crate) extensions: crate::extensions::Shared,
 }
 
 pub struct Settings {
@@ -77,7 +78,8 @@ struct State {
 
 impl Host {
     pub fn new(settings: Settings, node: Arc<dyn Node>) -> Self {
-        Self { node, given: None, state: Mutex::new(State::new(settings)), overlay: Default::default() }
+        let (overlay, extensions) = Default::default();
+        Self { node, given: None, state: Mutex::new(State::new(settings)), overlay, extensions }
     }
 
     /// A host that never detects grains, and has `detected` in their place.
@@ -100,8 +102,8 @@ impl Host {
         }
         let mut grains = state.detected.get_or_insert_with(|| self.detect(&state.settings)).clone();
         let deep = state.settings.flag("grains_deep_merge");
-        let overrides = state.static_grains().clone();
-        if !overrides.is_empty() {
+        let custom = if self.given.is_none() { self.extensions.grains(&state.settings) } else { Map::new() };
+        for overrides in [custom, state.static_grains().clone()].into_iter().filter(|it| !it.is_empty()) {
             let grains = Arc::make_mut(&mut grains);
             if deep { Strategy::DEEP.apply(grains, overrides) } else { grains.extend(overrides) }
         }
@@ -112,11 +114,18 @@ impl Host {
     pub fn refresh_grains(&self) -> Result<(), String> {
         // Outside the lock, which jobs on the daemon's event loop take.
         let detected = self.detect(&self.settings());
+        self.extensions.forget();
         self.reload_static_grains()?;
         let mut state = self.state();
         state.detected = Some(detected);
         state.grains = None;
         Ok(())
+    }
+
+    /// Without the custom and static ones.
+    pub(crate) fn detected_grains(&self) -> Arc<Map> {
+        let state = &mut *self.state();
+        state.detected.get_or_insert_with(|| self.detect(&state.settings)).clone()
     }
 
     pub(crate) fn reload_static_grains(&self) -> Result<(), String> {

@@ -7,6 +7,7 @@ use brine_value::{Map, Value};
 use nix::sys::signal::Signal;
 
 use crate::error::Error;
+use crate::extensions::{self, Kind, returners};
 use crate::function::{Context, Effect, Function};
 use crate::limit::{self, MAX_OVERHEAD_BYTES};
 use crate::{Host, JobControl, sys};
@@ -20,19 +21,49 @@ pub struct Traits {
     pub instant: bool,
 }
 
+/// Of native functions alone. The daemon asks [`Host::traits`].
 pub fn traits(work: &Work) -> Traits {
     let effects = work.calls().iter().filter_map(|call| Function::named(&call.function));
     let effect = effects.map(|function| function.effect).max().unwrap_or(Effect::Instant);
     Traits { read_only: effect <= Effect::Reads, instant: effect == Effect::Instant }
 }
 
+impl Host {
+    /// Python may block, and may change anything.
+    pub fn traits(&self, work: &Work) -> Traits {
+        let settings = self.settings();
+        if work.calls().iter().any(|call| self.extensions.may_answer(&settings, &call.function)) {
+            return Traits { read_only: false, instant: false };
+        }
+        let native = traits(work);
+        Traits { instant: native.instant && returners::of(&settings, work).is_empty(), ..native }
+    }
+}
+
 /// Runs the job on this thread. The return is at most 64 KiB larger than `max_output_bytes`.
 pub fn run(host: &Host, job: &Job, control: &JobControl) -> Return {
     let mut cx = Context::new(host, job, control);
+    extensions::grains::prepare_call(&mut cx);
+    let result = run_work(&mut cx);
+    let names = returners::of(&cx.settings, &job.work);
+    returners::deliver(&mut cx, &names, &result);
+    result
+}
+
+/// For a job that is [`Traits::instant`]. It runs no extension, even one that has come since.
+pub fn run_instant(host: &Host, job: &Job) -> Return {
+    let control = JobControl::default();
+    let mut cx = Context::new(host, job, &control);
+    cx.extensions.is_off.set(true);
+    run_work(&mut cx)
+}
+
+fn run_work(cx: &mut Context) -> Return {
+    let job = cx.job;
     let max_bytes = cx.max_output_bytes.saturating_add(MAX_OVERHEAD_BYTES);
     let (value, retcode) = match &job.work {
-        Work::Single(call) => run_call(&mut cx, call),
-        Work::Multiple(calls) => run_calls(&mut cx, calls),
+        Work::Single(call) => run_call(cx, call),
+        Work::Multiple(calls) => run_calls(cx, calls),
     };
     limit::pack(&value, retcode, max_bytes)
 }
@@ -63,17 +94,32 @@ fn run_call(cx: &mut Context, call: &Call) -> (Value, i32) {
     if let Some(stopped) = stopped(cx.control) {
         return stopped;
     }
-    let Some(function) = cx.function(&call.function) else {
-        return (unavailable(cx, &call.function), 1);
-    };
     cx.retcode = 0;
-    let result = catch_unwind(AssertUnwindSafe(|| function.call(cx, &call.args, &call.kwargs)))
-        .unwrap_or_else(|_| Err(Error::Exception("a bug in Brine; the minion's stderr says where".into())));
-    stopped(cx.control).unwrap_or_else(|| match result {
-        Ok(value) if cx.retcode == 0 && reports_failure(&value) => (value, 1),
-        Ok(value) => (value, cx.retcode),
-        Err(error) => (error.into_message(function).into(), 1),
+    let outcome = catch_unwind(AssertUnwindSafe(|| dispatch(cx, call))).unwrap_or_else(|_| {
+        let error = Error::Exception("a bug in Brine; the minion's stderr says where".into());
+        Err(error.into_message(&call.function, "").into())
+    });
+    stopped(cx.control).unwrap_or_else(|| match outcome {
+        Ok((value, 0)) if reports_failure(&value) => (value, 1),
+        Ok(returned) => returned,
+        Err(message) => (message, 1),
     })
+}
+
+/// Gives the return and retcode, or what stands for them.
+fn dispatch(cx: &mut Context, call: &Call) -> Result<(Value, i32), Value> {
+    let (name, args, kwargs) = (&call.function, &call.args, &call.own_keywords());
+    match (cx.extension(Kind::Modules, name), cx.function(name)) {
+        (Ok(extension), _) => extension
+            .call(cx, args, kwargs, cx.publication(cx.job))
+            .map_err(|error| error.into_message(name, extension.doc().as_str().unwrap_or_default()).into()),
+        (Err(None), Some(function)) => match function.call(cx, args, kwargs) {
+            Ok(value) => Ok((value, cx.retcode)),
+            Err(error) => Err(error.into_message(name, &function.doc()).into()),
+        },
+        (Err(Some(reason)), _) => Err(reason.into()),
+        (Err(None), None) => Err(unavailable(cx, name)),
+    }
 }
 
 /// The return of a job that a signal has ended, with the retcode that a shell would give.
@@ -92,7 +138,7 @@ fn reports_failure(value: &Value) -> bool {
 /// As in Salt, a name that begins other names brings their docs along.
 fn unavailable(cx: &Context, name: &str) -> Value {
     let message = format!("'{name}' is not available.");
-    let mut docs = sys::docs(cx.functions().filter(|function| function.name.starts_with(name)));
+    let mut docs = sys::docs_beginning(cx, name);
     if docs.is_empty() {
         return message.into();
     }

@@ -16,6 +16,7 @@ mod cp;
 mod databases;
 mod defaults;
 mod error;
+mod extensions;
 mod file;
 mod function;
 mod gpg;
@@ -48,13 +49,16 @@ use function::Subject;
 
 pub use automation::{Reaction, Stimulus, render_reactions, report_of};
 pub use control::JobControl;
+pub use extensions::grains::refresh_custom_grains;
+pub use extensions::sync::{Choice as SyncChoice, sync_extensions};
+pub use extensions::{PythonBeacon, may_have_runner, run_runner, runner_docs};
 pub use function::Sources;
 pub use grains::detect_grains;
 pub use host::{Host, Node, Replies, Reply, Settings};
-pub use job::{Traits, run, traits};
+pub use job::{Traits, run, run_instant, traits};
 pub use local::LocalSources;
 pub use merge::Strategy;
-pub use pillar::compile_pillar;
+pub use pillar::{compile_pillar, compile_pillar_at};
 pub use reference::reference;
 pub use state::check::check_states;
 
@@ -100,6 +104,7 @@ static SUBJECTS: &[Subject] = &[
         states: &[],
     },
     toolbox::SUBJECT,
+    extensions::SUBJECT,
     automation::SUBJECT,
     Subject {
         title: "State runs",

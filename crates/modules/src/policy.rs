@@ -3,7 +3,7 @@
 use brine_target::Glob;
 use brine_value::{Map, Value};
 
-use crate::function::{Effect, Function};
+use crate::function::{Effect, Function, State};
 
 pub struct Policy {
     disabled_modules: Vec<String>,
@@ -39,9 +39,25 @@ impl Policy {
             ("saltutil" | "state", _) | ("grains", Effect::Changes)
         );
         let is_withheld = self.is_for_pillar && acts_on_node;
-        !is_withheld
-            && !lists(&self.disabled_modules, function.module())
-            && (self.allowed_modules.is_empty() || lists(&self.allowed_modules, function.module()))
+        !is_withheld && self.allows(function.module())
+    }
+
+    /// `test` and `module` act only through functions, which are checked in their turn.
+    pub fn offers_state(&self, state: &State) -> bool {
+        matches!(state.module(), "test" | "module") || self.offers(state)
+    }
+
+    /// For a module whose functions may do anything.
+    pub fn offers_foreign(&self, module: &str) -> bool {
+        !(self.is_for_pillar && matches!(module, "grains" | "saltutil" | "state")) && self.allows(module)
+    }
+
+    pub fn disables(&self, module: &str) -> bool {
+        lists(&self.disabled_modules, module)
+    }
+
+    fn allows(&self, module: &str) -> bool {
+        !self.disables(module) && (self.allowed_modules.is_empty() || lists(&self.allowed_modules, module))
     }
 
     pub fn permits_command(&self, line: &str) -> bool {

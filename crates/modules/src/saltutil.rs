@@ -79,7 +79,7 @@ functions!(
         Ok(other_jobs(cx).map(|running| signal(cx, &running, libc::SIGKILL)).collect())
     }
 
-    /// Detects the grains again, rereads the static ones, and reports them for targeting.
+    /// Detects the grains again, runs the custom ones, rereads the static ones, and reports them for targeting.
     ///
     /// CLI Example: `salt '*' saltutil.refresh_grains`
     #[function("saltutil.refresh_grains", Reads)]
@@ -88,8 +88,7 @@ functions!(
         #[default_to(true)] refresh_pillar: bool,
         #[default_to(false)] _clean_pillar_cache: bool,
     ) -> Result<bool> {
-        cx.host.refresh_grains().map_err(Error::Execution)?;
-        cx.host.node().grains_changed();
+        crate::extensions::grains::refresh(cx)?;
         if refresh_pillar {
             cx.forget_pillar();
         }

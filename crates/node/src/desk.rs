@@ -35,7 +35,7 @@ impl Services {
     }
 }
 
-fn settings(config: &Config) -> Settings {
+pub fn settings(config: &Config) -> Settings {
     let mut options = config.master_options.clone();
     options.set("__role", "master");
     options.set("file_client", "remote");
@@ -45,7 +45,7 @@ fn settings(config: &Config) -> Settings {
     Settings { id, options, cache_dir: config.cache_dir.join("master"), ..module_settings(config) }
 }
 
-struct Desk(Services);
+pub struct Desk(pub Services);
 
 impl Node for Desk {
     fn running_jobs(&self) -> Vec<RunningJob> {

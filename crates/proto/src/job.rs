@@ -16,6 +16,9 @@ pub struct Call {
     pub kwargs: Map,
 }
 
+/// Salt's name for a job's returners. As a keyword of the first call, they cost other jobs no byte.
+const RETURNERS_KEYWORD: &str = "__pub_ret";
+
 impl Call {
     /// From Salt's `arg`, where keywords stand in a dict marked `__kwarg__`, or as `name=value` texts.
     pub fn from_salt(function: String, arg: Vec<Value>) -> Self {
@@ -33,10 +36,17 @@ impl Call {
         call
     }
 
-    /// The reverse.
+    /// Those that are meant for the function.
+    pub fn own_keywords(&self) -> Map {
+        let mut keywords = self.kwargs.clone();
+        keywords.remove_str(RETURNERS_KEYWORD);
+        keywords
+    }
+
+    /// The reverse of [`Self::from_salt`].
     pub fn arguments_value(&self) -> Value {
-        let keywords = (!self.kwargs.is_empty()).then(|| {
-            let mut keywords = self.kwargs.clone();
+        let mut keywords = self.own_keywords();
+        let keywords = (!keywords.is_empty()).then(|| {
             keywords.set("__kwarg__", true);
             Value::Map(keywords)
         });
@@ -55,6 +65,25 @@ pub enum Work {
 }
 
 impl Work {
+    /// Salt's `ret`: the returners that get the result too, with commas between them.
+    pub fn returners(&self) -> &str {
+        self.calls()
+            .first()
+            .and_then(|call| call.kwargs.get_str(RETURNERS_KEYWORD)?.as_str())
+            .unwrap_or_default()
+    }
+
+    pub fn with_returners(mut self, names: Option<&str>) -> Self {
+        let first = match &mut self {
+            Self::Single(call) => Some(call),
+            Self::Multiple(calls) => calls.first_mut(),
+        };
+        if let Some((call, names)) = first.zip(names.filter(|names| !names.is_empty())) {
+            call.kwargs.set(RETURNERS_KEYWORD, names);
+        }
+        self
+    }
+
     pub fn calls(&self) -> &[Call] {
         match self {
             Self::Single(call) => std::slice::from_ref(call),

@@ -6,7 +6,7 @@ use brine_value::{Map, Value, json, text};
 use crate::error::{Error, Kind, Result};
 use crate::{Host, Session, Source};
 
-pub(crate) const RENDERERS: [&str; 4] = ["jinja", "yaml", "json", "gpg"];
+pub(crate) const RENDERERS: [&str; 5] = ["jinja", "yaml", "json", "gpg", "py"];
 const ARMOR_BEGIN: &str = "-----BEGIN PGP MESSAGE-----";
 const ARMOR_END: &str = "-----END PGP MESSAGE-----";
 
@@ -38,7 +38,7 @@ impl Session {
             let error = Error::new(Kind::Data, format!("The renderer \"{name}\" is not available"));
             return Err(error
                 .at(&file, shebang(&text).map_or(0, |_| 1))
-                .hint("Brine has jinja, yaml, json and gpg"));
+                .hint("Brine has jinja, yaml, json, gpg and py"));
         }
         let mut rendered = Rendered { value: text.into(), lines: Lines::default(), was_templated: false };
         for name in names {
@@ -55,6 +55,12 @@ impl Session {
                     })?;
                     rendered.value = if value.is_truthy() { value } else { Map::new().into() };
                     rendered.lines = lines;
+                }
+                ("py", Value::Str(text)) => {
+                    let returned = host.run_python(&source, text);
+                    let value =
+                        returned.map_err(|why| Error::new(Kind::Data, why.trim_end()).at(&file, 0))?;
+                    rendered.value = if value == Value::Null { Map::new().into() } else { value };
                 }
                 ("json", Value::Str(text)) => {
                     rendered.value = load_json(text, &file, rendered.was_templated)?

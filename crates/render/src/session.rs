@@ -36,6 +36,11 @@ pub trait Host {
     /// Decrypts one OpenPGP message.
     fn decrypt(&mut self, armored: &str) -> Result<Vec<u8>, String>;
 
+    /// What the `run` of a `#!py` file returns.
+    fn run_python(&mut self, _source: &Source, _text: &str) -> Result<Value, String> {
+        Err("The renderer \"py\" is not available".into())
+    }
+
     /// For `dns_check`: the first of a name's addresses that accepts a connection, or else the first of all.
     fn choose_address(&mut self, name: &str, _port: u16, _ipv6: Option<bool>) -> Result<IpAddr, String> {
         Err(format!("cannot look up '{name}' here"))

@@ -34,6 +34,9 @@ pub fn survey(bytes: &[u8], file: &str, pipeline: Option<&str>, opts: &Map) -> R
     if let Some(name) = names.iter().find(|name| !RENDERERS.contains(&name.as_str())) {
         return Ok(Survey { unknown: vec![(1, "renderer", name.clone())], ..Survey::default() });
     }
+    if names.iter().any(|name| name == "py") {
+        return Ok(Survey::default());
+    }
     if names.iter().any(|name| name == "jinja") {
         let usual = Options::from_opts(opts, if pipeline.is_some() { "jinja_sls_env" } else { "jinja_env" });
         let template = match usual.with_header(&text) {

@@ -31,6 +31,9 @@ pub struct Args {
     /// Only this many of the matched minions, at random
     #[arg(long, value_name = "N")]
     pub subset: Option<usize>,
+    /// Also hand each return to these Python returners, on its minion
+    #[arg(long = "return", value_name = "RETURNER,...")]
+    pub returners: Option<String>,
     /// List the matched minions, and run nothing
     #[arg(long)]
     pub preview_target: bool,
@@ -105,9 +108,8 @@ pub const SALT_FLAGS: &[SaltFlag] = &[
     options::EAUTH.short('a'),
     target::RANGE,
     target::HOSTS,
-    SaltFlag::value(&["return"]).needs("returners"),
-    SaltFlag::value(&["return_config", "return-config"]).needs("returners"),
-    SaltFlag::value(&["return_kwargs", "return-kwargs"]).needs("returners"),
+    SaltFlag::value(&["return_config", "return-config"]).needs("options for returners"),
+    SaltFlag::value(&["return_kwargs", "return-kwargs"]).needs("options for returners"),
     SaltFlag::value(&["metadata"]).needs("job metadata"),
     SaltFlag::switch(&["start-event"]).needs("an event bus"),
     SaltFlag::switch(&["config-dump"]).needs("a table of Salt's defaults"),

@@ -30,7 +30,11 @@ impl Verb for Args {
 
     fn run(self, program: Program) -> Result<ExitCode> {
         let target = self.target()?;
-        let work = if self.preview_target { None } else { Some(self.work()?) };
+        let work = if self.preview_target {
+            None
+        } else {
+            Some(self.work()?.with_returners(self.returners.as_deref()))
+        };
         let config = self.config.load()?;
         client::require_relay(&config)?;
         let mut printer = Printer::new(&self.output, &config)?;

@@ -88,12 +88,12 @@ fn read(
     let Some(bytes) = file.map(fs_err::read).transpose()? else { return Ok(None) };
     match template.as_deref() {
         None | Some("" | "False") => Ok(Some(bytes)),
-        Some("jinja") => {
+        Some(engine @ ("jinja" | "py")) => {
             let source = Source { saltenv: &url.saltenv, path: &url.path, sls: None, bytes: &bytes, context };
-            Ok(Some(cx.render_text(source)?.into_bytes()))
+            Ok(Some(cx.render_with(engine, source)?.into_bytes()))
         }
         Some(other) => {
-            Err(Error::Invocation(format!("there is no template engine `{other}`; Brine has jinja")))
+            Err(Error::Invocation(format!("there is no template engine `{other}`; Brine has jinja and py")))
         }
     }
 }

@@ -123,9 +123,9 @@ functions!(
         #[default_to(false)] makedirs: bool,
         variables: Keywords,
     ) -> Result<String> {
-        if template != "jinja" {
+        if !matches!(&*template, "jinja" | "py") {
             return Err(Error::Invocation(format!(
-                "the template engine {template} is not supported; use jinja"
+                "the template engine {template} is not supported; use jinja or py"
             )));
         }
         let saltenv = environment(cx, saltenv);
@@ -134,13 +134,10 @@ functions!(
         let origin = Origin::parse(&path, &saltenv)?;
         let Some(bytes) = origin.read(cx)? else { return Ok(String::new()) };
         cx.sound_pillar()?;
-        let text = cx.render_text(Source {
-            saltenv: &saltenv,
-            path: origin.path(),
-            sls: None,
-            bytes: &bytes,
-            context: variables.0,
-        })?;
+        let text = cx.render_with(
+            &template,
+            Source { saltenv: &saltenv, path: origin.path(), sls: None, bytes: &bytes, context: variables.0 },
+        )?;
         let dest = match dest.as_str() {
             "" => make_cache_place(
                 cx,

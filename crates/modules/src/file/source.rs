@@ -276,11 +276,11 @@ pub fn render(
     bytes: &[u8],
     context: Map,
 ) -> Result<String> {
-    if template != "jinja" {
+    if !matches!(template, "jinja" | "py") {
         refuse!("Specified template format {template} is not supported");
     }
     let sls = context.get_str("sls").map(Value::to_string);
-    cx.render_text(brine_render::Source { saltenv, path, sls: sls.as_deref(), bytes, context })
+    cx.render_with(template, brine_render::Source { saltenv, path, sls: sls.as_deref(), bytes, context })
 }
 
 /// A template's own variables: `context` over `defaults`.

@@ -13,6 +13,7 @@ mod templates;
 mod words;
 
 use std::cell::OnceCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use brine_proto::Job;
@@ -20,6 +21,7 @@ use brine_value::{Map, Value, map};
 
 pub use argument::{Argument, FromValue, Keywords, Rest};
 pub(crate) use declare::{argument_group, entries, functions, states};
+pub use requests::Submission;
 pub use signature::{Bound, Signature};
 pub use sources::{SaltUrl, Sources};
 pub use state::{Plan, Report, State};
@@ -27,6 +29,7 @@ pub use switches::{Switch, Unsupported};
 pub use words::{Line, Word};
 
 use crate::error::{Error, Result};
+use crate::extensions::{Kind, Session};
 use crate::policy::Policy;
 use crate::{Host, JobControl, SUBJECTS, Settings};
 
@@ -114,6 +117,7 @@ pub struct Context<'a> {
     pub lowstate: Arc<Vec<Map>>,
     pub low_index: usize,
     pub accumulators: crate::file::accumulated::Accumulators,
+    pub extensions: Rc<Session>,
     sources: OnceCell<std::result::Result<Arc<dyn Sources>, String>>,
 }
 
@@ -138,6 +142,7 @@ impl<'a> Context<'a> {
             lowstate: Arc::default(),
             low_index: 0,
             accumulators: Default::default(),
+            extensions: Rc::default(),
             sources,
         }
     }
@@ -151,12 +156,26 @@ impl<'a> Context<'a> {
         Function::named(name).filter(|function| self.policy.offers(function))
     }
 
+    /// That of an extension, or else of the native function. `None` if there is neither.
+    pub fn signature_of(&self, name: &str) -> Option<Signature> {
+        let extension = self.extension(Kind::Modules, name).ok().map(|extension| extension.signature());
+        extension.or_else(|| Some(self.function(name)?.signature()))
+    }
+
     /// Calls a function by name, as a template or a state does. It leaves the job's retcode alone.
     pub fn call(&mut self, name: &str, args: &[Value], kwargs: &Map) -> Result<Value> {
         self.call_for_retcode(name, args, kwargs).map(|(value, _)| value)
     }
 
     pub fn call_for_retcode(&mut self, name: &str, args: &[Value], kwargs: &Map) -> Result<(Value, i32)> {
+        match self.extension(Kind::Modules, name) {
+            Ok(extension) => extension.call(self, args, kwargs, Map::new()),
+            Err(Some(reason)) => Err(Error::Execution(format!("'{name}' is not available: {reason}"))),
+            Err(None) => self.call_native(name, args, kwargs),
+        }
+    }
+
+    pub fn call_native(&mut self, name: &str, args: &[Value], kwargs: &Map) -> Result<(Value, i32)> {
         let function =
             self.function(name).ok_or_else(|| Error::Execution(format!("'{name}' is not available.")))?;
         if self.settings.is_rehearsal && function.effect == Effect::Changes {
@@ -188,7 +207,7 @@ impl<'a> Context<'a> {
             "arg" => job.arguments_value(),
             "tgt" => self.settings.id.as_str(),
             "jid" => job.jid.to_string(),
-            "ret" => "",
+            "ret" => job.work.returners(),
             "tgt_type" => "glob",
             "user" => job.user.as_str(),
         }

@@ -37,6 +37,17 @@ impl Signature {
         });
     }
 
+    /// That of a Python function. Each parameter has its name, whether it is positional, and any default.
+    pub fn foreign(
+        parameters: impl Iterator<Item = (&'static str, bool, Option<Value>)>,
+        takes_rest: bool,
+        takes_keywords: bool,
+    ) -> Self {
+        let parameter =
+            |(name, positional, default)| Parameter { name, default, positional, is_refused: false };
+        Self { parameters: parameters.map(parameter).collect(), takes_rest, takes_keywords }
+    }
+
     /// Gives the latest parameter a default.
     pub fn default_to(&mut self, value: impl Into<Value>) {
         if let Some(parameter) = self.parameters.last_mut() {

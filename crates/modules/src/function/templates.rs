@@ -15,6 +15,7 @@ use brine_value::{Map, Value, map};
 use super::Context;
 use super::options::default_options;
 use crate::error::{Error, Result};
+use crate::extensions::Kind;
 use crate::process::Tool;
 
 /// Each render may use much of the stack, and a template can start another through a function.
@@ -32,7 +33,7 @@ const PROGRAMS: [(&str, &str); 6] = [
 ];
 
 /// What is made once for a job, when first needed.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Templates {
     /// Where imports come from, if not from the file roots.
     pub roots: Option<Arc<dyn Files>>,
@@ -227,15 +228,21 @@ impl brine_render::Host for Context<'_> {
         self.read_template(saltenv, path).map_err(Error::into_text)
     }
 
+    /// Also where its module has failed to load, so that the call says why.
     fn has_function(&self, name: &str) -> bool {
-        self.function(name).is_some()
+        self.function(name).is_some() || !matches!(self.extension(Kind::Modules, name), Err(None))
     }
 
     fn can_run(&self, name: &str) -> bool {
         let module = name.split('.').next().unwrap_or_default();
         let program = PROGRAMS.iter().find(|(owner, _)| *owner == module).map(|(_, program)| program);
-        self.functions().any(|function| function.name == name || function.module() == name)
-            && program.is_none_or(|program| Tool::find(program).is_ok())
+        let is_native = self.functions().any(|function| function.name == name || function.module() == name);
+        (is_native && program.is_none_or(|program| Tool::find(program).is_ok()))
+            || self.can_run_extension(name)
+    }
+
+    fn run_python(&mut self, source: &Source, text: &str) -> std::result::Result<Value, String> {
+        Context::run_python(self, source, text).map_err(Error::into_text)
     }
 
     fn call(&mut self, name: &str, args: Vec<Value>, kwargs: Map) -> std::result::Result<Value, String> {

@@ -12,9 +12,10 @@ use brine_value::{MAX_DEPTH, Map, Value};
 use super::ERRORS;
 use super::sls::Tree;
 use crate::error::{Error, Result};
+use crate::extensions::pillar::merge_external;
 use crate::function::Context;
 use crate::policy::Policy;
-use crate::{Host, JobControl, LocalSources, Node, SALT_VERSION, Settings, Sources, gpg};
+use crate::{Host, JobControl, LocalSources, Node, Replies, SALT_VERSION, Settings, Sources, gpg};
 
 /// Leaves room for the messages that carry a pillar.
 pub(super) const MAX_PILLAR_DEPTH: usize = MAX_DEPTH - 16;
@@ -23,6 +24,16 @@ pub(super) const MAX_PILLAR_DEPTH: usize = MAX_DEPTH - 16;
 ///
 /// `settings` has the minion's id and the master's config, and `roots` are the pillar roots.
 pub fn compile_pillar(settings: Settings, roots: Arc<dyn Files>, request: &PillarRequest) -> Map {
+    compile_pillar_at(None, settings, roots, request)
+}
+
+/// The pillar's Python may ask `relay` for runners, jobs and events.
+pub fn compile_pillar_at(
+    relay: Option<Arc<dyn Node>>,
+    settings: Settings,
+    roots: Arc<dyn Files>,
+    request: &PillarRequest,
+) -> Map {
     let mut grains = request.grains.clone();
     // A minion reports its own grains, and must not get another's pillar by a false `id`.
     grains.set("id", settings.id.as_str());
@@ -34,13 +45,14 @@ pub fn compile_pillar(settings: Settings, roots: Arc<dyn Files>, request: &Pilla
         work: Work::Single(call),
     };
     let settings = Settings { static_grains: Box::new(|| Ok(Map::new())), ..settings };
-    let (host, control) = (Host::with_detected(settings, Arc::new(StandIn), grains), JobControl::default());
+    let (host, control) =
+        (Host::with_detected(settings, Arc::new(StandIn(relay)), grains), JobControl::default());
     let mut cx = Context::new(&host, &job, &control);
     cx.policy = Arc::new(Policy::for_pillar(&cx.settings.options));
     cx.templates.roots = Some(roots.clone());
     cx.set_pillar_options(request.saltenv.clone(), request.pillarenv.clone(), request.overrides.clone());
 
-    let compiled = catch_unwind(AssertUnwindSafe(|| compile(&mut cx, &*roots, &request.overrides)));
+    let compiled = catch_unwind(AssertUnwindSafe(|| compile(&mut cx, &*roots, request)));
     let (mut pillar, errors) = compiled
         .unwrap_or_else(|_| Err(Error::Exception("a bug in Brine; the master's stderr says where".into())))
         .unwrap_or_else(|error| (Map::new(), vec![error.into_text()]));
@@ -53,18 +65,22 @@ pub fn compile_pillar(settings: Settings, roots: Arc<dyn Files>, request: &Pilla
     pillar
 }
 
-fn compile(cx: &mut Context, roots: &dyn Files, overrides: &Map) -> Result<(Map, Vec<String>)> {
+fn compile(cx: &mut Context, roots: &dyn Files, request: &PillarRequest) -> Result<(Map, Vec<String>)> {
+    let overrides = &request.overrides;
     let mut tree = Tree::new(cx, roots)?;
     let mut pillar = overrides.clone();
+    let is_external_first = tree.cx.settings.flag("ext_pillar_first");
+    if is_external_first {
+        tree.errors = merge_external(tree.cx, &mut pillar, tree.strategy);
+        // The top file and the templates see it.
+        tree.cx.set_pillar_options(request.saltenv.clone(), request.pillarenv.clone(), pillar.clone());
+    }
     for (saltenv, names) in tree.assigned() {
         tree.render_into(&mut pillar, &saltenv, &names)?;
     }
     let Tree { strategy, mut errors, .. } = tree;
-    if cx.settings.flag("ext_pillar") {
-        errors.push(
-            "ext_pillar is not supported; move its data to pillar_roots, and remove it from the config"
-                .into(),
-        );
+    if !is_external_first {
+        errors.extend(merge_external(cx, &mut pillar, strategy));
     }
     if cx.settings.flag("pillar_opts") {
         let mut options = cx.opts();
@@ -119,7 +135,7 @@ fn find_mut<'a>(map: &'a mut Map, path: &str, delimiter: &str) -> Option<&'a mut
 }
 
 /// Knows none of the master's jobs.
-struct StandIn;
+struct StandIn(Option<Arc<dyn Node>>);
 
 impl Node for StandIn {
     fn running_jobs(&self) -> Vec<RunningJob> {
@@ -134,5 +150,9 @@ impl Node for StandIn {
 
     fn sources(&self, settings: &Arc<Settings>) -> std::result::Result<Arc<dyn Sources>, String> {
         LocalSources::while_compiling_pillar(settings)
+    }
+
+    fn submit(&self, _: &str, low: Map) -> std::result::Result<Box<dyn Replies>, String> {
+        self.0.as_ref().ok_or("a masterless minion's pillar has no master to ask")?.submit("pillar", low)
     }
 }

@@ -252,14 +252,14 @@ fn read(
     let bytes = fs_err::read(file)?;
     match template.as_deref() {
         None | Some("" | "False") => Ok(Some(bytes)),
-        Some("jinja") => {
+        Some(engine @ ("jinja" | "py")) => {
             let SaltUrl { saltenv, path } =
                 SaltUrl::parse(url, &saltenv).unwrap_or(SaltUrl { saltenv, path: String::new() });
             let source = Source { saltenv: &saltenv, path: &path, sls: None, bytes: &bytes, context };
-            Ok(Some(cx.render_text(source)?.into_bytes()))
+            Ok(Some(cx.render_with(engine, source)?.into_bytes()))
         }
         Some(other) => {
-            Err(Error::Invocation(format!("the template engine {other} is not supported; use jinja")))
+            Err(Error::Invocation(format!("the template engine {other} is not supported; use jinja or py")))
         }
     }
 }

@@ -33,7 +33,7 @@ impl Context<'_> {
         env
     }
 
-    fn changed_variables(&self) -> Variables {
+    pub fn changed_variables(&self) -> Variables {
         let mut variables = self.host.overlay.variables().clone();
         variables.extend(self.control.overlay.variables().clone());
         variables

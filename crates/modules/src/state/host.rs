@@ -13,6 +13,7 @@ use nix::sys::stat::{Mode, umask};
 
 use super::request::{Run, Setting};
 use crate::error::{Error, Result};
+use crate::extensions::{self, Kind};
 use crate::function::{Context, Report, State};
 
 /// A `parallel` state may render templates, as a job does.
@@ -35,12 +36,17 @@ struct Minion<'a, 'job, 'scope, 'env> {
 
 impl<'job: 'scope, 'scope> Host for Minion<'_, 'job, 'scope, '_> {
     fn parameters(&self, function: &str) -> Option<Parameters> {
-        let signature = state(function)?.signature();
+        let extension = self.cx.extension(Kind::States, function).ok().map(|extension| extension.signature());
+        let signature = extension.or_else(|| Some(state(function)?.signature()))?;
         Some(Parameters {
             names: signature.names().collect(),
             required: signature.required().collect(),
             takes_others: signature.takes_keywords(),
         })
+    }
+
+    fn why_missing(&self, function: &str) -> Option<String> {
+        self.cx.extension(Kind::States, function).err()?
     }
 
     fn state_functions(&self) -> Vec<&'static str> {
@@ -58,13 +64,14 @@ impl<'job: 'scope, 'scope> Host for Minion<'_, 'job, 'scope, '_> {
         self.cx.is_test = was_test;
         let Report { result, comment, changes, extra } =
             report.unwrap_or_else(|error| Report::failed(error.into_text(), Map::new()));
+        extensions::states::reload_after(self.cx, !changes.is_empty());
         let mut result = map! { "changes" => changes, "result" => result, "comment" => comment };
         result.extend(extra);
         result
     }
 
     fn has_function(&self, name: &str) -> bool {
-        self.cx.function(name).is_some()
+        self.cx.signature_of(name).is_some()
     }
 
     fn call(
@@ -81,8 +88,7 @@ impl<'job: 'scope, 'scope> Host for Minion<'_, 'job, 'scope, '_> {
     }
 
     fn reload_grains(&mut self) -> std::result::Result<(), String> {
-        self.cx.host.refresh_grains()?;
-        self.cx.host.node().grains_changed();
+        extensions::grains::refresh(self.cx).map_err(Error::into_text)?;
         self.cx.forget_pillar();
         Ok(())
     }
@@ -142,10 +148,14 @@ impl Minion<'_, '_, '_, '_> {
                 Map::new(),
             ));
         }
+        match self.cx.extension(Kind::States, function) {
+            Ok(extension) => return Ok(extension.apply(self.cx, &[], &call.arguments, call.umask)),
+            Err(Some(reason)) => return Err(Error::Execution(reason)),
+            Err(None) => {}
+        }
         let state =
             state(function).ok_or_else(|| Error::Execution(format!("'{function}' is not available.")))?;
-        // These two act only through functions, which are checked in their turn.
-        if !matches!(state.module(), "test" | "module") && !self.cx.policy.offers(state) {
+        if !self.cx.policy.offers_state(state) {
             return Err(Error::Execution(format!(
                 "'{function}' is not available: the minion's config excludes its module"
             )));

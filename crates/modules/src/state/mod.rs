@@ -10,11 +10,12 @@ pub mod show;
 pub mod test;
 mod tree;
 
-use brine_state::{Chunk, Finished, High};
+use brine_state::{Chunk, Finished, High, Matches};
 use brine_value::{Map, Value, map};
 
 use self::request::{Failure, Names, Request, Run};
 use crate::error::{Error, Result};
+use crate::extensions::sync;
 use crate::function::{Context, Keywords, functions};
 
 functions!(
@@ -29,6 +30,7 @@ functions!(
     /// force: True goes on although the pillar failed to render.
     /// mock: True compiles, and calls no state.
     /// terse: True returns only the states that failed or changed something.
+    /// sync_mods: kinds of extension to sync first, or True for all. A highstate syncs all.
     /// whitelist: of the top file's SLS, apply only these.
     ///
     /// CLI Example: `salt '*' state.apply nginx,users test=True pillar='{port: 8080}'`
@@ -90,6 +92,8 @@ functions!(
     fn sls(cx: &mut Context, mods: Names, request: Request, others: Keywords) -> Result<Value> {
         request.change(cx, &others.0, |run| {
             run.check_enabled(&mods.0)?;
+            let saltenv = run.saltenv();
+            sync::before_sls(&mut run.cx, &others.0, saltenv).map_err(Failure::Error)?;
             let high = run.gather_named(&mods)?;
             apply_high(run, high)
         })
@@ -205,12 +209,31 @@ functions!(
     }
 );
 
+/// The environments in which the top file gives this minion something, or else `base`.
+pub fn top_environments(caller: &Context) -> Result<Vec<String>> {
+    let mut run = Run::plain(caller.twin());
+    run.setting.saltenv = caller.settings.text("saltenv");
+    match run.top(None) {
+        Ok(matches) if matches.0.is_empty() => Ok(vec![caller.saltenv()]),
+        Ok(matches) => Ok(environments(&matches)),
+        Err(Failure::Error(error)) => Err(error),
+        Err(Failure::Compiler(errors)) => {
+            Err(Error::Execution(format!("Unable to render top file(s): {}", errors.join("\n"))))
+        }
+    }
+}
+
+fn environments(matches: &Matches) -> Vec<String> {
+    matches.0.iter().map(|(saltenv, _)| saltenv.clone()).collect()
+}
+
 fn apply_top(run: &mut Run, state_top: Option<String>) -> std::result::Result<Value, Failure> {
     run.check_enabled(&["highstate".to_owned()])?;
     let matches = run.top(state_top)?;
     let comment = if matches.0.is_empty() {
         "No Top file or master_tops data matches found. Please see master log for details."
     } else {
+        sync::before_highstate(&mut run.cx, environments(&matches)).map_err(Failure::Error)?;
         let high = run.gather(&run.whitelisted(matches))?;
         if !high.is_empty() {
             return apply_high(run, high);

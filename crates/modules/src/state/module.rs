@@ -52,7 +52,7 @@ states!(
 fn plan_listed(cx: &Context, calls: Map, runas: Option<String>) -> Plan {
     let named = map! { "name" => calls.keys().cloned().collect::<Value>() };
     let functions = calls.keys().map(function_in);
-    let (known, missing): (Vec<_>, Vec<_>) = functions.partition(|name| cx.function(name).is_some());
+    let (known, missing): (Vec<_>, Vec<_>) = functions.partition(|name| cx.signature_of(name).is_some());
     // Salt prints a boolean where it means a plural.
     let plural = |names: &[String]| if names.len() > 1 { "True" } else { "" };
     let mut comment = format!("Function{} {} to be executed.", plural(&known), known.join(", "));
@@ -103,13 +103,13 @@ fn function_in(key: &Value) -> String {
 }
 
 fn plan_named(cx: &Context, name: String, arguments: Map, runas: Option<String>) -> Plan {
-    let Some(function) = cx.function(&name) else {
+    let Some(signature) = cx.signature_of(&name) else {
         return Plan::failed(format!("Module function {name} is not available"));
     };
     Plan::change(
         Report::pending(format!("Module function {name} is set to execute"), Map::new()),
         move |cx| {
-            let (args, kwargs) = match fit(&function.signature(), arguments) {
+            let (args, kwargs) = match fit(&signature, arguments) {
                 Ok(fitted) => fitted,
                 Err(comment) => return Ok(Report::failed(comment, Map::new())),
             };
@@ -155,7 +155,7 @@ fn fit(signature: &Signature, mut given: Map) -> std::result::Result<(Vec<Value>
 /// The state's `runas` applies to a function that takes one.
 fn call(cx: &mut Context, name: &str, args: &[Value], mut kwargs: Map, runas: Option<&str>) -> Result<Value> {
     if let Some(user) = runas
-        && cx.function(name).is_some_and(|function| function.signature().names().any(|name| name == "runas"))
+        && cx.signature_of(name).is_some_and(|signature| signature.names().any(|name| name == "runas"))
     {
         kwargs.entry("runas".into()).or_insert(user.into());
     }

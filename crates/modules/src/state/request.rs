@@ -229,8 +229,10 @@ impl<'a> Run<'a> {
     pub fn compile_options(&self) -> CompileOptions<'static> {
         CompileOptions {
             disabled_requisites: self.option_list("disabled_requisites"),
+            // Whether an extension has a `mod_watch` is known only when its state runs.
             can_watch: &|module| {
                 State::all_states().any(|state| state.name.strip_suffix(".mod_watch") == Some(module))
+                    || State::all_states().all(|state| state.module() != module)
             },
         }
     }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod debian_root;
+mod extensions;
 mod file_safety;
 mod files;
 mod grains;

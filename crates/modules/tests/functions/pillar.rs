@@ -96,7 +96,7 @@ fn what_cannot_be_compiled_is_an_error() {
         (map! { "files" => map! { "base/a.sls" => deep, "base/b.sls" => "b: 1" } }, "nests over"),
         (
             map! { "options" => map! { "ext_pillar" => vec![map! { "git" => "x" }] } },
-            "ext_pillar is not supported",
+            "Failed to load ext_pillar git",
         ),
         (top("base: {'*': [match: golb, a]}"), "unknown matcher 'golb'"),
         (top("base: {'not C@eu': [a]}"), "sites (C@)"),

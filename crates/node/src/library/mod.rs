@@ -43,6 +43,8 @@ pub struct Library {
     catalogues: Catalogues,
     contents: Contents,
     compilers: tokio::sync::Semaphore,
+    /// What a pillar's Python asks for runners and jobs.
+    pub desk: std::sync::OnceLock<Arc<dyn brine_modules::Node>>,
     /// When a stock minion last had reason to start a run.
     stock_run_at: Mutex<Instant>,
 }
@@ -78,6 +80,7 @@ impl Library {
             catalogues: Catalogues::default(),
             contents: Contents::default(),
             compilers: tokio::sync::Semaphore::new(compilers),
+            desk: Default::default(),
             stock_run_at: Mutex::new(Instant::now()),
         }))
     }

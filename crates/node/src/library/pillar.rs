@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::keepsakes::Keepsake;
 use super::uplinks::{BRIEF, OutOfReach, PATIENT};
 use super::{Library, blocking};
-use crate::{clock, module_settings};
+use crate::{clock, desk};
 
 /// For one minion, under different environments.
 const MAX_KEPT: usize = 8;
@@ -33,17 +33,20 @@ impl Library {
             _ => self.inherited_pillar(member.clone(), &request).await?,
         };
         let own = setup.roots.as_ref().map(|[_, pillar]| pillar.clone());
-        if let Some(roots) = own.filter(|it| setup.config.role == Role::Master || it.any_exists()) {
+        let has_external = setup.config.master_options.get_str("ext_pillar").is_some_and(Value::is_truthy);
+        if let Some(roots) =
+            own.filter(|it| setup.config.role == Role::Master || has_external || it.any_exists())
+        {
             let settings = Settings {
                 id: member.context("this relay is not serving yet")?.id,
-                options: setup.config.master_options.clone(),
-                static_grains: Box::new(|| Ok(Map::new())),
-                ..module_settings(&setup.config)
+                ..desk::settings(&setup.config)
             };
+            let desk = self.desk.get().cloned();
             let _turn = self.compilers.acquire().await?;
             Strategy::DEEP.apply(
                 &mut pillar,
-                blocking(move || Ok(brine_modules::compile_pillar(settings, roots, &request))).await?,
+                blocking(move || Ok(brine_modules::compile_pillar_at(desk, settings, roots, &request)))
+                    .await?,
             );
         }
         Ok((pillar, age))

@@ -3,6 +3,7 @@
 //! Reactions, orchestration, users' Python and execution functions all ask the node this way. `__cause__` names the job
 //! that asks, so that a loop of reactions can be followed through it.
 
+mod call;
 mod events;
 mod fields;
 mod local;
@@ -51,7 +52,13 @@ async fn answer(services: &Services, low: Map, mut client: Client) -> Result<()>
             );
             Ok(())
         }
-        "caller" => {
+        // Python's `Caller`, which means the host's minion.
+        "call" if services.agent.is_some() => {
+            let result = call::as_minion(services, low.call()?, &client).await?;
+            reply(&client, result.value(), result.retcode);
+            Ok(())
+        }
+        "caller" | "call" => {
             let (call, chain) = (low.call()?, client.chain.clone());
             let jid = hub()?.ask(|hub| hub.next_jid(chain)).await?;
             let result = services.call_at_desk(jid, call, &client).await?;

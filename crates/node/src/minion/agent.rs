@@ -66,6 +66,8 @@ pub struct AgentHandle {
     intake: Arc<Intake>,
     /// The node around it. A simulated host has none.
     pub services: Arc<OnceLock<Services>>,
+    /// Weak, since the host holds this handle.
+    pub host: Arc<OnceLock<std::sync::Weak<Host>>>,
 }
 
 struct Uplink {
@@ -180,6 +182,7 @@ impl Agent {
             runtime: tokio::runtime::Handle::current(),
             intake: outgoing.intake.clone(),
             services: Arc::default(),
+            host: Arc::default(),
         };
         let (settings, node) = (module_settings(config), Arc::new(handle.clone()));
         let is_real_host = detected.is_none();
@@ -188,6 +191,7 @@ impl Agent {
             None => Host::new(settings, node),
         });
         outgoing.started(&config.id, start_grains(config, &host));
+        handle.host.get_or_init(|| Arc::downgrade(&host));
         let upkeep_at = clock::now() + UPKEEP_INTERVAL;
         Ok(Self {
             minion,
@@ -211,6 +215,7 @@ impl Agent {
 
     pub async fn run(mut self) {
         let mut alarm = Alarm::default();
+        self.refresh_custom_grains();
         loop {
             let stop_step = self.stopping.as_ref().map(|stopping| stopping.next_step_at);
             let deadline =
@@ -289,6 +294,9 @@ impl Agent {
             Event::GrainsChanged => self.send_grains(),
             Event::Refresh(config) => {
                 config.as_ref().inspect(|config| self.host.reconfigure(module_settings(config)));
+                if config.is_some() {
+                    self.refresh_custom_grains();
+                }
                 // A relay's hub does this for its own minion.
                 if let Some(config) = config.filter(|config| !config.role.is_relay()) {
                     let _ = self.handle.library.reconfigure(config, None);
@@ -307,7 +315,7 @@ impl Agent {
     async fn order(&mut self, parcel: &Parcel, terms: Terms) {
         let job =
             parcel.open().map_err(|error| format!("this minion cannot read the job ({error}); upgrade it"));
-        let read_only = job.as_ref().map_or(true, |job| brine_modules::traits(&job.work).read_only);
+        let read_only = job.as_ref().map_or(true, |job| self.host.traits(&job.work).read_only);
         if !self.minion.ordered(clock::now(), parcel, terms, read_only) {
             log::error!(
                 "job {} was not taken: {MAX_UNSETTLED_JOBS} jobs await word from their origin",
@@ -357,9 +365,9 @@ impl Agent {
         if self.minion.held_bytes() > MAX_HELD_BYTES {
             return Err("the job was not started: this minion holds too many undelivered returns".into());
         }
-        if brine_modules::traits(&job.work).instant {
+        if self.host.traits(&job.work).instant {
             let _timer = profile::time("minion: instant job");
-            return Ok(Some(brine_modules::run(&self.host, &job, &JobControl::default())));
+            return Ok(Some(brine_modules::run_instant(&self.host, &job)));
         }
         if self.handle.running.len() >= MAX_RUNNING_JOBS {
             return Err(format!("the job was not started: {MAX_RUNNING_JOBS} jobs are running already"));
@@ -411,6 +419,13 @@ impl Agent {
             self.host.refresh_grains().inspect_err(|error| log::error!("keeping the old grains: {error}"));
         if self.link.as_ref().is_some_and(|link| link.grains_sent != Some(self.host.grains())) {
             self.send_grains();
+        }
+    }
+
+    /// It does not wait for Python.
+    fn refresh_custom_grains(&self) {
+        if self.is_real_host {
+            brine_modules::refresh_custom_grains(&self.host);
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod events;
+mod extensions;
 mod fileserver;
 mod jobs;
 mod manage;
@@ -48,15 +49,21 @@ const DOC: Runner = Runner {
     name: "doc.runner",
     parameters: &[],
     doc: "The documentation of every runner.\n\nCLI Example: `salt-run doc.runner`",
-    body: |_, _| {
-        Box::pin(async { Ok(all().map(|runner| (runner.name, runner.doc)).collect::<Map>().into()) })
-    },
+    body: |context, _| Box::pin(extensions::docs(context)),
 };
 
 fn all() -> impl Iterator<Item = &'static Runner> {
-    [&[DOC], events::RUNNERS, fileserver::RUNNERS, jobs::RUNNERS, recovery::RUNNERS, manage::RUNNERS]
-        .into_iter()
-        .flatten()
+    [
+        &[DOC],
+        events::RUNNERS,
+        extensions::RUNNERS,
+        fileserver::RUNNERS,
+        jobs::RUNNERS,
+        recovery::RUNNERS,
+        manage::RUNNERS,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 pub async fn run(services: Services, hub: HubHandle, call: Call, client: Client) {
@@ -112,6 +119,9 @@ async fn carry_out(context: Context, call: Call) {
 struct Unavailable(String);
 
 async fn dispatch(context: Context, call: Call) -> Result<Value> {
+    if let Some(value) = extensions::run(&context, &call).await? {
+        return Ok(value);
+    }
     let runner = all()
         .find(|runner| runner.name == call.function)
         .ok_or_else(|| Unavailable(call.function.clone()))?;

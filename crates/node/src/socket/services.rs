@@ -38,6 +38,7 @@ impl Services {
         let services =
             Self { configs, library, agent, hub, runtime: Handle::current(), desk: Arc::default() };
         services.agent.iter().for_each(|agent| drop(agent.services.set(services.clone())));
+        drop(services.library.desk.set(Arc::new(crate::desk::Desk(services.clone()))));
         services
     }
 

@@ -38,7 +38,7 @@ fn errors_name_the_place_and_the_fix() {
         ("{{ salt.pkg.nothing() }}", "has no attribute 'pkg.nothing'"),
         ("#jinja2: {\"lstrip_blocks\": true}\n\n{{ nothing }}", "site.sls:3"),
         ("#!jinja\n#jinja2: {\"trim_blocks\": true}\n{% if %}", "site.sls:3"),
-        ("#!py\n", "The renderer \"py\" is not available"),
+        ("#!mako\n", "The renderer \"mako\" is not available"),
         ("a: {{ 'b: c' }}", "which reads `a: b: c`"),
     ] {
         let error = error_of(template);

@@ -27,11 +27,14 @@ pub fn faults(host: &dyn Host, chunk: &Chunk, parameters: Option<&Parameters>, p
             faults.extend(missing.map(|name| format!("Missing parameter {name} for state {function}")));
         }
         (None, Some(sls)) => {
-            faults.push(format!(
-                "State '{function}' was not found in SLS '{sls}'\nReason: '{function}' is not available."
-            ));
+            let reason =
+                host.why_missing(&function).unwrap_or_else(|| format!("'{function}' is not available."));
+            faults.push(format!("State '{function}' was not found in SLS '{sls}'\nReason: {reason}"));
         }
-        (None, None) => faults.push(format!("Specified state '{function}' was not found")),
+        (None, None) => {
+            let reason = host.why_missing(&function).map(|reason| format!("\nReason: {reason}"));
+            faults.push(format!("Specified state '{function}' was not found{}", reason.unwrap_or_default()));
+        }
     }
     if parameters.is_none() {
         hint = did_you_mean(&function, host.state_functions());

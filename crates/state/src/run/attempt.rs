@@ -49,7 +49,8 @@ impl Task {
     pub fn perform(mut self, host: &mut dyn Host) -> Outcome {
         let mut outcome = self.retry(host);
         let needs_watch = !has_changes(&outcome.result) && outcome.result.get_str("skip_watch").is_none();
-        if needs_watch && self.changed_watches.is_some() && self.faults.is_empty() {
+        let can_watch = || host.parameters(&format!("{}.mod_watch", self.chunk.module())).is_some();
+        if needs_watch && self.changed_watches.is_some() && self.faults.is_empty() && can_watch() {
             let mut watcher =
                 Self::new(host, self.position, self.chunk.watcher(), &Places::default(), self.is_test);
             watcher.changed_watches = self.changed_watches.take();

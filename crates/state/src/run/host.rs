@@ -11,6 +11,10 @@ pub type Work = Box<dyn FnOnce(&mut dyn Host) + Send>;
 pub trait Host {
     /// `None` if there is no such state function.
     fn parameters(&self, function: &str) -> Option<Parameters>;
+    /// Where the module of a state function that is missing has failed or declined to load.
+    fn why_missing(&self, _function: &str) -> Option<String> {
+        None
+    }
     fn state_functions(&self) -> Vec<&'static str>;
     /// Gives `result`, `comment`, `changes`, and any further keys of the state's result.
     fn apply(&mut self, call: Call) -> Map;

@@ -4,7 +4,8 @@ use brine_state::{is_for_any_state, nearest};
 use brine_value::Value;
 
 use super::findings::{Findings, Place, Severity};
-use crate::function::{Function, Signature, State};
+use crate::extensions::Kind;
+use crate::function::{Context, Function, Signature, State};
 
 /// Those of Salt's that no `source` of ours can have.
 const LACKING_SCHEMES: [&str; 3] = ["ftp", "s3", "swift"];
@@ -21,7 +22,10 @@ impl Findings {
         self.add(Severity::Error, format!("Brine lacks the {kind} `{name}`"), place, meant);
     }
 
-    pub(super) fn judge_call(&mut self, name: &str, place: Place, keywords: &[Given]) {
+    pub(super) fn judge_call(&mut self, cx: &Context, name: &str, place: Place, keywords: &[Given]) {
+        if cx.extension(Kind::Modules, name).is_ok() {
+            return;
+        }
         let Some(function) = Function::named(name) else {
             return self.lacks("function", name, place, nearest(name, Function::all().map(|it| it.name)));
         };
@@ -38,13 +42,16 @@ impl Findings {
         }
     }
 
-    pub(super) fn judge_state(&mut self, name: &str, place: Place, arguments: &[Given]) {
+    pub(super) fn judge_state(&mut self, cx: &Context, name: &str, place: Place, arguments: &[Given]) {
+        if cx.extension(Kind::States, name).is_ok() {
+            return;
+        }
         let Some(state) = State::all_states().find(|state| state.name == name) else {
             return self.lacks("state", name, place, nearest(name, State::all_states().map(|it| it.name)));
         };
         let signature = state.signature();
         for given in arguments {
-            self.judge_value(given);
+            self.judge_value(cx, given);
             let is_known = signature.names().any(|own| own == given.name) || is_for_any_state(given.name);
             if is_refused(&signature, given) {
                 self.lacks_argument(name, given, None);
@@ -66,16 +73,16 @@ impl Findings {
                 called.extend(named.map(|given| (given.value.and_then(Value::as_str), given.place)));
             }
             for (function, place) in called {
-                function.inspect(|function| self.judge_call(function, place, &[]));
+                function.inspect(|function| self.judge_call(cx, function, place, &[]));
             }
         }
     }
 
-    fn judge_value(&mut self, given: &Given) {
+    fn judge_value(&mut self, cx: &Context, given: &Given) {
         let Some(value) = given.value else { return };
         for item in value.as_list().unwrap_or(std::slice::from_ref(value)) {
             match (given.name, item) {
-                ("template", Value::Str(engine)) if engine != "jinja" => {
+                ("template", Value::Str(engine)) if engine != "jinja" && engine != "py" => {
                     self.lacks("template engine", engine, given.place, None)
                 }
                 ("source", Value::Str(url)) => {
@@ -87,11 +94,11 @@ impl Findings {
                 }
                 ("onlyif" | "unless", Value::Map(guard)) => {
                     let function = guard.get_str("fun").and_then(Value::as_str);
-                    function.inspect(|function| self.judge_call(function, given.place, &[]));
+                    function.inspect(|function| self.judge_call(cx, function, given.place, &[]));
                 }
                 (_, Value::Str(text)) => {
                     let call = text.strip_prefix("__slot__:salt:").and_then(|call| call.split_once('('));
-                    call.inspect(|(function, _)| self.judge_call(function, given.place, &[]));
+                    call.inspect(|(function, _)| self.judge_call(cx, function, given.place, &[]));
                 }
                 _ => {}
             }

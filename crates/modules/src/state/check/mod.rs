@@ -20,6 +20,7 @@ use self::findings::{Place, Severity};
 use self::judge::Given;
 use super::request::{Failure, Run};
 use crate::error::{Error, Result};
+use crate::extensions::Kind;
 use crate::function::{Context, SaltUrl};
 use crate::{Host, JobControl, local};
 
@@ -97,7 +98,8 @@ impl Check<'_> {
                 if path.ends_with(".sls") || TEMPLATE_ENDINGS.iter().any(|ending| path.ends_with(ending)) {
                     self.read_file(files, side, &saltenv, path)?;
                 } else if let Some((folder, _)) = path.split_once('/')
-                    && (side == Side::States && folder.starts_with('_') && path.ends_with(".py"))
+                    && (side == Side::States && path.ends_with(".py"))
+                    && folder.strip_prefix('_').is_some_and(|kind| Kind::named(kind).is_none())
                 {
                     let place = Place::Written(&label(side, &saltenv, path), 0);
                     self.findings.lacks("Python extensions in", folder, place, None);
@@ -134,7 +136,7 @@ impl Check<'_> {
             let place = Place::Written(&file, call.line);
             let keywords: Vec<_> =
                 call.keywords.iter().map(|name| Given { name, value: None, place }).collect();
-            self.findings.judge_call(&call.function, place, &keywords);
+            self.findings.judge_call(&self.run.cx, &call.function, place, &keywords);
         }
         let outlines = found.outlines.iter().filter(|_| side == Side::States && !path.ends_with("top.sls"));
         for declared in outlines.flat_map(|lines| outline::declarations(lines)) {
@@ -144,7 +146,12 @@ impl Check<'_> {
                 place: Place::Written(&file, *line),
             });
             let given: Vec<_> = given.collect();
-            self.findings.judge_state(&declared.function, Place::Written(&file, declared.line), &given);
+            self.findings.judge_state(
+                &self.run.cx,
+                &declared.function,
+                Place::Written(&file, declared.line),
+                &given,
+            );
             self.note_templates(&given, saltenv);
         }
         Ok(())
@@ -163,7 +170,12 @@ impl Check<'_> {
             });
             let given: Vec<_> = given.collect();
             let place = high.place_of(&chunk, None);
-            self.findings.judge_state(&chunk.function(), Place::Compiled(&file, &place), &given);
+            self.findings.judge_state(
+                &self.run.cx,
+                &chunk.function(),
+                Place::Compiled(&file, &place),
+                &given,
+            );
             self.note_templates(&given, &saltenv);
         }
     }

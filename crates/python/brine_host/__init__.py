@@ -1,0 +1,1 @@
+"""Runs users' extensions for the node that started this process."""

@@ -1,0 +1,5 @@
+"""Ordered dicts."""
+
+from collections import OrderedDict
+
+__all__ = ["OrderedDict"]
