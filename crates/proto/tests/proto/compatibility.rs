@@ -56,6 +56,7 @@ fn disk_format_1_is_read() {
     check_disk("revocation", samples::revocations());
     check_disk("history", samples::history());
     check_disk("note", samples::notes());
+    check_disk("events", samples::event_records());
 }
 
 #[test]

@@ -39,6 +39,8 @@ pub fn ups() -> Vec<Up> {
         Up::Keys(key_records()),
         Up::History { through: 1 << 41, entries: history() },
         Up::Resign(Member { kind: Kind::Stock, ..member() }),
+        Up::Fired { through: 300, events: vec![event(event::Kind::Minion).fired] },
+        Up::Events { through: 300, events: [event::Kind::Return, event::Kind::Relay].map(event).into() },
     ]
 }
 
@@ -70,6 +72,9 @@ pub fn downs() -> Vec<Down> {
         verdict(Verdict::Barred("never".into())),
         Down::SiteKey(SiteKey { private: "private".into(), public: "public".into() }),
         Down::Endorsement(BLOB),
+        Down::EventsStored(300),
+        Down::EventsSettled(300),
+        Down::EventsDeferred,
     ]
 }
 
@@ -195,6 +200,23 @@ pub fn answers() -> Vec<files::Answer> {
         To::Whole(BLOB),
         To::Done,
     ]
+}
+
+fn event(kind: event::Kind) -> event::Event {
+    let (serial, tag) = (event::Serial { series: 1 << 60, number: 9 }, "app/deployed".into());
+    event::Event {
+        origin: event::Origin { id: member().id, address: Some([192, 0, 2, 7].into()), site: member().site },
+        fired: event::Fired { serial, kind, unix_micros: 1 << 50, cause: Some(jid()), tag, data: BLOB },
+    }
+}
+
+pub fn event_records() -> Vec<(event::Logged, event::Marks, event::ReactorMark)> {
+    let span = event::Span { series: 1 << 60, first: 2, last: 9 };
+    vec![(
+        event::Logged { event: event(event::Kind::Minion), is_news: true, goes_on: false },
+        event::Marks { heard: vec![span], passed_on: Vec::new() },
+        event::ReactorMark { position: 300, under_way: vec!["app/deployed".into()] },
+    )]
 }
 
 pub fn catalogues() -> Vec<Catalogue> {
