@@ -6,6 +6,7 @@
 //! It also installs stock Salt, which is looked for in `$SALT_VENVS`, or else in `target/salt`.
 
 mod batches;
+mod beacons;
 mod commands;
 mod copying;
 mod crashes;
@@ -28,6 +29,7 @@ mod python;
 mod resuming;
 mod runners;
 mod salt_habits;
+mod schedule;
 mod state_checks;
 mod state_runs;
 mod stock;

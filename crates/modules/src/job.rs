@@ -21,6 +21,11 @@ pub struct Traits {
     pub instant: bool,
 }
 
+/// Whether there is a native function of this name.
+pub fn has_function(name: &str) -> bool {
+    Function::named(name).is_some()
+}
+
 /// Of native functions alone. The daemon asks [`Host::traits`].
 pub fn traits(work: &Work) -> Traits {
     let effects = work.calls().iter().filter_map(|call| Function::named(&call.function));

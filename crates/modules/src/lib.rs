@@ -47,7 +47,10 @@ mod toolbox;
 
 use function::Subject;
 
-pub use automation::{Reaction, Stimulus, render_reactions, report_of};
+pub use automation::{
+    Beacon, Now, Reaction, Scheduled, Stimulus, Table, Timetable, render_reactions, report_of,
+    standing_pillar,
+};
 pub use control::JobControl;
 pub use extensions::grains::refresh_custom_grains;
 pub use extensions::sync::{Choice as SyncChoice, sync_extensions};
@@ -55,7 +58,7 @@ pub use extensions::{PythonBeacon, may_have_runner, run_runner, runner_docs};
 pub use function::Sources;
 pub use grains::detect_grains;
 pub use host::{Host, Node, Replies, Reply, Settings};
-pub use job::{Traits, run, run_instant, traits};
+pub use job::{Traits, has_function, run, run_instant, traits};
 pub use local::LocalSources;
 pub use merge::Strategy;
 pub use pillar::{compile_pillar, compile_pillar_at};

@@ -91,6 +91,7 @@ functions!(
         crate::extensions::grains::refresh(cx)?;
         if refresh_pillar {
             cx.forget_pillar();
+            cx.renew_standing_orders();
         }
         Ok(true)
     }
@@ -103,7 +104,8 @@ functions!(
         cx.sources()?.clear_cache().map(|()| true).map_err(Error::Execution)
     }
 
-    /// Renews the copy of the pillar that a syndic keeps for a partition. Jobs and targets are always fresh.
+    /// Reads the pillar's schedule and beacons again, and renews the copy that a syndic keeps for a partition.
+    /// Jobs and targets are always fresh.
     ///
     /// CLI Example: `salt '*' saltutil.refresh_pillar`
     #[function("saltutil.refresh_pillar", Reads)]
@@ -114,8 +116,10 @@ functions!(
         #[default_to(true)] _clean_cache: bool,
     ) -> Result<bool> {
         cx.forget_pillar();
-        // As in Salt, it is the next use that reports a failure.
-        let _ = cx.pillar();
+        if !cx.renew_standing_orders() {
+            // As in Salt, it is the next use that reports a failure.
+            let _ = cx.pillar();
+        }
         Ok(true)
     }
 );

@@ -146,7 +146,8 @@ pub fn may_fire(id: &NodeId, tag: &str) -> bool {
         && !tag.contains(char::is_control)
         && match tag.split('/').collect::<Vec<_>>()[..] {
             ["salt", "job", _, "prog" | "start", named, ..] => is_own(named),
-            ["salt", "minion" | "beacon" | "syndic" | "state_result", named, ..] => is_own(named),
+            ["salt", "state_result", _, named, ..] => is_own(named),
+            ["salt", "minion" | "beacon" | "syndic", named, ..] => is_own(named),
             ["salt", "job", ..] | ["syndic", _, ..] | [""] => false,
             ["salt", subject, ..] => !MASTERS_SUBJECTS.contains(&subject),
             ["minion", "refresh", ..] => false,

@@ -149,8 +149,37 @@ impl Context<'_> {
 
     /// In the envelope that a Salt minion puts around it.
     pub fn send_event(&self, tag: &str, data: Value) -> Result<()> {
-        let envelope =
-            map! { "cmd" => "_minion_event", "pretag" => Value::Null, "data" => data, "tag" => tag };
+        self.send_in(Map::new(), tag, data)
+    }
+
+    /// Fires the event of a state's result, as `fire_event` or `state_events` asks. A failure is only logged.
+    pub fn announce_state(&self, fire_event: &Value, result: &Map, total: usize) {
+        let for_all = || self.options().get_str("state_events").is_some_and(Value::is_truthy);
+        if self.is_masterless() || !(fire_event.is_truthy() || for_all()) {
+            return;
+        }
+        let (jid, id, field) =
+            (self.job.jid, &self.settings.id, |key| result.get_str(key).unwrap_or(&Value::Null));
+        let mut data = map! { "ret" => result.clone() };
+        let tag = match fire_event {
+            Value::Bool(true) => format!("salt/state_result/{jid}/{id}/{}", field("name")),
+            Value::Str(end) => format!("salt/state_result/{jid}/{id}/{end}"),
+            _ => {
+                data.set("len", total);
+                format!("salt/job/{jid}/prog/{id}/{}", field("__run_num__"))
+            }
+        };
+        // A name may be a whole script.
+        let tag = tag.replace(char::is_control, " ");
+        let tag = &tag[..tag.floor_char_boundary(event::MAX_TAG_BYTES)];
+        if let Err(error) = self.send_in(map! { "jid" => jid.to_string() }, tag, data.into()) {
+            log::error!("the event of the state {} is not sent: {}", field("__id__"), error.into_text());
+        }
+    }
+
+    fn send_in(&self, mut envelope: Map, tag: &str, data: Value) -> Result<()> {
+        envelope
+            .extend(map! { "cmd" => "_minion_event", "pretag" => Value::Null, "data" => data, "tag" => tag });
         self.ask(map! { "client" => "send", "tag" => tag, "data" => envelope }).map(drop)
     }
 }

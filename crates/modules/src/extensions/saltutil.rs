@@ -185,6 +185,7 @@ impl Syncing {
         }
         if refresh && matches!(form, "all" | "pillar") {
             cx.forget_pillar();
+            cx.renew_standing_orders();
         }
         Ok(synced)
     }

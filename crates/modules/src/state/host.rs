@@ -97,6 +97,10 @@ impl<'job: 'scope, 'scope> Host for Minion<'_, 'job, 'scope, '_> {
         self.cx.forget_pillar();
     }
 
+    fn announce(&mut self, fire_event: &Value, result: &Map, total: usize) {
+        self.cx.announce_state(fire_event, result, total);
+    }
+
     fn time_of_day(&self) -> String {
         jiff::ZonedDateTime::now().strftime("%H:%M:%S.%6f").to_string()
     }

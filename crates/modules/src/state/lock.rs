@@ -7,7 +7,7 @@ use std::fs::{File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use brine_value::Value;
 
@@ -91,6 +91,11 @@ pub fn others(cx: &Context) -> io::Result<Vec<String>> {
     }
     let _guard = Guard::take(&folder)?;
     Ok(live_tickets(&folder)?.into_iter().map(|(_, holder)| holder).filter(|holder| *holder != own).collect())
+}
+
+/// When a run last started or ended.
+pub fn last_change(cx: &Context) -> Option<SystemTime> {
+    folder(cx).metadata().and_then(|folder| folder.modified()).ok()
 }
 
 fn folder(cx: &Context) -> PathBuf {

@@ -2,7 +2,7 @@
 
 pub mod check;
 mod host;
-mod lock;
+pub mod lock;
 pub mod module;
 mod prefetch;
 mod request;

@@ -16,3 +16,4 @@ mod reference;
 mod state_cases;
 mod state_runs;
 mod system;
+mod timetable;

@@ -79,11 +79,11 @@ fn a_template_gets_a_shell_only_if_it_asks() {
 }
 
 #[test]
-fn an_event_that_is_not_fired_gets_a_warning() {
+fn an_event_that_cannot_be_sent_fails_no_state() {
     let site = Site::with_sls("a:\n  test.nop:\n    - fire_event: done");
     let (returned, retcode) = site.minion.call(&["state.apply", "a"]);
     assert_eq!(retcode, 0);
-    assert!(field(results(&returned)[0], "warnings").to_string().contains("`fire_event` has no effect"));
+    assert_eq!(results(&returned)[0].as_map().unwrap().get_str("warnings"), None);
 }
 
 #[test]

@@ -157,6 +157,7 @@ fn start(configs: watch::Receiver<Arc<Config>>, dialer: Dialer) -> Result<(Servi
     let node = RelayNode::new(configs.clone(), stopped, dialer, library.clone(), agent)?;
     let services = Services::new(configs, library, handle, Some(node.hub()));
     tokio::spawn(reactor::run(services.clone()));
+    tokio::spawn(crate::schedule::relay::run(services.clone()));
     Ok((services, Started { task: tokio::spawn(node.run()), stop }))
 }
 

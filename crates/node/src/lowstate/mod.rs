@@ -72,6 +72,12 @@ async fn answer(services: &Services, low: Map, mut client: Client) -> Result<()>
             reply(&client, true, 0);
             Ok(())
         }
+        "standing" => {
+            let standing = services.running_agent().map_err(anyhow::Error::msg)?.standing();
+            let standing = standing.ok_or_else(|| anyhow!("the minion is starting"))?.clone();
+            reply(&client, standing.answer(low.0).await?, 0);
+            Ok(())
+        }
         "events" => events::listen(&hub()?, low, &client).await,
         _ => Err(Misuse(format!("there is no client `{kind}`")).into()),
     }

@@ -23,6 +23,7 @@ use crate::backoff::jittered;
 use crate::clock::{self, Alarm};
 use crate::library::Library;
 use crate::socket::Services;
+use crate::standing::Standing;
 use crate::{memory, profile};
 
 /// Each takes a thread. One more fails with a clear return.
@@ -83,11 +84,15 @@ struct Stopping {
     signals: std::array::IntoIter<i32, 2>,
 }
 
+type Sequel = Box<dyn FnOnce(&Job, &Return) + Send>;
+
 enum Event {
     Linked(Uplink),
     Unlinked,
     Down(Down),
     Finished(JobId, Return),
+    StartOwn(Box<Job>, Sequel),
+    FinishedOwn(JobId),
     Spooled(Slot),
     GrainsChanged,
     Refresh(Option<Arc<Config>>),
@@ -126,6 +131,16 @@ impl AgentHandle {
     /// Blocks until the event is on disk, from where it will climb the tree.
     pub fn fire(&self, kind: Kind, tag: String, data: &Map, cause: Option<JobId>) -> Result<()> {
         self.intake.write(kind, tag, data, cause, |slot| self.send(Event::Spooled(slot)))
+    }
+
+    /// Starts a job that no relay has ordered, unless the minion is stopping. `then` runs on the job's thread.
+    pub fn run_own(&self, job: Job, then: impl FnOnce(&Job, &Return) + Send + 'static) {
+        self.send(Event::StartOwn(Box::new(job), Box::new(then)));
+    }
+
+    /// A simulated host has none.
+    pub fn standing(&self) -> Option<&Arc<Standing>> {
+        self.services.get()?.standing.get()
     }
 
     /// Starts no more jobs, and gives the running ones `grace` to end.
@@ -214,6 +229,9 @@ impl Agent {
     }
 
     pub async fn run(mut self) {
+        if let Some(Services { standing, configs, .. }) = self.handle.services.get() {
+            standing.get_or_init(|| Standing::start(self.handle(), self.host.clone(), configs.clone()));
+        }
         let mut alarm = Alarm::default();
         self.refresh_custom_grains();
         loop {
@@ -270,6 +288,7 @@ impl Agent {
                 {
                     self.minion.linked();
                     self.outgoing.linked();
+                    self.handle.standing().inspect(|standing| standing.linked.notify_one());
                     self.is_untidy = true;
                     self.upkeep_at = self.upkeep_at.min(now + SETTLE_IN);
                 }
@@ -290,6 +309,20 @@ impl Agent {
                 self.is_untidy = true;
                 self.handle.running.remove(jid);
                 self.minion.finished(now, jid, result);
+            }
+            Event::StartOwn(..) if self.stopping.is_some() => {}
+            Event::StartOwn(job, then) => {
+                let jid = job.jid;
+                let finish = move |job: &Job, result| {
+                    then(job, &result);
+                    Event::FinishedOwn(jid)
+                };
+                let _ =
+                    self.start_thread(*job, finish).inspect_err(|reason| log::error!("job {jid}: {reason}"));
+            }
+            Event::FinishedOwn(jid) => {
+                self.is_untidy = true;
+                self.handle.running.remove(jid);
             }
             Event::GrainsChanged => self.send_grains(),
             Event::Refresh(config) => {
@@ -369,6 +402,14 @@ impl Agent {
             let _timer = profile::time("minion: instant job");
             return Ok(Some(brine_modules::run_instant(&self.host, &job)));
         }
+        self.start_thread(job, |job, result| Event::Finished(job.jid, result)).map(|()| None)
+    }
+
+    fn start_thread(
+        &self,
+        job: Job,
+        finish: impl FnOnce(&Job, Return) -> Event + Send + 'static,
+    ) -> Result<(), String> {
         if self.handle.running.len() >= MAX_RUNNING_JOBS {
             return Err(format!("the job was not started: {MAX_RUNNING_JOBS} jobs are running already"));
         }
@@ -379,9 +420,9 @@ impl Agent {
         let started =
             std::thread::Builder::new().name("job".into()).stack_size(JOB_STACK_BYTES).spawn(move || {
                 let _timer = profile::time("minion: job");
-                handle.send(Event::Finished(jid, brine_modules::run(&host, &job, &control)));
+                handle.send(finish(&job, brine_modules::run(&host, &job, &control)));
             });
-        started.map(|_| None).map_err(|error| {
+        started.map(drop).map_err(|error| {
             self.handle.running.remove(jid);
             format!("the job was not started: no thread can be made ({error})")
         })

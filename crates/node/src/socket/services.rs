@@ -1,6 +1,6 @@
 //! Passes each request to the part of the node that answers it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use brine_modules::{Host, Node};
 use brine_proto::local::{Request, Response};
@@ -12,6 +12,7 @@ use super::Client;
 use crate::hub::HubHandle;
 use crate::library::Library;
 use crate::minion::AgentHandle;
+use crate::standing::Standing;
 use crate::{lowstate, runners};
 
 /// The hub is absent while a relay waits for its certificate, and says why.
@@ -24,6 +25,8 @@ pub struct Services {
     pub agent: Option<AgentHandle>,
     pub hub: Option<Hubs>,
     pub runtime: Handle,
+    /// Set once the agent runs.
+    pub standing: Arc<OnceLock<Arc<Standing>>>,
     /// See [`crate::desk`]. With the config that it was made for.
     pub desk: Arc<Mutex<Option<(Arc<Config>, Arc<Host>)>>>,
 }
@@ -35,8 +38,15 @@ impl Services {
         agent: Option<AgentHandle>,
         hub: Option<Hubs>,
     ) -> Self {
-        let services =
-            Self { configs, library, agent, hub, runtime: Handle::current(), desk: Arc::default() };
+        let services = Self {
+            configs,
+            library,
+            agent,
+            hub,
+            runtime: Handle::current(),
+            desk: Arc::default(),
+            standing: Arc::default(),
+        };
         services.agent.iter().for_each(|agent| drop(agent.services.set(services.clone())));
         drop(services.library.desk.set(Arc::new(crate::desk::Desk(services.clone()))));
         services

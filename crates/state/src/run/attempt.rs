@@ -138,9 +138,6 @@ impl Task {
         warnings: &mut Vec<String>,
     ) -> Result<(), String> {
         let chunk = &self.chunk;
-        if chunk.value("fire_event").is_truthy() {
-            warnings.push("`fire_event` has no effect: this release of Brine has no events".into());
-        }
         if let Some(comment) = guards::reason_to_skip(host, chunk, warnings)? {
             result.extend(map! { "result" => true, "changes" => Map::new(), "comment" => comment, "skip_watch" => true });
         } else {

@@ -25,6 +25,8 @@ pub trait Host {
     fn path_exists(&self, path: &str) -> bool;
     fn reload_grains(&mut self) -> Result<(), String>;
     fn reload_pillar(&mut self);
+    /// Tells of one of `total` results, if its chunk's `fire_event` or the settings ask for that.
+    fn announce(&mut self, fire_event: &Value, result: &Map, total: usize);
 
     /// The local time, as `14:05:09.123456`.
     fn time_of_day(&self) -> String;

@@ -37,6 +37,7 @@ impl Run<'_> {
             watcher.0.set("__id__", format!("listener_{}", chunks[position].id()));
             let tag = watcher.tag();
             let result = self.perform(Task::new(self.host, position, watcher, places, self.options.is_test));
+            self.announce(position, &result);
             let halts = self.halts(&chunks[position], &result);
             results.set(tag, result);
             if halts {

@@ -42,12 +42,14 @@ pub struct Finished {
 
 /// Runs one chunk with no regard to requisites, and gives its result.
 pub fn run_alone(host: &mut dyn Host, chunk: Chunk, is_test: bool) -> Result<Map, Errors> {
+    let fire_event = chunk.value("fire_event").clone();
     let task = Task::new(host, 0, chunk, &Places::default(), is_test);
     if !task.faults.is_empty() {
         return Err(task.faults);
     }
     let Outcome { mut result, calls } = task.perform(host);
     result.set("__run_num__", calls - 1);
+    host.announce(&fire_event, &result, 1);
     Ok(result)
 }
 
@@ -281,8 +283,14 @@ impl<'a> Run<'a> {
     }
 
     fn record(&mut self, position: usize, result: Map) {
+        self.announce(position, &result);
         self.is_halted |= self.halts(&self.program.chunks[position], &result);
         self.progress[position] = Progress::Done(result);
+    }
+
+    fn announce(&mut self, position: usize, result: &Map) {
+        let chunks = &self.program.chunks;
+        self.host.announce(chunks[position].get("fire_event").unwrap_or(&Value::Null), result, chunks.len());
     }
 
     fn halts(&self, chunk: &Chunk, result: &Map) -> bool {

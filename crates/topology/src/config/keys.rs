@@ -65,8 +65,6 @@ fn is_in_use(key: &str, value: &Value) -> bool {
         ("master_type", Value::Str(kind)) => !matches!(kind.as_str(), "str" | "failover" | "distributed"),
         ("master_job_cache", Value::Str(cache)) => cache != "local_cache",
         ("process_count_max", Value::Int(limit)) => *limit > 0,
-        // Salt writes such entries by itself.
-        ("schedule", Value::Map(jobs)) => jobs.keys().any(|name| !name.to_string().starts_with("__")),
         ("job_cache", _) => !value.is_truthy(),
         _ => value.is_truthy(),
     }
