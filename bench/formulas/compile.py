@@ -14,6 +14,8 @@ from formula import Formula, formulas_in
 from products import CLOCK, Products, common_arguments, differences
 
 RENDERED = "/srv/rendered"
+# Salt 3008 no longer ships modules such as mysql.
+SALTS_LACK = re.compile(r"AliasedLoader object' has no attribute '([\w.]+)'")
 # The arguments of a file's state that have no bearing on its text.
 PLACEMENT = re.compile(
     r"names?|user|group|(dir_|file_)?mode|makedirs|replace|create|backup|check_cmd|unless|onlyif|creates|order|retry"
@@ -80,7 +82,9 @@ def compare(
     for name, theirs, ours in zip(
         names, salt["returns"], brine["returns"], strict=True
     ):
-        if isinstance(theirs, dict) or isinstance(ours, dict):
+        if isinstance(ours, dict) and (lack := SALTS_LACK.search(str(theirs))):
+            found.append(f"{name} compiles only in Brine: Salt has no {lack[1]}")
+        elif isinstance(theirs, dict) or isinstance(ours, dict):
             own = list(differences(comparable(theirs), comparable(ours), name))
             found += own
             tally["sls differ"] += bool(own)
