@@ -77,6 +77,8 @@ struct Options {
     #[command(flatten)]
     states: parts::states::Options,
     #[command(flatten)]
+    reactor: parts::reactor::Options,
+    #[command(flatten)]
     transfer: parts::transfer::Options,
 }
 
@@ -100,6 +102,8 @@ enum Part {
     States,
     /// A large file to a site's minions, and the bytes on the site's link
     Transfer,
+    /// Reactions to an event from every minion, against stock Salt
+    Reactor,
 }
 
 /// The processes that the harness starts from its own binary.
@@ -154,7 +158,7 @@ fn measure(options: &Options) -> Result<ExitCode> {
     if options
         .parts
         .iter()
-        .any(|part| matches!(part, Part::Single | Part::Memory | Part::Stock | Part::States))
+        .any(|part| matches!(part, Part::Single | Part::Memory | Part::Stock | Part::States | Part::Reactor))
     {
         options.salt_venv()?;
     }
@@ -171,6 +175,7 @@ fn measure(options: &Options) -> Result<ExitCode> {
             Part::Backlog => parts::backlog::measure(&options.backlog, &brine),
             Part::Stock => parts::stock::measure(options, &brine),
             Part::States => parts::states::measure(options, &brine),
+            Part::Reactor => parts::reactor::measure(options, &brine),
             Part::Transfer => parts::transfer::measure(&options.transfer, &brine),
         }?;
         println!("\n{section}");

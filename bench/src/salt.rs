@@ -86,7 +86,7 @@ impl Salt {
         self.sandbox.start(daemon, &mut self.command(daemon, daemon)).map(drop)
     }
 
-    fn command(&self, program: &str, config: &str) -> Command {
+    pub fn command(&self, program: &str, config: &str) -> Command {
         let mut command = process::command(self.venv.join("bin").join(program));
         command.arg("-c").arg(self.sandbox.dir(config));
         command

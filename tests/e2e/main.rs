@@ -5,6 +5,7 @@
 //! `tests/run` builds the binary first; by hand, run `cargo build` before `cargo test -p brine-tests`.
 //! It also installs stock Salt, which is looked for in `$SALT_VENVS`, or else in `target/salt`.
 
+mod access;
 mod batches;
 mod beacons;
 mod commands;

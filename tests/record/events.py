@@ -29,7 +29,12 @@ AFTER_START = [
 
 def main() -> None:
     root = Path(tempfile.mkdtemp())
-    master = {"interface": "127.0.0.1", "presence_events": True, "loop_interval": 2, "worker_threads": 3}
+    master = {
+        "interface": "127.0.0.1",
+        "presence_events": True,
+        "loop_interval": 2,
+        "worker_threads": 3,
+    }
     minion = {"id": "web1", "master": "127.0.0.1", "acceptance_wait_time": 1}
     for name, options in {"master": master, "minion": minion}.items():
         (root / name).write_text(json.dumps({"root_dir": str(root), **options}))
@@ -37,7 +42,9 @@ def main() -> None:
     seen: dict[str, dict[str, str]] = {}
     try:
         options = salt.config.master_config(str(root / "master"))
-        bus = salt.utils.event.get_master_event(options, options["sock_dir"], listen=False)
+        bus = salt.utils.event.get_master_event(
+            options, options["sock_dir"], listen=False
+        )
         while not bus.connect_pub(timeout=1):
             pass
 
@@ -46,7 +53,10 @@ def main() -> None:
                 event = bus.get_event(wait=120, full=True)
                 tag = re.sub(r"\d{20}", "JID", event["tag"])
                 print(tag, event["data"], file=sys.stderr)
-                seen.setdefault(tag, {key: type(value).__name__ for key, value in event["data"].items()})
+                seen.setdefault(
+                    tag,
+                    {key: type(value).__name__ for key, value in event["data"].items()},
+                )
 
         def run(lines: list[str]) -> None:
             for program, *words in map(str.split, lines):

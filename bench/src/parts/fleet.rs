@@ -21,9 +21,9 @@ const ENROLMENT_TIMEOUT_PER_MINION: Duration = Duration::from_millis(50);
 const MINIONS_PER_SMALL_PROCESS: usize = 200;
 const COMMAND_BATCH: &str = "32";
 
-struct Fleet {
-    tree: Tree,
-    ids: Vec<String>,
+pub struct Fleet {
+    pub tree: Tree,
+    pub ids: Vec<String>,
     enrolment: Duration,
     _minions_files: TempDir,
 }
@@ -101,7 +101,7 @@ pub fn hold(options: &Options, brine: &Path) -> Result<()> {
 }
 
 impl Fleet {
-    fn start(options: &Options, brine: &Path, per_process: usize) -> Result<Self> {
+    pub fn start(options: &Options, brine: &Path, per_process: usize) -> Result<Self> {
         let (minions, syndics) = (options.minions.get(), options.syndics.get());
         eprintln!("fleet: enrolling {minions} minions through {syndics} syndics");
         let mut tree = Tree::start(brine, syndics, Binaries::Shared)?;

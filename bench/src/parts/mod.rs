@@ -4,6 +4,7 @@ pub mod backlog;
 pub mod chaos;
 pub mod fleet;
 pub mod memory;
+pub mod reactor;
 pub mod single;
 pub mod states;
 pub mod stock;

@@ -111,7 +111,7 @@ impl Costs {
 }
 
 /// Returns how long it took until all had signed in, fetched their pillar and sent their start events.
-fn start_clients(sandbox: &mut Sandbox, ports: Ports, minions: usize) -> Result<Duration> {
+pub fn start_clients(sandbox: &mut Sandbox, ports: Ports, minions: usize) -> Result<Duration> {
     let (started, mut generator) = (sandbox.dir("started"), process::worker("stock-load")?);
     generator.arg(format!("{LOOPBACK}:{}", ports.ret)).arg(minions.to_string()).arg(&started);
     let start = Instant::now();

@@ -3,6 +3,7 @@
 //! Everything runs on one thread, except the store's writer and jobs that may block. The state of a relay
 //! has one owner, the [`hub`]; that of a minion has one, the agent. Other tasks reach them by message.
 
+mod access;
 mod backoff;
 mod clock;
 mod daemon;

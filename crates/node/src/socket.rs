@@ -2,6 +2,7 @@
 
 mod client;
 mod services;
+mod visitors;
 
 use std::fs::{File, Permissions};
 use std::io;
@@ -13,13 +14,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use brine_proto::local::{self, MAX_REQUEST_BYTES, Request};
-use nix::unistd::{Uid, User};
+use nix::unistd::Uid;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 
 pub use self::client::{Client, Responses};
 pub use self::services::Services;
+use self::visitors::Visitors;
 
 /// The kernel's limit on a socket's path, less the final NUL.
 const MAX_SOCKET_PATH_BYTES: usize = 107;
@@ -67,12 +69,22 @@ impl Socket {
 
     pub async fn serve(self, services: Services) {
         let places = Arc::new(Semaphore::new(MAX_CLIENTS));
+        let (visitors, mut configs) = (Arc::<Visitors>::default(), services.configs.clone());
+        configs.mark_changed();
         while let Ok(place) = places.clone().acquire_owned().await {
-            match self.listener.accept().await {
+            let accepted = tokio::select! {
+                biased;
+                Ok(()) = configs.changed() => {
+                    self.open_to_others(visitors.reconfigure(&configs.borrow()));
+                    continue;
+                }
+                accepted = self.listener.accept() => accepted,
+            };
+            match accepted {
                 Ok((stream, _)) => {
-                    let services = services.clone();
+                    let (services, visitors) = (services.clone(), visitors.clone());
                     tokio::spawn(async move {
-                        let _ = converse(stream, services)
+                        let _ = converse(stream, services, visitors)
                             .await
                             .inspect_err(|it| log::debug!("command line: {it}"));
                         drop(place);
@@ -85,6 +97,15 @@ impl Socket {
             }
         }
     }
+
+    /// With a `publisher_acl`, anyone may connect, and their credentials decide the rest.
+    fn open_to_others(&self, is_open: bool) {
+        let set = |path: &Path, mode| fs_err::set_permissions(path, Permissions::from_mode(mode));
+        let folder = self.path.parent().filter(|_| is_open);
+        let opened = folder.map_or(Ok(()), |folder| set(folder, 0o711));
+        let set = opened.and_then(|()| set(&self.path, if is_open { 0o666 } else { 0o600 }));
+        let _ = set.inspect_err(|error| log::error!("cannot set who may use the socket: {error}"));
+    }
 }
 
 impl Drop for Socket {
@@ -93,19 +114,14 @@ impl Drop for Socket {
     }
 }
 
-async fn converse(mut stream: UnixStream, services: Services) -> io::Result<()> {
+async fn converse(mut stream: UnixStream, services: Services, visitors: Arc<Visitors>) -> io::Result<()> {
     let uid = Uid::from_raw(stream.peer_cred()?.uid());
-    let request = tokio::time::timeout(REQUEST_TIMEOUT, read_request(&mut stream)).await?;
-    let (client, mut responses) = Client::new(user_name(uid));
-    match request {
-        _ if !uid.is_root() && uid != Uid::effective() => {
-            client.fail(format!(
-                "permission denied: only root and the node's own user may use it, not {}",
-                client.user
-            ));
+    let (client, mut responses, _visit) = visitors.receive(uid, &services).await;
+    if let Some(client) = &client {
+        match tokio::time::timeout(REQUEST_TIMEOUT, read_request(&mut stream)).await? {
+            Ok(request) => services.answer(request, client.clone()),
+            Err(error) => client.refuse(error.to_string()),
         }
-        Ok(request) => services.answer(request, client.clone()),
-        Err(error) => client.refuse(error.to_string()),
     }
     drop(client);
     let (mut reader, mut writer) = stream.split();
@@ -129,12 +145,4 @@ async fn read_request(stream: &mut UnixStream) -> io::Result<Request> {
     let mut frame = Vec::new();
     stream.take(length as u64).read_to_end(&mut frame).await?;
     local::decode(&frame)
-}
-
-/// Root needs no look-up, which could otherwise stall the event loop on a directory server.
-fn user_name(uid: Uid) -> String {
-    if uid.is_root() {
-        return "root".into();
-    }
-    User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
 }

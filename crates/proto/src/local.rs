@@ -116,6 +116,16 @@ pub enum KeyDecision {
     Delete,
 }
 
+impl KeyDecision {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Accept => "accept",
+            Self::Reject => "reject",
+            Self::Delete => "delete",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Response {
     /// The request failed, and nothing follows. `usage` means that the request itself was wrong.

@@ -78,6 +78,7 @@ pub struct Config {
     pub log_level: String,
     pub log_level_logfile: Option<String>,
     pub log_file: PathBuf,
+    pub audit_log_file: PathBuf,
     pub pidfile: PathBuf,
     pub root_dir: PathBuf,
     pub pki_dir: PathBuf,
@@ -105,8 +106,17 @@ impl Config {
         let stock = Stock::read(&folder, &id, role, &mut report);
 
         let mut settings = Settings::new(folder.options_for(role), &mut report);
-        let Paths { autosign_file, autoreject_file, log_file, pidfile, root_dir, pki_dir, cache_dir, socket } =
-            Paths::read(&mut settings);
+        let Paths {
+            autosign_file,
+            autoreject_file,
+            log_file,
+            audit_log_file,
+            pidfile,
+            root_dir,
+            pki_dir,
+            cache_dir,
+            socket,
+        } = Paths::read(&mut settings);
         let acceptance_wait_time = settings.duration("acceptance_wait_time", SECOND).unwrap_or(10 * SECOND);
         let keep_jobs =
             settings.duration("keep_jobs_seconds", SECOND).or(settings.duration("keep_jobs", HOUR));
@@ -143,6 +153,7 @@ impl Config {
             log_level: settings.log_level("log_level").unwrap_or_else(|| "warning".to_owned()),
             log_level_logfile: settings.log_level("log_level_logfile"),
             log_file,
+            audit_log_file,
             pidfile,
             root_dir,
             pki_dir,

@@ -95,6 +95,11 @@ impl Minion {
         let result: Value = match job.fun.as_str() {
             "test.ping" => true.into(),
             "grains.items" => self.grains.clone().into(),
+            "event.send" => {
+                let tag = job.args().first().cloned();
+                let event = map! { "tag" => tag, "data" => Map::new(), "pretag" => Value::Null };
+                self.client.request("_minion_event", event).await.map(|_| true)?.into()
+            }
             "saltutil.find_job" => {
                 let wanted = job.args().first().and_then(Value::as_str);
                 let found = self.running.iter().find(|running| Some(running.jid.as_str()) == wanted);

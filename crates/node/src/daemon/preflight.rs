@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use brine_pki::PkiFolder;
 use brine_proto::{Fingerprint, Role};
 use brine_topology::{Config, Serving};
+use fs_err::os::unix::fs::OpenOptionsExt;
 use nix::unistd::{AccessFlags, User, eaccess};
 
 use super::process;
@@ -26,6 +27,7 @@ pub fn check(config: &Config) -> Vec<String> {
     results.push(check_private(&config.pki_dir.join("stock.pem")));
     results.push(hub::check_site_key(config));
     results.push(crate::library::own_roots(config).map(drop));
+    results.push(crate::access::Acl::read(config).map(drop));
     results.push(crate::reactor::Rules::read(config).map(drop));
     results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect()
 }
@@ -55,13 +57,15 @@ pub fn make_folders(config: &Config, owner: Option<&User>) -> Result<()> {
         make(folder, 0o700)?;
         owner.map(|owner| hand_over(folder, owner)).transpose()?;
     }
-    for file in [&config.log_file, &config.pidfile] {
+    let audit_log = Some(&config.audit_log_file).filter(|_| config.role.is_relay());
+    for file in [&config.log_file, &config.pidfile].into_iter().chain(audit_log) {
         file.parent().map(|folder| make(folder, 0o755)).transpose()?;
     }
-    if let Some(owner) = owner.filter(|_| config.log_file.symlink_metadata().map_or(true, |it| it.is_file()))
-    {
-        fs_err::OpenOptions::new().create(true).append(true).open(&config.log_file)?;
-        hand_over(&config.log_file, owner)?;
+    for (log, mode) in [(&config.log_file, 0o666)].into_iter().chain(audit_log.map(|log| (log, 0o600))) {
+        if let Some(owner) = owner.filter(|_| log.symlink_metadata().map_or(true, |it| it.is_file())) {
+            fs_err::OpenOptions::new().create(true).append(true).mode(mode).open(log)?;
+            hand_over(log, owner)?;
+        }
     }
     Ok(())
 }

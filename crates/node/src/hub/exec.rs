@@ -9,8 +9,10 @@ use brine_proto::{Job, JobId, Moment, NodeId, Outcome, SitePath, TargetSpec};
 use brine_relay::{DEFAULT_TTL, Rollout, RolloutOutput, RolloutPlan, Source};
 use brine_store::{Change, NoteLog, OpenRollout};
 use brine_target::Target;
+use brine_value::map;
 
 use super::Hub;
+use crate::access::audit;
 use crate::socket::Client;
 use crate::{clock, profile};
 
@@ -34,7 +36,8 @@ impl Execution {
 impl Hub {
     pub(super) fn preview(&self, target: &TargetSpec, client: &Client) {
         match self.resolve(target) {
-            Ok(members) => {
+            Ok(mut members) => {
+                self.keep_visible(client, &mut members);
                 client.send(Response::Matched(members.into_iter().map(|member| member.id).collect()))
             }
             Err(error) => client.refuse(error),
@@ -84,6 +87,18 @@ impl Hub {
             members.extend(for_syndics.iter().map(|(syndic, _)| syndic.clone()));
             members.sort();
         }
+        // Only root's word is taken for who ran `sudo`.
+        let sudo_user = exec.sudo_user.filter(|_| client.rights.is_none());
+        let user = sudo_user.map_or(client.user.clone(), |name| format!("sudo_{name}"));
+        let (functions, expression) =
+            (audit::shortened(&exec.work.to_string()), audit::shortened(&exec.target.expression));
+        if !self.permits(&client, &user, &exec.work, &members) {
+            return client.fail(audit::refusal(
+                self.config(),
+                &client,
+                &format!("{functions} on {expression}"),
+            ));
+        }
         let refusal = match self.disk.refusal() {
             _ if members.is_empty() => return client.send(Response::NoMatch),
             _ if self.stop_at.is_some() => Some("the node is stopping"),
@@ -94,7 +109,6 @@ impl Hub {
             return client.fail(format!("the job was not issued: {reason}"));
         }
         let jid = self.next_jid(client.chain.clone());
-        let user = exec.sudo_user.map_or(client.user.clone(), |name| format!("sudo_{name}"));
         let job = Job { jid, origin: self.config().id.clone(), user, work: exec.work };
         let parcel = Parcel { for_syndics, ..Parcel::new(&job) };
         if parcel.body.len() > MAX_JOB_BYTES {
@@ -102,6 +116,14 @@ impl Hub {
                 .refuse(format!("the job's arguments are above the limit of {MAX_JOB_BYTES} bytes"));
         }
         let minions = self.choose(members, exec.subset);
+        let details = map! {
+            "jid" => jid.to_string(),
+            "function" => functions,
+            "target" => expression,
+            "target_type" => exec.target.kind.as_str(),
+            "minions" => minions.len(),
+        };
+        audit::record(self.config(), &job.user, "job", details);
         let (announcement, is_resumable) = (started(jid, &minions), exec.batch.is_some());
         let ttl = exec.ttl.unwrap_or(DEFAULT_TTL);
         let issued = Box::new(IssuedJob { job, target: exec.target, ttl, batch: exec.batch.clone() });

@@ -9,12 +9,17 @@ use brine_proto::wire::{Close, Down, MAX_LIST_ITEMS, Member, Up};
 use brine_proto::{Fingerprint, NodeId, Role};
 use brine_relay::LinkId;
 use brine_store::Change;
+use brine_value::map;
 use bytes::Bytes;
 
 use super::Hub;
 use super::key_office::{KeyOffice, root_site};
+use crate::access::audit;
 use crate::clock;
 use crate::socket::Client;
+
+/// Stands for a user where `auto_accept`, an autosign file or a token has decided.
+const BY_RULE: &str = "(by rule)";
 
 impl Hub {
     pub(super) fn list_keys(&self, client: &Client) {
@@ -41,13 +46,17 @@ impl Hub {
         for name in keys.into_iter().map(|(id, key)| KeyName { id, key }) {
             let is_master = registry.get(&name).is_some_and(|it| it.role == Role::Master);
             let would_displace = !is_master && decision == KeyDecision::Accept;
-            if !(masters.contains(&name.id) && (is_master || would_displace)) {
+            // Whoever admits a relay can read a whole site's jobs and pillar.
+            let is_beyond_rights =
+                client.rights.is_some() && registry.get(&name).is_some_and(|it| it.role.is_relay());
+            if !is_beyond_rights && !(masters.contains(&name.id) && (is_master || would_displace)) {
                 changed.extend(registry.decide(&name, decision));
             }
         }
-        changed
-            .iter()
-            .for_each(|it| log::info!("{} decided on the key of {}: {decision:?}", client.user, it.name.id));
+        for record in &changed {
+            log::info!("{} decided on the key of {}: {decision:?}", client.user, record.name.id);
+            self.audit_key(&client.user, &record.name, decision);
+        }
         let response = self.keys_response(changed.iter());
         self.apply_key_changes(move |hub, synced| match synced {
             Ok(()) => {
@@ -68,7 +77,15 @@ impl Hub {
         let Some(office) = self.office_for(client) else { return };
         let expires = clock::since_epoch().saturating_add(lifetime).as_secs_f64().ceil() as u64;
         match JoinToken::create(&office.authority, expires, uses, ids) {
-            Ok(token) => client.send(Response::Token(token.reveal())),
+            Ok(token) => {
+                audit::record(
+                    self.config(),
+                    &client.user,
+                    "token",
+                    map! { "expires" => expires, "uses" => uses },
+                );
+                client.send(Response::Token(token.reveal()))
+            }
             Err(error) => client.fail(format!("{error:#}")),
         }
     }
@@ -77,7 +94,14 @@ impl Hub {
     pub(super) fn judge(&mut self, applicant: &Applicant) {
         let Some(office) = &mut self.office else { return };
         let name = applicant.name().clone();
-        match office.consider(&self.enroller.config, applicant) {
+        let state_in = |office: &KeyOffice| office.registry.get(&name).and_then(|record| record.state);
+        let (before, considered) = (state_in(office), office.consider(&self.enroller.config, applicant));
+        match state_in(office).filter(|state| Some(*state) != before) {
+            Some(KeyState::Accepted) => self.audit_key(BY_RULE, &name, KeyDecision::Accept),
+            Some(KeyState::Rejected) => self.audit_key(BY_RULE, &name, KeyDecision::Reject),
+            _ => {}
+        }
+        match considered {
             Ok(note) => self.apply_key_changes(move |hub, synced| hub.give_verdict(name, note, synced)),
             Err(refusal) => self.verdict_received(name, refusal),
         }
@@ -97,6 +121,7 @@ impl Hub {
         {
             log::warn!("{} has deleted its own key", member.id);
             office.registry.decide(&member.key_name(), KeyDecision::Delete);
+            self.audit_key(&format!("minion {}", member.id), &member.key_name(), KeyDecision::Delete);
             self.apply_key_changes(|_, _| {});
         }
     }
@@ -228,6 +253,12 @@ impl Hub {
         };
         self.fire_auth(&name);
         self.verdict_received(name, verdict);
+    }
+
+    fn audit_key(&self, user: &str, KeyName { id, key }: &KeyName, decision: KeyDecision) {
+        let details =
+            map! { "decision" => decision.name(), "id" => id.as_str(), "fingerprint" => key.to_string() };
+        audit::record(self.config(), user, "key", details);
     }
 
     fn office_for(&self, client: &Client) -> Option<&KeyOffice> {

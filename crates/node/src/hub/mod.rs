@@ -14,6 +14,7 @@ mod key_office;
 mod keys;
 mod lifecycle;
 mod parents;
+mod permits;
 mod pillar;
 mod presence;
 mod roster;
@@ -49,6 +50,7 @@ use self::parents::{Dials, ParentLink};
 use self::roster::Roster;
 use self::stock::Stock;
 pub use self::stock::{check_site_key, stored_site_key};
+use crate::access::Acl;
 use crate::enrolment::{self, Enroller};
 use crate::library::{self, Library};
 use crate::minion::AgentHandle;
@@ -77,6 +79,7 @@ pub struct Hub {
     /// At a syndic: those whose pillar is to be fetched ahead of a partition.
     newcomers: BTreeSet<NodeId>,
     revocations: Revocations,
+    acl: Acl,
     /// Masters only.
     office: Option<KeyOffice>,
     own_minion: Option<AgentHandle>,
@@ -195,6 +198,7 @@ impl Hub {
             roster: Roster::default(),
             newcomers: BTreeSet::new(),
             revocations,
+            acl: Acl::default(),
             office,
             own_minion: surroundings.own_minion.clone(),
             children: HashMap::new(),
@@ -392,6 +396,7 @@ impl Hub {
 
     /// Makes the hub agree with the config and its own certificate. Safe to repeat.
     fn apply_config(&mut self) -> Result<()> {
+        self.acl = Acl::read(self.config())?;
         self.listener.present(&self.credentials, enrolment::timing(self.config()))?;
         self.library.reconfigure(self.enroller.config.clone(), Some(self.credentials.identity.member()))?;
         self.dial_neighbours();

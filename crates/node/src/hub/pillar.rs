@@ -38,7 +38,9 @@ impl Hub {
 
     /// Answers a request with a target, once the inventory has the pillar that it may need.
     pub(super) fn with_pillar(&mut self, target: &TargetSpec, request: Request, client: Client) {
-        if !Target::parse(target, &self.config().nodegroups).is_ok_and(|target| target.uses_pillar()) {
+        let uses_pillar =
+            Target::parse(target, &self.config().nodegroups).is_ok_and(|target| target.uses_pillar());
+        if !uses_pillar && !self.rights_use_pillar(&client) {
             return self.answer_with_target(request, client);
         }
         let members =

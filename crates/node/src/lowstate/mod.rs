@@ -15,6 +15,7 @@ use brine_value::{Map, Value};
 
 use self::fields::Fields;
 pub use self::replies::submit_to_agent;
+use crate::access::Family;
 use crate::runners::{self, Misuse};
 use crate::socket::{Client, Responses, Services};
 
@@ -43,8 +44,17 @@ async fn answer(services: &Services, low: Map, mut client: Client) -> Result<()>
             let call = low.call()?;
             forward(ask(services, Request::Run(call), &client), &client).await
         }
+        "wheel" => {
+            let call = low.call()?;
+            services.grant(Family::Wheel, &call, &mut client).map_err(anyhow::Error::msg)?;
+            let (deputy, responses) = client.deputy();
+            tokio::spawn(runners::run(services.clone(), hub()?, Family::Wheel, call, deputy));
+            forward(responses, &client).await
+        }
         "runner_async" => {
-            let jid = runners::start(services.clone(), hub()?, low.call()?, &client).await?;
+            let call = low.call()?;
+            services.grant(Family::Runner, &call, &mut client).map_err(anyhow::Error::msg)?;
+            let jid = runners::start(services.clone(), hub()?, call, &client).await?;
             reply(
                 &client,
                 brine_value::map! { "tag" => format!("salt/run/{jid}"), "jid" => jid.to_string() },

@@ -13,6 +13,7 @@ use jiff::civil::DateTime;
 
 use super::arguments::{Arguments, Misuse};
 use super::{Context, Runner};
+use crate::access::audit;
 use crate::hub::Hub;
 
 /// These need a returner or the event bus.
@@ -89,8 +90,10 @@ impl Account {
 async fn account(context: &Context, jid: JobId) -> Result<Option<Account>> {
     let look =
         move |hub: &Hub| hub.open_outcomes(jid).map(|(id, outcome, _)| (id.clone(), outcome)).collect();
+    let may_see = context.may_see();
     let read = move |cache: &Cache, mut known: BTreeMap<NodeId, Outcome>| {
         let Some(job) = cache.job(jid)? else { return Ok(None) };
+        may_see(&job).then_some(()).ok_or(NotTheirs)?;
         known.extend(cache.outcomes(&job)?);
         let (mut outcomes, mut syndics) = (BTreeMap::new(), Vec::new());
         for member in cache.targets(&job)? {
@@ -107,7 +110,27 @@ async fn account(context: &Context, jid: JobId) -> Result<Option<Account>> {
         add_guests(&mut outcomes, syndics, cache.guests(&job)?);
         Ok(Some(Account { outcomes, job }))
     };
-    context.hub.read(look, read).await
+    context
+        .hub
+        .read(look, read)
+        .await
+        .map_err(|error| if error.is::<NotTheirs>() { context.refuse_job(jid) } else { error })
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the job is another user's")]
+struct NotTheirs;
+
+impl Context {
+    /// A user whose rights do not grant the runner sees only the jobs that they issued here.
+    pub(super) fn may_see(&self) -> impl Fn(&CachedJob) -> bool + use<> {
+        let only = self.client.rights.as_ref().map(|_| self.client.user.clone());
+        move |job| only.as_ref().is_none_or(|user| job.issued.job.user == *user && job.issued_below.is_none())
+    }
+
+    pub(super) fn refuse_job(&self, jid: JobId) -> anyhow::Error {
+        anyhow::Error::msg(audit::refusal(&self.services.config(), &self.client, &format!("job {jid}")))
+    }
 }
 
 /// A stock syndic gives way to its minions once it has listed them. Until then it stands for those not heard of.
@@ -189,9 +212,11 @@ async fn list_jobs(context: Context, arguments: Arguments) -> Result<Value> {
             && matches(&functions, job.function_value())
             && matches(&targets, target.value())
     };
+    let may_see = context.may_see();
     let read = move |cache: &Cache, ()| {
         let wanted = cache
             .jobs()
+            .filter(|job| job.as_ref().map_or(true, &may_see))
             .map(|job| job.map(|job| job.issued))
             .filter(|issued| issued.as_ref().map_or(true, &is_wanted));
         wanted.map(|issued| issued.map(|it| (it.job.jid.to_string(), details(&it)))).collect::<Result<Map>>()

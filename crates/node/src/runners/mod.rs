@@ -7,6 +7,7 @@ mod fileserver;
 mod jobs;
 mod manage;
 mod recovery;
+mod wheel;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use brine_value::{Map, Value, map};
 
 use self::arguments::Arguments;
 pub use self::arguments::Misuse;
+use crate::access::{Family, audit};
 use crate::hub::{Hub, HubHandle};
 use crate::socket::{Client, Services};
 
@@ -37,6 +39,7 @@ type Answer = Pin<Box<dyn Future<Output = Result<Value>> + Send>>;
 #[derive(Clone)]
 struct Context {
     services: Services,
+    family: Family,
     /// Of this run.
     jid: JobId,
     hub: HubHandle,
@@ -66,10 +69,10 @@ fn all() -> impl Iterator<Item = &'static Runner> {
     .flatten()
 }
 
-pub async fn run(services: Services, hub: HubHandle, call: Call, client: Client) {
+pub async fn run(services: Services, hub: HubHandle, family: Family, call: Call, client: Client) {
     let chain = client.chain.clone();
     if let Ok(jid) = hub.ask(|hub| hub.next_jid(chain)).await {
-        carry_out(Context { services, jid, hub, client, has_failed: Arc::default() }, call).await;
+        carry_out(Context { services, family, jid, hub, client, has_failed: Arc::default() }, call).await;
     }
 }
 
@@ -77,22 +80,30 @@ pub async fn run(services: Services, hub: HubHandle, call: Call, client: Client)
 pub async fn start(services: Services, hub: HubHandle, call: Call, client: &Client) -> Result<JobId> {
     let (chain, (client, mut responses)) = (client.chain.clone(), client.deputy());
     let jid = hub.ask(|hub| hub.next_jid(chain)).await?;
-    tokio::spawn(carry_out(Context { services, jid, hub, client, has_failed: Arc::default() }, call));
+    tokio::spawn(carry_out(
+        Context { services, family: Family::Runner, jid, hub, client, has_failed: Arc::default() },
+        call,
+    ));
     tokio::spawn(async move { while responses.next().await.is_some() {} });
     Ok(jid)
 }
 
 async fn carry_out(context: Context, call: Call) {
-    let (Context { jid, hub, client, has_failed, .. }, name) = (context.clone(), call.function.clone());
+    let (Context { jid, hub, client, has_failed, family, services }, name) =
+        (context.clone(), call.function.clone());
+    let details = map! { "jid" => jid.to_string(), "function" => audit::shortened(&name) };
+    audit::record(&services.config(), &client.user, family.name(), details);
+    let subject = if family == Family::Runner { "run" } else { "wheel" };
     let mut fun_args = call.args.clone();
     fun_args.extend((!call.kwargs.is_empty()).then(|| call.kwargs.clone().into()));
     let mut event = map! {
-        "fun" => format!("runner.{name}"),
+        "fun" => format!("{}.{name}", family.name()),
         "jid" => jid.to_string(),
         "user" => client.user.as_str(),
         "fun_args" => fun_args,
     };
-    let fire = |step, data| hub.tell(move |hub| hub.fire(format!("salt/run/{jid}/{step}"), data, Some(jid)));
+    let fire =
+        |step, data| hub.tell(move |hub| hub.fire(format!("salt/{subject}/{jid}/{step}"), data, Some(jid)));
     fire("new", event.clone());
     let response = match dispatch(context, call).await {
         Ok(value) => Response::Value { value, retcode: has_failed.load(Ordering::Relaxed).into() },
@@ -119,6 +130,11 @@ async fn carry_out(context: Context, call: Call) {
 struct Unavailable(String);
 
 async fn dispatch(context: Context, call: Call) -> Result<Value> {
+    if context.family == Family::Wheel {
+        let function = wheel::WHEEL.iter().copied().flatten().find(|it| it.name == call.function);
+        let function = function.ok_or_else(|| Misuse("there is no such wheel function".into()))?;
+        return (function.body)(context, Arguments::bind(function, call)?).await;
+    }
     if let Some(value) = extensions::run(&context, &call).await? {
         return Ok(value);
     }

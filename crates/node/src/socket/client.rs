@@ -7,6 +7,7 @@ use brine_proto::Outcome;
 use brine_proto::local::{Progress, Response};
 use tokio::sync::mpsc;
 
+use crate::access::Rights;
 use crate::reactor::Chain;
 
 /// Returns that wait for a command line which is not reading. Beyond it, they are only in the job cache.
@@ -16,6 +17,8 @@ const MAX_CLIENT_BACKLOG_BYTES: usize = 1 << 30;
 #[derive(Clone)]
 pub struct Client {
     pub user: String,
+    /// `None`: all.
+    pub rights: Option<Arc<Rights>>,
     /// The reactions that have led to the request.
     pub chain: Option<Arc<Chain>>,
     responses: mpsc::UnboundedSender<(Response, usize)>,
@@ -31,7 +34,7 @@ impl Client {
     pub fn new(user: String) -> (Self, Responses) {
         let ((responses, queue), backlog_bytes) = (mpsc::unbounded_channel(), Arc::<AtomicUsize>::default());
         (
-            Self { user, chain: None, responses, backlog_bytes: backlog_bytes.clone() },
+            Self { user, rights: None, chain: None, responses, backlog_bytes: backlog_bytes.clone() },
             Responses { queue, backlog_bytes },
         )
     }

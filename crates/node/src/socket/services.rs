@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::Client;
+use crate::access::Family;
 use crate::hub::HubHandle;
 use crate::library::Library;
 use crate::minion::AgentHandle;
@@ -70,6 +71,7 @@ impl Services {
 
     /// From any thread.
     pub fn answer(&self, request: Request, client: Client) {
+        let Some(client) = self.authorise(&request, client) else { return };
         let agent = self.agent.as_ref();
         match request {
             Request::RunningJobs => {
@@ -93,7 +95,7 @@ impl Services {
             request => match (self.serving_hub(), request) {
                 (Err(reason), _) => client.fail(reason),
                 (Ok(hub), Request::Run(call)) => {
-                    drop(self.runtime.spawn(runners::run(self.clone(), hub, call, client)))
+                    drop(self.runtime.spawn(runners::run(self.clone(), hub, Family::Runner, call, client)))
                 }
                 (Ok(hub), request) => hub.tell(move |hub| hub.answer(request, client)),
             },

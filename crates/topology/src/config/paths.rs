@@ -8,6 +8,7 @@ pub(super) struct Paths {
     pub autosign_file: Option<PathBuf>,
     pub autoreject_file: Option<PathBuf>,
     pub log_file: PathBuf,
+    pub audit_log_file: PathBuf,
     pub pidfile: PathBuf,
     pub root_dir: PathBuf,
     pub pki_dir: PathBuf,
@@ -36,6 +37,8 @@ impl Paths {
             socket: folder("sock_dir", "/var/run/brine").join("node.sock"),
             autosign_file: path("autosign_file"),
             autoreject_file: path("autoreject_file"),
+            audit_log_file: path("audit_log_file")
+                .unwrap_or_else(|| under(&root, "/var/log/brine/audit.log")),
             pidfile: path("pidfile").unwrap_or_else(|| under(&root, "/var/run/brine.pid")),
             log_file: under(&root, log_file.as_deref().unwrap_or("/var/log/brine/node.log")),
             root_dir: root,

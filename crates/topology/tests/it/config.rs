@@ -195,7 +195,7 @@ fn endless_includes_are_refused() {
 #[test]
 fn keys_are_ignored_warned_about_or_refused() {
     let text = "id: m\nworker_threads: 9\nmysql.host: db\nauto_acept: True\nreactor: [x]\nopen_mode: False\n\
-                publisher_acl: {}\nmax_minions: 0\nmodule_executors: [direct_call]\nmy_own_setting: 1";
+                client_acl: {}\nmax_minions: 0\nmodule_executors: [direct_call]\nmy_own_setting: 1";
     let expected = [
         ("master:4", "did you mean `auto_accept`?"),
         ("master:5", "has no effect"),
@@ -206,7 +206,7 @@ fn keys_are_ignored_warned_about_or_refused() {
     let refused = errors(&[
         ("grains", "rack: 1\nminion_blackout: True"),
         ("master", "id: m"),
-        ("master.d/acl.conf", "# who may run what\npublisher_acl: {bob: [test.ping]}"),
+        ("master.d/acl.conf", "# who may run what\nclient_acl: {bob: [test.ping]}"),
         ("minion", "sudo_user: bob\ngrains:\n  minion_blackout: True"),
     ]);
     let places = ["grains:2", "acl.conf:2", "minion:1", "minion:3"];

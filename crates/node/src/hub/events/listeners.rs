@@ -1,9 +1,9 @@
 //! Those who watch events as they come. They get nothing from before, and hold up nobody.
 
-use brine_proto::event::Event;
+use brine_proto::event::{Event, Kind};
 use brine_proto::local::Response;
 use brine_target::Glob;
-use brine_value::{Map, map};
+use brine_value::{Map, Value, map};
 
 use super::Hub;
 use crate::socket::Client;
@@ -27,7 +27,8 @@ impl Listener {
 }
 
 impl Hub {
-    /// The client gets an empty value now, and then `{tag, data}` for each event.
+    /// The client gets an empty value now, and then `{tag, data}` for each event. With restricted rights, it gets only
+    /// the events of its own jobs.
     pub fn listen(&mut self, tags: Vec<Glob>, client: Client) {
         client.send(Response::Value { value: Map::new().into(), retcode: 0 });
         self.events.listeners.push(Listener { tags, client });
@@ -35,6 +36,9 @@ impl Hub {
 
     pub(super) fn tell_listeners(&mut self, event: &Event) {
         let (tag, mut payload) = (&event.fired.tag, None);
+        let is_of_our_job = event.fired.kind == Kind::Relay
+            && event.origin.id == self.config().id
+            && tag.starts_with("salt/job/");
         self.events.listeners.retain(|listener| {
             if listener.client.backlog_bytes() > MAX_BACKLOG_BYTES {
                 listener.client.fail("events were dropped, since they were not being read");
@@ -42,6 +46,9 @@ impl Hub {
             }
             if listener.wants(tag)
                 && let Ok(data) = payload.get_or_insert_with(|| event.payload())
+                && (listener.client.rights.is_none()
+                    || (is_of_our_job
+                        && data.get_str("user").and_then(Value::as_str) == Some(&listener.client.user)))
             {
                 let value = map! { "tag" => tag.as_str(), "data" => data.clone() }.into();
                 // Unpacked, an event takes several times its size.

@@ -159,16 +159,11 @@ impl Hub {
         decision: KeyDecision,
         client: &Client,
     ) {
-        let act = match decision {
-            KeyDecision::Accept => "accept",
-            KeyDecision::Reject => "reject",
-            KeyDecision::Delete => "delete",
-        };
         let (id, key) = (record.name.id.as_str(), public_pem(&record.public_key));
         let cause = client.chain.clone().map(|chain| self.next_jid(Some(chain)));
         self.fire(
             "salt/key".into(),
-            map! { "result" => true, "act" => act, "id" => id, "pub" => key },
+            map! { "result" => true, "act" => decision.name(), "id" => id, "pub" => key },
             cause,
         );
     }

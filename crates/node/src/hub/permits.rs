@@ -1,0 +1,56 @@
+//! A user's rights, held against the minions that a target has resolved to.
+
+use std::collections::HashSet;
+
+use brine_proto::wire::{Kind, Member};
+use brine_proto::{Call, NodeId, TargetKind, TargetSpec, Work};
+use brine_target::Target;
+
+use super::Hub;
+use crate::access::Rights;
+use crate::socket::Client;
+
+impl Hub {
+    /// Each call must be permitted on each minion. `user` is the name that the job will have.
+    pub(super) fn permits(&self, client: &Client, user: &str, work: &Work, members: &[Member]) -> bool {
+        let is_permitted = |rights: &Rights, call| match self.reach(rights, Some(call)) {
+            None => true,
+            // Only a stock syndic knows its minions, so no narrower rule can cover them.
+            Some(ids) => {
+                rights.targets_for(Some(call)).next().is_some()
+                    && members.iter().all(|it| it.kind != Kind::StockSyndic && ids.contains(&it.id))
+            }
+        };
+        !self.acl.bars(user, work)
+            && client
+                .rights
+                .as_ref()
+                .is_none_or(|rights| work.calls().iter().all(|call| is_permitted(rights, call)))
+    }
+
+    /// Leaves those on which the client may run anything at all.
+    pub(super) fn keep_visible(&self, client: &Client, members: &mut Vec<Member>) {
+        if let Some(ids) = client.rights.as_ref().and_then(|rights| self.reach(rights, None)) {
+            members.retain(|member| ids.contains(&member.id));
+        }
+    }
+
+    pub(super) fn rights_use_pillar(&self, client: &Client) -> bool {
+        let targets = client.rights.iter().flat_map(|rights| rights.targets_for(None).flatten());
+        targets.filter_map(|target| self.compound(target)).any(|target| target.uses_pillar())
+    }
+
+    /// `None`: every minion. A target that cannot be resolved has none.
+    fn reach(&self, rights: &Rights, call: Option<&Call>) -> Option<HashSet<NodeId>> {
+        let mut ids = HashSet::new();
+        for target in rights.targets_for(call) {
+            let members = self.compound(target?).and_then(|target| self.roster.select(&target).ok());
+            ids.extend(members.into_iter().flatten().map(|member| member.id));
+        }
+        Some(ids)
+    }
+
+    fn compound(&self, expression: &str) -> Option<Target> {
+        Target::parse(&TargetSpec::new(TargetKind::Compound, expression), &self.config().nodegroups).ok()
+    }
+}
