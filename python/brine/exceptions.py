@@ -141,3 +141,95 @@ class TimedProcTimeoutError(SaltException):
 
 class TimeoutError(SaltException):
     pass
+
+
+class SaltSyndicMasterError(SaltException):
+    pass
+
+
+class SaltMasterUnresolvableError(SaltException):
+    pass
+
+
+class MasterExit(SaltException):
+    pass
+
+
+class InvalidKeyError(SaltException):
+    pass
+
+
+class GitLockError(SaltException):
+    pass
+
+
+class GitRemoteError(SaltException):
+    pass
+
+
+class TokenAuthenticationError(SaltException):
+    pass
+
+
+class TokenExpiredError(SaltException):
+    pass
+
+
+class SaltDeserializationError(SaltException):
+    pass
+
+
+class SaltValidationError(SaltException):
+    pass
+
+
+class UnsupportedAlgorithm(SaltException):
+    pass
+
+
+class SaltCloudException(SaltException):
+    pass
+
+
+class SaltCloudSystemExit(SaltCloudException):
+    pass
+
+
+class SaltCloudConfigError(SaltCloudException):
+    pass
+
+
+class SaltCloudNotFound(SaltCloudException):
+    pass
+
+
+class SaltCloudExecutionTimeout(SaltCloudException):
+    pass
+
+
+class SaltCloudExecutionFailure(SaltCloudException):
+    pass
+
+
+class SaltCloudPasswordError(SaltCloudException):
+    pass
+
+
+class InvalidConfigError(CommandExecutionError):
+    pass
+
+
+class InvalidEntityError(CommandExecutionError):
+    pass
+
+
+class MissingSmb(SaltException):
+    pass
+
+
+class LoggingRuntimeError(SaltException):
+    pass
+
+
+class CodePageError(CommandExecutionError):
+    pass

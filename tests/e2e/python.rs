@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::process::Command;
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::fleet::{Node, Region, Running, names, wait_until};
+use crate::fleet::{Node, Region, Running, names, wait_for, wait_until};
 
 const INVENTORY: &str = "
-import logging, os
+import logging, os, signal
 import salt.client, salt.runner
 def pid(): return os.getpid()
 def port(host):
@@ -24,6 +25,9 @@ def survey(**kwargs):
         'user': kwargs['__pub_user'],
     }
 def vanish(): os._exit(9)
+def linger(path):
+    os.symlink(str(os.getpid()), path)
+    signal.pause()
 ";
 
 const SCRIPT: &str = "
@@ -112,6 +116,12 @@ fn a_relay_runs_python_runners_and_its_pillar_asks_them() {
     top.brine("run inventory.vanish").exits(1).prints("exited with code 9");
     assert_eq!(top.json("run inventory.pid"), top.json("run inventory.pid"), "the worker is kept warm");
 
+    let mut lingering = top.spawn(&format!("run inventory.linger {}", top.path("pid").display()));
+    let pid =
+        wait_for("the runner", || fs_err::read_link(top.path("pid")).map_err(|error| error.to_string()));
+    lingering.signal(Signal::SIGKILL);
+    wait_until("the runner ends with its caller", || !Path::new("/proc").join(&pid).exists());
+
     top.write("srv/pillar/top.sls", "base: {'*': [port]}");
     top.write(
         "srv/pillar/port.sls",
@@ -119,7 +129,7 @@ fn a_relay_runs_python_runners_and_its_pillar_asks_them() {
          return {'port': salt.runner.RunnerClient(__opts__).cmd('inventory.port', [__grains__['id']])}\n",
     );
     top.set("ext_pillar", json!([{"db": "next"}])).reload();
-    top.wait_for_json("exec a pillar.items", &json!({"a": {"port": 2201, "next": 2202}}));
+    top.wait_for_json("exec a pillar.items unmask=True", &json!({"a": {"port": 2201, "next": 2202}}));
     assert_eq!(names(&top.exec("-I port:2201 test.ping")), ["a"]);
 
     top.write("own/inventory.py", "def pid(): return 'edited'\n");

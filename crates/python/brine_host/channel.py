@@ -7,6 +7,7 @@ import logging
 import os
 import select
 import signal
+import sys
 import threading
 import traceback
 from typing import Any, Callable, Mapping
@@ -117,7 +118,14 @@ def trace(error: BaseException) -> str:
     summary = traceback.TracebackException.from_exception(error)
     ours = ("brine_host/", "<frozen importlib")
     summary.stack[:] = [it for it in summary.stack if not it.filename.startswith(ours)]
-    return "".join(summary.format()).replace("brine.exceptions.", "salt.exceptions.")
+    text = "".join(summary.format()).replace("brine.exceptions", "salt.exceptions")
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        if error.name.startswith("salt."):
+            return f"{text}hint: Brine's `salt` package has only the common modules"
+        return (
+            f"{text}hint: install it for {sys.executable}, or set `python_executable`"
+        )
+    return text
 
 
 def _classify(error: BaseException) -> tuple[str, str]:

@@ -39,9 +39,7 @@ pub fn refresh(cx: &mut Context) -> Result<()> {
         && !cx.is_relays_own()
         && let Some(grains) = gather(cx)
     {
-        let written = save(&cx.settings, &grains);
-        let _ = written.as_ref().inspect_err(|error| log::warn!("the custom grains are not saved: {error}"));
-        adopt(cx, grains, written.is_ok())?;
+        adopt(cx, grains, true)?;
     }
     cx.host.node().grains_changed();
     Ok(())
@@ -101,8 +99,10 @@ fn gather(cx: &mut Context) -> Option<Map> {
     Some(custom)
 }
 
-fn adopt(cx: &mut Context, grains: Map, is_saved: bool) -> Result<()> {
+fn adopt(cx: &mut Context, grains: Map, may_save: bool) -> Result<()> {
     let is_new = cx.host.extensions.grains(&cx.settings) != grains;
+    let warn = |error: &io::Error| log::warn!("the custom grains are not saved: {error}");
+    let is_saved = may_save && save(&cx.settings, &grains).inspect_err(warn).is_ok();
     cx.host.extensions.set_grains(grains, is_saved);
     if is_new {
         cx.forget_pillar();

@@ -23,10 +23,13 @@ pub fn merge_external(cx: &mut Context, pillar: &mut Map, strategy: Strategy) ->
             Ok(data) => strategy.apply(pillar, data),
             Err(why) => {
                 log::error!("ext_pillar {name} failed for {}: {why}", settings.id);
-                // A traceback may quote what is meant for other minions.
-                let is_safe =
-                    settings.options.get_str("pillar_safe_render_error").is_none_or(Value::is_truthy);
-                let why = if is_safe { "Please see master log for details." } else { why.trim_end() };
+                // As in Salt, the minion is told the exception. Its traceback may quote others' secrets.
+                let is_traceback = why.contains("\n  File ");
+                let why = why
+                    .lines()
+                    .rfind(|line| !line.is_empty() && !line.starts_with("hint: "))
+                    .filter(|_| is_traceback)
+                    .unwrap_or(&why);
                 errors.push(format!("Failed to load ext_pillar {name}: {why}"));
             }
         }

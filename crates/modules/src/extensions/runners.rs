@@ -18,10 +18,14 @@ pub fn may_have_runner(host: &Host, name: &str, is_native: bool) -> bool {
 /// Gives the return and retcode of the job's one call, or `None` if no extension has that name. It blocks.
 ///
 /// `native` names the relay's own runners, which the runner finds in `__salt__` too.
-pub fn run_runner(host: &Host, job: &Job, native: Vec<&'static str>) -> Option<(Value, i32)> {
+pub fn run_runner(
+    host: &Host,
+    job: &Job,
+    control: &JobControl,
+    native: Vec<&'static str>,
+) -> Option<(Value, i32)> {
     let Work::Single(call) = &job.work else { return None };
-    let control = JobControl::default();
-    let cx = &mut Context::new(host, job, &control);
+    let cx = &mut Context::new(host, job, control);
     cx.extensions.native_runners.replace(native);
     let runner = match cx.extension(Kind::Runners, &call.function) {
         Ok(runner) => runner,

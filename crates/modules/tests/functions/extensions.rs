@@ -166,6 +166,20 @@ fn only_what_an_extension_defines_needs_python() {
 }
 
 #[test]
+fn python_executable_brings_its_libraries_and_not_its_salt() {
+    in_debian_root(|plain| {
+        shell(
+            "mkdir -p /srv/salt/_modules; printf 'import jinja2, salt\\ndef f(): return salt.__name__' > /srv/salt/_modules/m.py",
+        );
+        plain.text(&["saltutil.sync_modules"]);
+        fails_with(plain, &["m.f"], &["hint: install it", "`python_executable`"]);
+        let venv = format!("{}/3008.4", std::env::var("SALT_VENVS").unwrap());
+        let minion = minion_with(map! { "python_executable" => venv, "module_dirs" => vec!["/srv/salt"] });
+        assert_eq!(minion.text(&["m.f"]), "brine");
+    });
+}
+
+#[test]
 fn the_minions_policy_covers_extensions() {
     let caller = "def run(name): return __salt__[name]()\n";
     let files = [("_modules/one.py", caller), ("_modules/two.py", "def f(): return 2\n")];

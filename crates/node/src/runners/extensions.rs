@@ -1,7 +1,9 @@
 //! Users' Python runners, and the runners that sync a relay's extensions.
 
-use anyhow::{Error, Result};
-use brine_modules::SyncChoice;
+use std::sync::Arc;
+
+use anyhow::{Error, Result, bail};
+use brine_modules::{JobControl, SyncChoice};
 use brine_proto::{Call, Job, Work};
 use brine_value::{Map, Value};
 use tokio::task::spawn_blocking;
@@ -46,7 +48,16 @@ pub async fn run(context: &Context, call: &Call) -> Result<Option<Value>> {
     let (origin, user) = (context.services.config().id.clone(), context.client.user.clone());
     let job = Job { jid: context.jid, origin, user, work: Work::Single(call.clone()) };
     let native = all().map(|runner| runner.name).collect();
-    let result = spawn_blocking(move || brine_modules::run_runner(&desk, &job, native)).await?;
+    let control = Arc::<JobControl>::default();
+    let own = control.clone();
+    let result = tokio::select! {
+        result = spawn_blocking(move || brine_modules::run_runner(&desk, &job, &own, native)) => result?,
+        // As Ctrl-C ends a runner in salt-run.
+        () = context.client.hangs_up() => {
+            control.signal(libc::SIGTERM);
+            bail!("it was stopped, since its caller has gone");
+        }
+    };
     if result.as_ref().is_some_and(|(_, retcode)| *retcode != 0) {
         context.set_failed();
     }

@@ -1,0 +1,5 @@
+"""Private in Salt, and yet extensions import `ipaddress` from it."""
+
+import ipaddress
+
+__all__ = ["ipaddress"]
