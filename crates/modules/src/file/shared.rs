@@ -28,6 +28,18 @@ pub fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split_inclusive(|byte| *byte == b'\n')
 }
 
+/// Before more is added to a text whose last line has no newline.
+pub fn end_line(text: &mut Vec<u8>) {
+    text.extend(text.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
+}
+
+/// Adds a line and its newline.
+pub fn push_line(text: &mut Vec<u8>, line: &[u8]) {
+    end_line(text);
+    text.extend(line);
+    text.push(b'\n');
+}
+
 /// Replaces the file by what `change` makes of it, and says whether that differs. A link to it, its owner and its
 /// mode stay. A missing file is made, with its folders, unless it would be empty.
 pub fn edit(path: impl AsRef<Path>, change: impl FnOnce(Option<&[u8]>) -> Result<Vec<u8>>) -> Result<bool> {

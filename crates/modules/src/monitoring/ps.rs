@@ -219,8 +219,13 @@ fn partitions(all: bool) -> Result<Vec<Mount>> {
     Ok(Mount::all()?.into_iter().filter(|mount| all || is_on_disk(&mount.kind)).collect())
 }
 
-fn describe_mount(Mount { device, point, kind, options, .. }: &Mount) -> Map {
-    named("device mountpoint fstype opts", [if device == "none" { "" } else { device }, point, kind, options])
+fn describe_mount(Mount { device, point, kind, options, super_options, .. }: &Mount) -> Map {
+    // Both lists start with `ro` or `rw`.
+    let options = [options, super_options.get(1..).unwrap_or_default()].concat().join(",");
+    named(
+        "device mountpoint fstype opts",
+        [if device == "none" { "" } else { device }, point, kind, &options],
+    )
 }
 
 fn describe_usage(path: &str) -> io::Result<Map> {

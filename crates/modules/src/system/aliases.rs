@@ -2,9 +2,8 @@
 
 use brine_value::{Map, Value, map};
 
-use super::push_line;
 use crate::error::Result;
-use crate::file::shared;
+use crate::file::shared::{self, push_line};
 use crate::function::{Context, FromValue, Line, Plan, Report, Word, functions, states};
 use crate::process::{Output, Tool};
 

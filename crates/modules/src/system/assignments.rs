@@ -1,8 +1,7 @@
 //! Files of `NAME="value"` lines, which both shells and systemd read.
 
-use super::push_line;
 use crate::error::Result;
-use crate::file::shared;
+use crate::file::shared::{self, push_line};
 
 /// What a backslash must precede within double quotes.
 const SPECIAL: [char; 4] = ['"', '\\', '$', '`'];

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use brine_value::{Map, Value, map};
 
-use super::{assignments, push_line};
+use super::assignments;
 use crate::error::{Error, Result};
-use crate::file::shared;
+use crate::file::shared::{self, push_line};
 use crate::function::{Context, FromValue, Line, Plan, Report, functions, states};
 use crate::process::{Output, Tool};
 use crate::service::is_systemd_running;

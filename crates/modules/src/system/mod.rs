@@ -43,10 +43,3 @@ pub const SUBJECT: Subject = Subject {
         timezone::STATES,
     ],
 };
-
-/// Adds a line, after ending a last one that has no newline.
-fn push_line(file: &mut Vec<u8>, line: &[u8]) {
-    file.extend(file.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
-    file.extend(line);
-    file.push(b'\n');
-}

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use brine_value::{Map, Value, map};
 
-use super::push_line;
 use crate::error::{Error, Result};
-use crate::file::shared::{self, lines};
+use crate::file::shared::{self, lines, push_line};
 use crate::function::{Context, FromValue, Plan, Report, functions, states};
 use crate::service::is_systemd_running;
 

@@ -154,9 +154,12 @@ impl Zone {
         Path::new(ZONES).join(&self.0)
     }
 
+    /// As in Salt, another name of the same rules will do, such as `Etc/UTC` for `UTC`.
     fn is_set(&self, cx: &mut Context) -> Result<bool> {
-        Ok(get_zone(cx).is_ok_and(|name| name == self.0)
-            && written_names()?.iter().all(|name| *name == self.0))
+        let rules = |name: &str| std::fs::read(Path::new(ZONES).join(name)).ok();
+        let own = rules(&self.0);
+        let is_same = |name: &String| *name == self.0 || (own.is_some() && rules(name) == own);
+        Ok(get_zone(cx).is_ok_and(|name| is_same(&name)) && written_names()?.iter().all(is_same))
     }
 
     fn link(&self, cx: &Context) -> Result<()> {

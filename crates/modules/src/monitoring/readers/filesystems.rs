@@ -6,13 +6,20 @@ use std::path::Path;
 
 use super::read_proc;
 
+/// A line of `/proc/self/mountinfo`.
 pub struct Mount {
-    pub device: String,
-    pub point: String,
-    pub kind: String,
-    pub options: String,
+    pub id: String,
+    pub parent_id: String,
+    /// `major:minor`.
+    pub numbers: String,
     /// The folder of the file system that is mounted, which is not `/` for a bind mount.
-    root: String,
+    pub root: String,
+    pub point: String,
+    pub device: String,
+    pub kind: String,
+    pub options: Vec<String>,
+    /// Those of the file system, which all of its mounts share.
+    pub super_options: Vec<String>,
 }
 
 /// Bytes, or inodes.
@@ -58,6 +65,7 @@ impl Amounts {
 }
 
 impl Mount {
+    /// Those that are covered by another come before it.
     pub fn all() -> io::Result<Vec<Self>> {
         Ok(read_proc("self/mountinfo")?.lines().filter_map(Self::parse).collect())
     }
@@ -73,14 +81,17 @@ impl Mount {
 
     fn parse(line: &str) -> Option<Self> {
         let (of_mount, of_file_system) = line.split_once(" - ")?;
-        let [_, _, _, root, point, options, ..] = of_mount.split(' ').collect::<Vec<_>>()[..] else {
+        let [id, parent_id, numbers, root, point, own, ..] = of_mount.split(' ').collect::<Vec<_>>()[..]
+        else {
             return None;
         };
-        let [kind, device, more, ..] = of_file_system.split(' ').collect::<Vec<_>>()[..] else { return None };
-        // Both lists start with `ro` or `rw`.
-        let options = [options].into_iter().chain(more.split(',').skip(1)).collect::<Vec<_>>().join(",");
-        let [device, point, kind, root] = [device, point, kind, root].map(unescape);
-        Some(Self { device, point, kind, options, root })
+        let [kind, device, shared, ..] = of_file_system.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let [id, parent_id, numbers, root, point, kind, device] =
+            [id, parent_id, numbers, root, point, kind, device].map(unescape);
+        let [options, super_options] = [own, shared].map(|list| list.split(',').map(unescape).collect());
+        Some(Self { id, parent_id, numbers, root, point, device, kind, options, super_options })
     }
 
     /// Which of two mounts of one file system `df` lists.
@@ -114,7 +125,8 @@ pub fn measure(mounts: impl IntoIterator<Item = Mount>) -> Vec<(Mount, Usage)> {
     mounts.filter_map(|mount| Usage::read(&mount.point).ok().map(|usage| (mount, usage))).collect()
 }
 
-fn unescape(field: &str) -> String {
+/// A field of the kernel's tables, or of `fstab`.
+pub fn unescape(field: &str) -> String {
     let escapes = [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\043", "#"), ("\\134", "\\")];
     escapes.iter().fold(field.into(), |text, (escape, plain)| text.replace(escape, plain))
 }

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use brine_value::{Map, Value};
 
 use super::fields::Syntax::Ini;
-use super::fields::{end_line, truth};
+use super::fields::truth;
 use super::{Change, files_in, save};
 use crate::error::{Error, Result};
-use crate::file::shared::{self, lines};
+use crate::file::shared::{self, end_line, lines};
 use crate::function::{Context, FromValue, Line};
 use crate::pkg::dnf::enable_copr;
 

@@ -1,6 +1,6 @@
 //! The fields of a deb822 stanza or an INI section. In both, an indented line goes on with the value above it.
 
-use crate::file::shared::lines;
+use crate::file::shared::{end_line, lines};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Syntax {
@@ -70,11 +70,6 @@ impl Syntax {
         }
         fields
     }
-}
-
-/// Before more is added to a text whose last line has no newline.
-pub fn end_line(text: &mut Vec<u8>) {
-    text.extend(text.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
 }
 
 /// As apt and dnf read a switch.

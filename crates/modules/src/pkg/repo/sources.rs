@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use brine_value::Map;
 
 use super::entry::{Address, Entry, is_same_set, stanza_for, stanzas_without, with_words};
-use super::fields::end_line;
+
 use super::{files_in, save};
 use crate::error::{Error, Result};
-use crate::file::shared::{self, lines};
+use crate::file::shared::{self, end_line, lines};
 
 pub const MAIN_LIST: &str = "/etc/apt/sources.list";
 const PARTS: &str = "/etc/apt/sources.list.d";

@@ -5,9 +5,8 @@ use std::net::IpAddr;
 use brine_value::{Map, map};
 
 use crate::error::{Error, Result};
-use crate::file::shared;
+use crate::file::shared::{self, push_line};
 use crate::function::Context;
-use crate::system::push_line;
 
 #[derive(Clone)]
 pub struct Table {

@@ -7,9 +7,9 @@ use std::path::PathBuf;
 
 use brine_value::{Map, Value, map};
 
-use super::push_line;
 use crate::error::{Error, Result};
-use crate::file::{shared, tree};
+use crate::file::shared::{self, push_line};
+use crate::file::tree;
 use crate::function::{Context, FromValue, Line, functions};
 use crate::process::Tool;
 

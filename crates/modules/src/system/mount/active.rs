@@ -5,41 +5,19 @@ use std::path::Path;
 
 use brine_value::{Map, map};
 
-use super::{escape, unescape};
+use super::escape;
 use crate::error::{Error, Result};
-use crate::file::shared;
 use crate::function::Context;
+use crate::monitoring::readers::filesystems::Mount;
 use crate::process::Tool;
-
-/// A line of `/proc/self/mountinfo`.
-pub struct Mount {
-    id: String,
-    parent_id: String,
-    /// `major:minor`.
-    numbers: String,
-    root: String,
-    pub name: String,
-    pub device: String,
-    pub fstype: String,
-    pub options: Vec<String>,
-    /// Those of the file system, which all of its mounts share.
-    pub super_options: Vec<String>,
-}
-
-/// Those that are covered by another come before it.
-pub fn all() -> Result<Vec<Mount>> {
-    let table = shared::read("/proc/self/mountinfo")?;
-    let table = table.ok_or_else(|| Error::Execution("/proc is not mounted".into()))?;
-    Ok(String::from_utf8_lossy(&table).lines().filter_map(Mount::parse).collect())
-}
 
 /// The mounts on a folder, with the one on top last.
 pub fn stack(name: &str) -> Result<Vec<Mount>> {
-    let mut mounts = all()?;
+    let mut mounts = Mount::all()?;
     // To resolve the path could hang on a server that is gone.
-    let is_listed = mounts.iter().any(|mount| mount.name == name);
+    let is_listed = mounts.iter().any(|mount| mount.point == name);
     let real = if is_listed { name.into() } else { Path::new(name).canonicalize().unwrap_or(name.into()) };
-    mounts.retain(|mount| Path::new(&mount.name) == real);
+    mounts.retain(|mount| Path::new(&mount.point) == real);
     Ok(mounts)
 }
 
@@ -48,28 +26,6 @@ pub fn at(name: &str) -> Result<Option<Mount>> {
 }
 
 impl Mount {
-    fn parse(line: &str) -> Option<Self> {
-        let (own, shared) = line.split_once(" - ")?;
-        let (own, shared): (Vec<_>, Vec<_>) = (own.split(' ').collect(), shared.split(' ').collect());
-        let ([id, parent_id, numbers, root, name, options, ..], [fstype, device, super_options, ..]) =
-            (&own[..], &shared[..])
-        else {
-            return None;
-        };
-        let list = |options: &str| options.split(',').map(unescape).collect();
-        Some(Self {
-            id: (*id).into(),
-            parent_id: (*parent_id).into(),
-            numbers: (*numbers).into(),
-            root: (*root).into(),
-            name: unescape(name),
-            device: unescape(device),
-            fstype: (*fstype).into(),
-            options: list(options),
-            super_options: list(super_options),
-        })
-    }
-
     /// An entry of `mount.active`.
     pub fn describe(&self) -> Map {
         // `/proc/mounts` has the flags of the file system first, and then those of the mount.
@@ -84,7 +40,7 @@ impl Mount {
         map! {
             "device" => escape(&self.device),
             "alt_device" => self.backing_file().unwrap_or(self.device.clone()),
-            "fstype" => self.fstype.as_str(),
+            "fstype" => self.kind.as_str(),
             "opts" => access.iter().chain(flags).chain(own).chain(others).cloned().collect::<Vec<_>>(),
         }
     }
@@ -98,7 +54,7 @@ impl Mount {
             "parentid" => self.parent_id.as_str(),
             "major" => major,
             "minor" => minor,
-            "root" => self.root.as_str(),
+            "root" => escape(&self.root),
             "device" => self.device.replace(' ', r"\ "),
             "opts" => self.options.clone(),
             "superopts" => self.super_options.clone(),
@@ -119,11 +75,11 @@ impl Mount {
     pub fn is_of(&self, cx: &Context, device: &str, is_bind: bool) -> Result<Option<bool>> {
         if is_bind {
             let identity = |path: &str| Path::new(path).metadata().ok().map(|it| (it.dev(), it.ino()));
-            return Ok(identity(device).map(|wanted| identity(&self.name) == Some(wanted)));
+            return Ok(identity(device).map(|wanted| identity(&self.point) == Some(wanted)));
         }
         // As in `sshfs#host:/srv`, which the kernel lists without its first part.
         let source =
-            device.split_once('#').filter(|_| self.fstype.starts_with("fuse")).map_or(device, |it| it.1);
+            device.split_once('#').filter(|_| self.kind.starts_with("fuse")).map_or(device, |it| it.1);
         if [device, source].iter().any(|it| it.trim_end_matches('/') == self.device.trim_end_matches('/')) {
             return Ok(Some(true));
         }
@@ -136,7 +92,7 @@ impl Mount {
         for path in paths.iter().filter(|path| Path::new(path).exists()) {
             // Any member of a btrfs may stand for it.
             let is_member = || Ok::<_, Error>(tag_of(cx, path, "UUID")? == tag_of(cx, &self.device, "UUID")?);
-            verdict = verdict.max(Some(self.is_at(path) || (self.fstype == "btrfs" && is_member()?)));
+            verdict = verdict.max(Some(self.is_at(path) || (self.kind == "btrfs" && is_member()?)));
         }
         Ok(verdict)
     }

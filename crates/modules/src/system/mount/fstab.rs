@@ -7,9 +7,8 @@ use brine_value::{Map, Value, map};
 use super::options::Options;
 use super::{Field, escape, unescape};
 use crate::error::{Error, Result};
-use crate::file::shared;
+use crate::file::shared::{self, push_line};
 use crate::function::FromValue;
-use crate::system::push_line;
 
 pub const PATH: &str = "/etc/fstab";
 const KEYS: [&str; 6] = ["device", "name", "fstype", "opts", "dump", "pass_num"];

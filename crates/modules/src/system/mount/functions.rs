@@ -6,7 +6,7 @@ use brine_value::{Map, Value};
 
 use super::fstab::{self, Entry, Listing, MatchOn};
 use super::options::Options;
-use super::{Field, Mounting, active, escape, make_folder, mount_listed, unmount};
+use super::{Field, Mount, Mounting, active, escape, make_folder, mount_listed, unmount};
 use crate::cmd::which;
 use crate::error::{Error, Result};
 use crate::function::{Context, FromValue, argument_group, functions};
@@ -33,10 +33,10 @@ functions!(
     /// CLI Example: `salt '*' mount.active`
     #[function("mount.active", Reads)]
     fn list(cx: &mut Context, #[default_to(false)] extended: bool) -> Result<Map> {
-        let describe = |mount: active::Mount| {
-            Ok((escape(&mount.name), if extended { mount.describe_fully(cx)? } else { mount.describe() }))
+        let describe = |mount: Mount| {
+            Ok((escape(&mount.point), if extended { mount.describe_fully(cx)? } else { mount.describe() }))
         };
-        active::all()?.into_iter().map(describe).collect()
+        Mount::all()?.into_iter().map(describe).collect()
     }
 
     /// Says whether something is mounted on a folder.
@@ -54,7 +54,7 @@ functions!(
     fn get_mount_from_path(_: &mut Context, path: String) -> Result<String> {
         let path = std::path::absolute(path)?;
         let real = path.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
-        let above = active::all()?.into_iter().map(|mount| mount.name).filter(|name| real.starts_with(name));
+        let above = Mount::all()?.into_iter().map(|mount| mount.point).filter(|name| real.starts_with(name));
         Ok(above.max_by_key(String::len).unwrap_or("/".into()))
     }
 
@@ -121,7 +121,7 @@ functions!(
             return Ok(format!("{name} does not have anything mounted").into());
         };
         let complaint = match super::unmounted::mismatch(cx, &mount, device.as_deref())? {
-            None => unmount(cx, &mount.name, user.as_deref(), lazy)?,
+            None => unmount(cx, &mount.point, user.as_deref(), lazy)?,
             mismatch => mismatch,
         };
         Ok(verdict(cx, complaint))

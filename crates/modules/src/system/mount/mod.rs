@@ -18,6 +18,7 @@ use crate::error::Result;
 use crate::file::access::Access;
 use crate::file::tree;
 use crate::function::{Context, FromValue, Line};
+use crate::monitoring::readers::filesystems::{Mount, unescape};
 use crate::process::Tool;
 
 /// A device, a folder, a type or a list of options. `mount` cannot take it for one of its own options.
@@ -76,10 +77,6 @@ fn make_folder(name: &str, user: Option<&str>) -> Result<()> {
 /// As the kernel's tables and `fstab` have it.
 fn escape(text: &str) -> String {
     text.replace(' ', r"\040").replace('\t', r"\011").replace('\n', r"\012")
-}
-
-fn unescape(text: &str) -> String {
-    text.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\012", "\n").replace(r"\134", "\\")
 }
 
 impl Field {

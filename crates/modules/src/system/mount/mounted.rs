@@ -5,10 +5,10 @@ use std::path::Path;
 use brine_render::regex::{Flags, Regex};
 use brine_value::Map;
 
-use super::active::{self, Mount};
 use super::fstab::{self, Change, Entry, Listing, MatchOn};
 use super::options::{self, Hints, Options};
 use super::{Field, Mounting, make_folder, unmount};
+use super::{Mount, active};
 use crate::error::{Error, Result};
 use crate::file::outcome::change;
 use crate::function::{Context, Keywords, Plan, Report, argument_group, states};

@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use brine_value::{Map, Value};
 use nix::unistd::{SysconfVar, sysconf};
 
-use super::active::Mount;
+use super::Mount;
 use super::{Field, escape, unescape};
 use crate::error::Result;
 use crate::file::access::Owner;
-use crate::file::shared;
+use crate::file::shared::{self, push_line};
 use crate::function::{Context, FromValue, argument_group};
-use crate::system::push_line;
 
 /// Options that never reach the kernel, or that it does not list. So are those that start with `x-`.
 const INVISIBLE: &str = "_netdev actimeo auto backup-volfile-servers bg bind comment credentials defaults \
@@ -135,7 +134,7 @@ fn has_key(mount: &Mount, wanted: &str) -> bool {
 
 /// tmpfs does not list these.
 fn is_default(mount: &Mount, option: &str) -> bool {
-    mount.fstype == "tmpfs"
+    mount.kind == "tmpfs"
         && ["uid=0", "gid=0", "mode=1777", "size=50%"].contains(&option)
         && !has_key(mount, key(option))
 }

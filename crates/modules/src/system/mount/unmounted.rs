@@ -2,8 +2,8 @@
 
 use brine_value::Map;
 
-use super::active::{self, Mount};
 use super::{Field, fstab, options, unmount};
+use super::{Mount, active};
 use crate::error::{Error, Result};
 use crate::file::outcome::change;
 use crate::function::{Context, Plan, Report, states};
@@ -49,7 +49,7 @@ states!(
         };
         Ok(change(Report::pending(predicted, Map::new()), move |cx, changes| {
             for mount in stack.iter().take(if device.is_some() { 1 } else { usize::MAX }) {
-                if let Some(complaint) = unmount(cx, &mount.name, user.as_deref(), false)? {
+                if let Some(complaint) = unmount(cx, &mount.point, user.as_deref(), false)? {
                     return Err(Error::Execution(complaint));
                 }
                 changes.set("umount", true);
@@ -68,5 +68,5 @@ pub(super) fn mismatch(cx: &Context, mount: &Mount, device: Option<&str>) -> Res
     let Some(device) = device else { return Ok(None) };
     let is_same =
         mount.is_of(cx, device, false)? == Some(true) || mount.is_of(cx, device, true)? == Some(true);
-    Ok((!is_same).then(|| format!("{} has {} mounted, and not {device}", mount.name, mount.device)))
+    Ok((!is_same).then(|| format!("{} has {} mounted, and not {device}", mount.point, mount.device)))
 }

@@ -170,3 +170,11 @@ fn a_variable_lasts_for_its_job_or_with_update_minion_for_all() {
         assert_eq!(minion.text(&["environ.items"]), "{'TWO': '2'}");
     });
 }
+
+#[test]
+fn another_name_of_the_same_zone_is_no_change() {
+    in_debian_root(|minion| {
+        shell("ln -sf /usr/share/zoneinfo/Etc/UTC /etc/localtime; echo Etc/UTC > /etc/timezone");
+        assert_eq!(expect(minion, "timezone.system UTC", true, "already set"), "{}");
+    });
+}

@@ -97,3 +97,13 @@ fn bad_input_mounts_nothing_and_a_swap_keeps_its_options() {
         assert_eq!(shell("cat /etc/fstab; grep ' /srv ' /proc/mounts || true"), listed);
     });
 }
+
+#[test]
+fn a_device_whose_name_the_kernel_escapes_stays_mounted() {
+    in_debian_root(|minion| {
+        shell("touch /etc/fstab");
+        let state = "mount.mounted /srv/a device='x#y' fstype=tmpfs mkmnt=True";
+        expect(minion, state, true, "successfully mounted");
+        assert_eq!(expect(minion, state, true, "already mounted"), "{}");
+    });
+}
