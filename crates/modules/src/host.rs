@@ -157,6 +157,14 @@ impl Host {
 }
 
 impl Settings {
+    /// The option `proxy_host` and its kin, for programs that fetch things.
+    pub(crate) fn proxy_url(&self) -> Option<String> {
+        let option = |name| self.options.get_str(name).filter(|value| value.is_truthy());
+        let login = option("proxy_username").zip(option("proxy_password"));
+        let login = login.map(|(user, password)| format!("{user}:{password}@")).unwrap_or_default();
+        Some(format!("http://{login}{}:{}", option("proxy_host")?, option("proxy_port")?))
+    }
+
     /// Whether the config turns this option on.
     pub(crate) fn flag(&self, name: &str) -> bool {
         self.options.get_str(name).is_some_and(Value::is_truthy)

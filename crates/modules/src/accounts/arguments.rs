@@ -36,10 +36,6 @@ pub enum NameOrId {
 #[derive(Clone, Copy)]
 pub struct Days(pub i64);
 
-/// An argument for which formulas also write `''` or `False` to mean none.
-#[derive(Clone)]
-pub struct Blank<T>(pub Option<T>);
-
 impl FromValue for Name {
     fn from_value(value: Value) -> Parsed<Self> {
         let name = String::from_value(value)?;
@@ -85,15 +81,6 @@ impl FromValue for Days {
         let since_1970 = || Some(text.parse::<Date>().ok()?.since(date(1970, 1, 1)).ok()?.get_days().into());
         let days = text.parse().ok().or_else(since_1970).filter(|days| *days >= -1);
         days.map(Self).ok_or("a number of days, -1, or a date such as 2030-12-31")
-    }
-}
-
-impl<T: FromValue> FromValue for Blank<T> {
-    const OPTIONAL: bool = true;
-
-    fn from_value(value: Value) -> Parsed<Self> {
-        let is_blank = matches!(value, Value::Null | Value::Bool(false)) || value.as_str() == Some("");
-        (!is_blank).then(|| T::from_value(value)).transpose().map(Self)
     }
 }
 

@@ -7,7 +7,7 @@ use super::attempt::Attempt;
 use super::crypt;
 use super::database::Database;
 use crate::error::{Error, Result};
-use crate::function::{Context, functions};
+use crate::function::{Context, FromValue, Line, functions};
 
 /// A field of the shadow file that counts days.
 #[derive(Clone, Copy)]
@@ -76,7 +76,7 @@ functions!(
     fn set_password(
         cx: &mut Context,
         name: Name,
-        password: Field,
+        password: Line,
         #[default_to(false)] _use_usermod: bool,
         root: Database,
     ) -> Result<Attempt> {
@@ -156,8 +156,12 @@ functions!(
     }
 );
 
-pub fn store_hash(cx: &Context, database: &Database, name: &Name, hash: &Field) -> Result<Attempt> {
-    let line = format!("{name}:{}\n", hash.0);
+pub fn as_field(hash: &str) -> Result<Field> {
+    Field::from_value(hash.into()).map_err(|it| Error::Invocation(format!("password must be {it}")))
+}
+
+pub fn store_hash(cx: &Context, database: &Database, name: &Name, hash: &str) -> Result<Attempt> {
+    let line = format!("{name}:{}\n", as_field(hash)?.0);
     Ok(database.tool("chpasswd")?.args(["--encrypted"]).stdin(line).run(cx)?.into())
 }
 

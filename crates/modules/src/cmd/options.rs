@@ -164,6 +164,19 @@ impl FromValue for Variables {
     }
 }
 
+/// An argument for which formulas also write `''` or `False` to mean none.
+#[derive(Clone)]
+pub struct Blank<T>(pub Option<T>);
+
+impl<T: FromValue> FromValue for Blank<T> {
+    const OPTIONAL: bool = true;
+
+    fn from_value(value: Value) -> Converted<Self> {
+        let is_blank = matches!(value, Value::Null | Value::Bool(false)) || value.as_str() == Some("");
+        (!is_blank).then(|| T::from_value(value)).transpose().map(Self)
+    }
+}
+
 pub struct Timeout {
     /// `None` for 0, which means no limit.
     pub duration: Option<Duration>,

@@ -4,6 +4,7 @@ use brine_value::{Map, Value, json, map};
 
 use super::private_folder::PrivateFolder;
 use super::{tool, without_credentials};
+use crate::cmd::options::Blank;
 use crate::cmd::which;
 use crate::error::{Error, Result};
 use crate::function::{Context, FromValue, Plan, Report, Word, argument_group, functions, states};
@@ -12,7 +13,7 @@ use crate::process::{Account, Tool};
 argument_group!(
     /// One Ruby's `gem`, and who runs it.
     pub struct Gem {
-        ruby: Option<Word>,
+        ruby: Blank<Word>,
         runas: Option<String>,
         gem_bin: Option<String>,
     }
@@ -21,7 +22,7 @@ argument_group!(
 argument_group!(
     /// The same, as states name it.
     pub struct StateGem {
-        ruby: Option<Word>,
+        ruby: Blank<Word>,
         user: Option<String>,
         gem_bin: Option<String>,
     }
@@ -29,15 +30,15 @@ argument_group!(
 
 argument_group!(
     pub struct Install {
-        version: Option<String>,
+        version: Blank<String>,
         #[default_to(false)]
         rdoc: bool,
         #[default_to(false)]
         ri: bool,
         #[default_to(false)]
         pre_releases: bool,
-        proxy: Option<String>,
-        source: Option<Word>,
+        proxy: Blank<String>,
+        source: Blank<Word>,
     }
 );
 
@@ -54,7 +55,7 @@ functions!(
     fn install(
         cx: &mut Context,
         gems: Names,
-        ruby: Option<Word>,
+        ruby: Blank<Word>,
         gem_bin: Option<String>,
         runas: Option<String>,
         install: Install,
@@ -145,8 +146,7 @@ states!(
     /// Installs a gem, unless an installed version fits `version`, which is one or a requirement such as '~> 2.1'.
     #[state("gem.installed")]
     fn installed(cx: &mut Context, name: Word, gem: StateGem, install: Install) -> Result<Plan> {
-        let (gem, version) =
-            (Gem::from(gem), install.version.as_deref().filter(|version| !version.is_empty()));
+        let (gem, version) = (Gem::from(gem), install.version.0.as_deref());
         if gem.has(cx, &name, version)? {
             let is_range = version.is_some_and(|version| version.starts_with(['<', '>', '~', '!']));
             let comment = if is_range {
@@ -260,11 +260,11 @@ impl Gem {
             which::find(&format!("{root}/bin/{name}")).map(|program| (root, program))
         };
         if let Some((_, rvm)) = manager("rvm") {
-            return Ok(tool(&rvm, user)?.args([self.ruby.as_deref().unwrap_or("default"), "do", "gem"]));
+            return Ok(tool(&rvm, user)?.args([self.ruby.0.as_deref().unwrap_or("default"), "do", "gem"]));
         }
         let Some((root, rbenv)) = manager("rbenv") else { return tool("gem", user) };
         let rbenv = tool(&rbenv, user)?.env("RBENV_ROOT", &root).args(["exec", "gem"]);
-        Ok(self.ruby.iter().fold(rbenv, |rbenv, ruby| rbenv.env("RBENV_VERSION", ruby)))
+        Ok(self.ruby.0.iter().fold(rbenv, |rbenv, ruby| rbenv.env("RBENV_VERSION", ruby)))
     }
 
     fn run(&self, cx: &Context, args: &[&str]) -> Result<String> {
@@ -298,15 +298,13 @@ impl Install {
             } else {
                 format!("--document={}", documents.join(","))
             }])
-            .args(
-                self.version.iter().filter(|it| !it.is_empty()).map(|version| format!("--version={version}")),
-            )
+            .args(self.version.0.iter().map(|version| format!("--version={version}")))
             .args(self.pre_releases.then_some("--prerelease"));
-        if let Some(proxy) = &self.proxy {
+        if let Some(proxy) = &self.proxy.0 {
             command = command.env("http_proxy", proxy).env("https_proxy", proxy);
         }
         let mut folder = PrivateFolder::new()?;
-        match self.source.as_ref().map(|url| format!("--source={url}")) {
+        match self.source.0.as_ref().map(|url| format!("--source={url}")) {
             // Other users could read its password among the arguments.
             Some(option) if option.contains('@') => {
                 let config = json::dump(&map! { "install" => option }.into(), &json::Style::default());

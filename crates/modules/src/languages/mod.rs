@@ -32,8 +32,7 @@ impl FromValue for Variables {
     const OPTIONAL: bool = true;
 
     fn from_value(value: Value) -> std::result::Result<Self, &'static str> {
-        let maps = if value.is_truthy() { Vec::<Map>::from_value(value)? } else { Vec::new() };
-        Ok(Self(maps.iter().flatten().map(|(name, value)| (name.to_string(), value.to_string())).collect()))
+        crate::cmd::options::Variables::from_value(value).map(|variables| Self(variables.0))
     }
 }
 

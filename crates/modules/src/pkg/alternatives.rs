@@ -159,7 +159,8 @@ states!(
     #[state("alternatives.auto")]
     fn automatic(cx: &mut Context, name: Name) -> Result<Plan> {
         let Name(name) = name;
-        let account = run(cx, &["--display", &name])?;
+        // A name that does not exist fails below, since in a dry run an earlier state may be about to add it.
+        let account = command(&["--display", &name])?.run(cx)?.stdout;
         if account.lines().next().is_some_and(|it| it.ends_with(" auto mode") || it.ends_with(" is auto.")) {
             return Ok(Plan::unchanged(format!("{name} already in auto mode")));
         }

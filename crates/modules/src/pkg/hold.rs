@@ -5,35 +5,31 @@ use brine_value::{Map, Value, map};
 use super::request::{Entries, Request};
 use super::{Family, dnf, family, inventory, manager, reread_inventory, strings};
 use crate::error::{Error, Result};
-use crate::function::{Context, Plan, Report, functions, states};
+use crate::function::{Context, Plan, Report, argument_group, functions, states};
+
+argument_group!(
+    pub struct Packages {
+        name: Option<String>,
+        pkgs: Option<Entries>,
+        sources: Option<Entries>,
+    }
+);
 
 functions!(
     /// Keeps packages at their versions.
     ///
     /// CLI Example: `salt '*' pkg.hold pkgs='[kubelet, kubeadm]'`
     #[function("pkg.hold", Changes)]
-    fn hold(
-        cx: &mut Context,
-        name: Option<String>,
-        pkgs: Option<Entries>,
-        sources: Option<Entries>,
-    ) -> Result<Map> {
-        let names = names_of(Request::for_packages_or_files(cx, name.as_deref(), None, pkgs, sources)?);
-        Ok(set_holds(cx, &strings(&names), true)?.into_iter().map(entry).collect())
+    fn hold(cx: &mut Context, packages: Packages) -> Result<Map> {
+        packages.set_held(cx, true)
     }
 
     /// Lets held packages be upgraded again.
     ///
     /// CLI Example: `salt '*' pkg.unhold kubelet`
     #[function("pkg.unhold", Changes)]
-    fn unhold(
-        cx: &mut Context,
-        name: Option<String>,
-        pkgs: Option<Entries>,
-        sources: Option<Entries>,
-    ) -> Result<Map> {
-        let names = names_of(Request::for_packages_or_files(cx, name.as_deref(), None, pkgs, sources)?);
-        Ok(set_holds(cx, &strings(&names), false)?.into_iter().map(entry).collect())
+    fn unhold(cx: &mut Context, packages: Packages) -> Result<Map> {
+        packages.set_held(cx, false)
     }
 
     /// Names the held packages. On dnf it gives each lock whole, with its version, unless full=False.
@@ -98,6 +94,14 @@ states!(
         plan(cx, Vec::new(), held)
     }
 );
+
+impl Packages {
+    fn set_held(self, cx: &mut Context, is_held: bool) -> Result<Map> {
+        let requests =
+            Request::for_packages_or_files(cx, self.name.as_deref(), None, self.pkgs, self.sources)?;
+        Ok(set_holds(cx, &strings(&names_of(requests)), is_held)?.into_iter().map(entry).collect())
+    }
+}
 
 fn requests(
     cx: &Context,

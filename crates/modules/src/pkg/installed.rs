@@ -60,7 +60,8 @@ states!(
         if work.missing.is_empty() && work.to_reinstall.is_empty() && work.doomed.is_empty() {
             return work.plan_holds(cx);
         }
-        refresh_if(cx, refresh, &work.how.scope).map_err(while_installing)?;
+        let refreshed = refresh_if(cx, refresh, &work.how.scope);
+        work.unless_repository_is_pending(cx, refreshed).map_err(while_installing)?;
         // Only a dry run is worth the queries.
         let predicted = if cx.is_test { work.predict(cx)? } else { Report::default() };
         Ok(Plan::change(predicted, move |cx| work.apply(cx).map_err(while_installing)))
@@ -138,11 +139,22 @@ impl Work {
         Ok(Plan::change(predicted, move |cx| Ok(summarize_holds(&comment, self.set_holds(cx)?))))
     }
 
+    /// In a dry run, an earlier state has not added the repository that this one names.
+    fn unless_repository_is_pending<T: Default>(&self, cx: &Context, answer: Result<T>) -> Result<T> {
+        if cx.is_test && self.how.scope.names_repositories() {
+            Ok(answer.unwrap_or_default())
+        } else {
+            answer
+        }
+    }
+
     fn predict(&self, cx: &mut Context) -> Result<Report> {
         let is_open = |request: &&Request| request.version.is_none() && request.source.is_none();
         let open: Vec<_> = self.missing.iter().filter(is_open).map(|request| request.name.as_str()).collect();
-        let mut versions = candidates(cx, &open, &self.how.scope, false)?;
-        let (manager, offers) = (manager(cx)?, offers_for(cx, &self.missing, &self.how)?);
+        let versions = candidates(cx, &open, &self.how.scope, false);
+        let mut versions = self.unless_repository_is_pending(cx, versions)?;
+        let offers = self.unless_repository_is_pending(cx, offers_for(cx, &self.missing, &self.how))?;
+        let manager = manager(cx)?;
         let mut changes = Map::new();
         for request in &self.missing {
             let version = match request.version.as_ref().and_then(Constraint::sole_version) {

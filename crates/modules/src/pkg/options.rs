@@ -5,17 +5,17 @@ use std::time::Duration;
 use brine_value::{Map, Value};
 
 use super::{Family, require};
-use crate::cmd::options::{Separated, Timeout, Variables};
+use crate::cmd::options::{Blank, Separated, Timeout, Variables};
 use crate::error::{Error, Result};
 use crate::function::{Context, Unsupported, argument_group};
 
 argument_group!(
     /// Which repositories to ask. As in Salt, apt passes over all but the first two.
     pub struct Filter {
-        fromrepo: Option<String>,
-        repo: Option<String>,
-        enablerepo: Option<Vec<String>>,
-        disablerepo: Option<Vec<String>>,
+        fromrepo: Blank<String>,
+        repo: Blank<String>,
+        enablerepo: Blank<Vec<String>>,
+        disablerepo: Blank<Vec<String>>,
         disableexcludes: Option<String>,
         setopt: Option<Separated<String>>,
         #[keyword_only(&["repo", "enablerepo", "disablerepo", "disableexcludes", "setopt", "branch"])]
@@ -28,7 +28,7 @@ argument_group!(
         filter: Filter,
         #[default_to(0)]
         #[keyword_only(&["cache_valid_time"])]
-        cache_valid_time: u64,
+        cache_valid_time: Blank<u64>,
     }
 );
 
@@ -107,18 +107,24 @@ pub struct Transaction {
     pub upgrade_options: Vec<String>,
 }
 
+impl Scope {
+    pub fn names_repositories(&self) -> bool {
+        self.repo.is_some() || !self.dnf_options.is_empty()
+    }
+}
+
 impl Repositories {
     pub(super) fn scope(self) -> Scope {
-        self.filter.scope(self.cache_valid_time)
+        self.filter.scope(self.cache_valid_time.0.unwrap_or(0))
     }
 }
 
 impl Filter {
     pub(super) fn scope(self, max_age_seconds: u64) -> Scope {
-        let repo = [self.fromrepo, self.repo].into_iter().flatten().find(|repo| !repo.is_empty());
+        let repo = self.fromrepo.0.or(self.repo.0);
         let (disabled, enabled) = match &repo {
             Some(repo) => (Some(vec!["*".to_owned()]), Some(vec![repo.clone()])),
-            None => (self.disablerepo, self.enablerepo),
+            None => (self.disablerepo.0, self.enablerepo.0),
         };
         let options = [
             ("disablerepo", disabled),

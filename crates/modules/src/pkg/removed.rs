@@ -37,7 +37,11 @@ states!(
 
 fn plan(cx: &mut Context, unwanted: Unwanted, purge: bool) -> Result<Plan> {
     let Unwanted { name, version, pkgs, ignore_epoch, process, .. } = unwanted;
-    let mut requests = Request::for_packages(cx, Some(&name), version.as_deref(), pkgs)?;
+    // A template's list may come out empty, and leave only an id such as `remove old packages`.
+    let is_label =
+        pkgs.as_ref().is_none_or(|pkgs| pkgs.0.is_empty()) && name.contains(' ') && !name.contains(',');
+    let mut requests =
+        if is_label { Vec::new() } else { Request::for_packages(cx, Some(&name), version.as_deref(), pkgs)? };
     requests.sort_by(|left, right| left.name.cmp(&right.name));
     let (manager, before) = (manager(cx)?, inventory(cx)?);
     let removals =

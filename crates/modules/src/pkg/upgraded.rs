@@ -9,9 +9,9 @@ use super::inventory::{Inventory, transition};
 use super::options::{Options, Transaction, upgrade_options};
 use super::query::candidates;
 use super::request::{Entries, Request, package_name};
-use super::{inventory, list, manager, refresh_if};
+use super::{Family, family, inventory, list, manager, refresh_if};
 use crate::error::{Error, Result};
-use crate::function::{Context, Plan, Report, Switch, Unsupported, states};
+use crate::function::{Context, Keywords, Plan, Report, Switch, Unsupported, states};
 
 /// Past this, Salt's comments give a count in place of the names.
 const MAX_LISTED_NAMES: usize = 10;
@@ -52,7 +52,7 @@ states!(
     ///
     /// dist_upgrade: True lets apt add and remove packages.
     /// security, bugfix: True has dnf take only such upgrades.
-    /// exclude: packages that dnf leaves alone.
+    /// exclude: packages that dnf leaves alone. Further arguments, such as advisory or cve, are its options too.
     #[state("pkg.uptodate")]
     fn uptodate(
         cx: &mut Context,
@@ -67,8 +67,12 @@ states!(
         _download_only: Unsupported,
         _minimal: Unsupported,
         options: Options,
+        others: Keywords,
     ) -> Result<Plan> {
-        let filters = map! { "security" => security, "bugfix" => bugfix, "exclude" => exclude };
+        let mut filters = map! { "security" => security, "bugfix" => bugfix, "exclude" => exclude };
+        if family(cx)? == Family::Dnf {
+            filters.extend(others.0);
+        }
         let upgrade_options = upgrade_options(cx, filters)?;
         let how = Transaction { dist_upgrade, allow_downgrades, upgrade_options, ..options.transaction() };
         let normalize = |names: Vec<String>| names.iter().map(|name| package_name(cx, name)).collect();

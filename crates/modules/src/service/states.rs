@@ -6,6 +6,7 @@ use brine_value::{Map, Value, map};
 
 use super::functions::Manner;
 use super::{Action, Name, act, init, is_systemd_running, systemd};
+use crate::cmd::options::Blank;
 use crate::error::{Error, Result};
 use crate::function::{
     Context, FromValue, Keywords, Plan, Report, Switch, Unsupported, argument_group, states,
@@ -16,8 +17,8 @@ argument_group!(
     pub struct Service {
         name: Name,
         enable: Option<Switch>,
-        sig: Option<String>,
-        init_delay: Option<Delay>,
+        sig: Blank<String>,
+        init_delay: Blank<Delay>,
         manner: Manner,
         #[default_to(false)]
         reload: bool,
@@ -28,6 +29,9 @@ argument_group!(
         // A common slip for `enable`, which must not pass as a mere stray.
         enabled: Option<Value>,
         _root: Unsupported,
+        // Neither has an effect in Salt on Linux.
+        _timeout: Option<Value>,
+        _wait: Option<Value>,
     }
 );
 
@@ -162,7 +166,7 @@ impl Service {
         if has_acted {
             self.wait(cx);
         }
-        let is_queued = self.manner.no_block && self.init_delay.is_none() && is_systemd_running();
+        let is_queued = self.manner.no_block && self.init_delay.0.is_none() && is_systemd_running();
         let is_running = match has_acted {
             true if is_queued => should_run,
             true => self.is_running(cx)?,
@@ -186,7 +190,7 @@ impl Service {
             report.changes.extend(boot.changes);
         }
         if let Some(delay) =
-            self.init_delay.as_ref().filter(|it| should_run && has_acted && !it.duration.is_zero())
+            self.init_delay.0.as_ref().filter(|it| should_run && has_acted && !it.duration.is_zero())
         {
             report.comment += &format!("\nDelayed return for {} seconds", delay.seconds);
         }
@@ -194,11 +198,11 @@ impl Service {
     }
 
     fn is_running(&self, cx: &Context) -> Result<bool> {
-        init()?.is_running(cx, &self.name, self.sig.as_deref())
+        init()?.is_running(cx, &self.name, self.sig.0.as_deref())
     }
 
     fn wait(&self, cx: &Context) {
-        self.init_delay.iter().for_each(|delay| cx.control.sleep(delay.duration));
+        self.init_delay.0.iter().for_each(|delay| cx.control.sleep(delay.duration));
     }
 }
 
@@ -315,6 +319,9 @@ fn after(first: Plan, main: Plan) -> Plan {
         return Plan::Settled(join(early, late));
     }
     Plan::change(join(early, late), move |cx| {
-        Ok(join(first.carry_out(cx, false)?, main.carry_out(cx, false)?))
+        let first = first.carry_out(cx, false)?;
+        let main =
+            main.carry_out(cx, false).unwrap_or_else(|error| Report::failed(error.into_text(), Map::new()));
+        Ok(join(first, main))
     })
 }

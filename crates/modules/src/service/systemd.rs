@@ -151,10 +151,10 @@ fn require_masking() -> Result<()> {
         .ok_or_else(|| Error::Execution("Service masking not available on this minion".into()))
 }
 
-/// First has systemd read a new or changed file, as trees expect, unless this is a dry run.
+/// First has systemd read a new or changed file, as trees expect, unless this is a dry run or a check.
 fn current(cx: &Context, name: &Name) -> Result<Unit> {
     let unit = show(cx, name)?;
-    if !unit.is_stale || cx.is_test {
+    if !unit.is_stale || cx.is_test || cx.settings.is_rehearsal {
         return Ok(unit);
     }
     reload_units(cx)?;

@@ -4,10 +4,12 @@ use brine_value::{Map, Value, map};
 
 use super::change::{Change, Command, Outcome, Schedule, Special, Time, Variable, Which};
 use super::crontab::{self, Refusal};
-use crate::accounts::arguments::{Blank, Name};
+use crate::accounts::arguments::Name;
 use crate::accounts::database::Database;
 use crate::accounts::lock::take_turn;
+use crate::cmd::options::Blank;
 use crate::error::Result;
+use crate::file::shared::end_line;
 use crate::file::source::{self, Retrieval};
 use crate::file::{diff, document};
 use crate::function::{Context, FromValue, Keywords, Line, Plan, Report, Unsupported, states};
@@ -110,7 +112,7 @@ states!(
             }
             None => document::read(&source.fetch(cx)?)?,
         };
-        new.extend(new.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
+        end_line(&mut new);
         if new == old {
             return Ok(Plan::unchanged(format!("Crontab for user {user} is in the correct state")));
         }

@@ -1,6 +1,6 @@
 //! The text of a crontab. Only lines below Salt's marker are ever changed, and of those only the one in question.
 
-use crate::file::shared::lines;
+use crate::file::shared::{end_line, lines};
 
 const MARKER: &str = "# Lines below here are managed by Salt, do not edit";
 const IDENTIFIER: &str = "SALT_CRON_IDENTIFIER";
@@ -83,7 +83,7 @@ impl Table {
             [&self.head[..], MARKER.as_bytes()].into_iter().chain(self.items.iter().map(|it| &it.text[..]))
         {
             text.extend(part);
-            text.extend(text.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
+            end_line(&mut text);
         }
         text
     }

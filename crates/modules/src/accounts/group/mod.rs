@@ -4,9 +4,10 @@ pub mod states;
 
 use brine_value::Map;
 
-use super::arguments::{Blank, Id, Name, Names};
+use super::arguments::{Id, Name, Names};
 use super::attempt::{Attempt, flags};
 use super::database::{Database, Group};
+use crate::cmd::options::Blank;
 use crate::error::Result;
 use crate::function::{Context, functions};
 

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use brine_value::{Map, Value, map};
 
-use crate::accounts::arguments::{Blank, Id, Name, Names};
+use crate::accounts::arguments::{Id, Name, Names};
 use crate::accounts::attempt::Attempt;
 use crate::accounts::database::{Database, Group};
+use crate::cmd::options::Blank;
 use crate::error::{Error, Result};
 use crate::function::{Context, Plan, Report, argument_group, states};
 

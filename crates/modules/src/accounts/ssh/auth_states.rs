@@ -7,9 +7,9 @@ use super::authorized::{
 };
 use super::authorized_file::{AuthorizedFile, Keys, Need};
 use super::key::{AuthorizedKey, Fingerprints, split_word};
-use crate::accounts::arguments::Blank;
+use crate::cmd::options::Blank;
 use crate::error::{Error, Result};
-use crate::function::{Context, Plan, Report, argument_group, states};
+use crate::function::{Context, Line, Plan, Report, argument_group, states};
 
 const INVALID: &str = "Invalid public ssh key, most likely has spaces or invalid syntax";
 
@@ -24,7 +24,7 @@ argument_group!(
         source: Blank<String>,
         options: Blank<Vec<String>>,
         #[default_to(DEFAULT_CONFIG)]
-        config: String,
+        config: Line,
         _fingerprint_hash_type: Fingerprints,
     }
 );
@@ -100,7 +100,11 @@ states!(
 
     /// Makes `ssh_keys`, and those in `source`, the only keys with which a user can log in.
     #[state("ssh_auth.manage")]
-    fn manage(cx: &mut Context, _name: String, ssh_keys: Vec<String>, given: Given) -> Result<Plan> {
+    fn manage(cx: &mut Context, _name: String, ssh_keys: Vec<Option<String>>, given: Given) -> Result<Plan> {
+        // A lookup that came out empty must not take every key away.
+        let Some(ssh_keys) = ssh_keys.into_iter().collect::<Option<Vec<_>>>() else {
+            return Ok(Plan::failed("ssh_keys must be a list of keys; write [] to remove them all"));
+        };
         let mut wanted = ssh_keys.iter().map(|text| given.key_in(text)).collect::<Result<Vec<_>>>()?;
         if let Some(source) = &given.source.0 {
             wanted.extend(given.keys_in(cx, source, "add")?);

@@ -4,11 +4,11 @@ use brine_value::{Map, Value, map};
 
 use super::authorized_file::{AuthorizedFile, Keys, Need};
 use super::key::{AuthorizedKey, Fingerprints, decode, full_type};
-use crate::accounts::arguments::Blank;
 use crate::accounts::home;
+use crate::cmd::options::Blank;
 use crate::error::{Error, Result};
 use crate::file::source::Source;
-use crate::function::{Context, argument_group, functions};
+use crate::function::{Context, Line, argument_group, functions};
 
 pub const DEFAULT_CONFIG: &str = ".ssh/authorized_keys";
 
@@ -18,7 +18,7 @@ argument_group!(
         user: String,
         source: String,
         #[default_to(DEFAULT_CONFIG)]
-        config: String,
+        config: Line,
         #[default_to("base")]
         saltenv: String,
         _fingerprint_hash_type: Fingerprints,
@@ -34,7 +34,7 @@ functions!(
     fn auth_keys(
         cx: &mut Context,
         user: Option<Value>,
-        #[default_to(DEFAULT_CONFIG)] config: String,
+        #[default_to(DEFAULT_CONFIG)] config: Line,
         fingerprint_hash_type: Fingerprints,
     ) -> Result<Map> {
         if let Some(user) = user.as_ref().filter(|user| user.is_truthy() && user.as_list().is_none()) {
@@ -63,7 +63,7 @@ functions!(
         enc: String,
         comment: Blank<String>,
         options: Blank<Vec<String>>,
-        #[default_to(DEFAULT_CONFIG)] config: String,
+        #[default_to(DEFAULT_CONFIG)] config: Line,
         _cache_keys: Option<Value>,
         _fingerprint_hash_type: Fingerprints,
     ) -> Result<&'static str> {
@@ -92,7 +92,7 @@ functions!(
         #[default_to("ssh-rsa")] enc: String,
         #[default_to("")] comment: Blank<String>,
         options: Blank<Vec<String>>,
-        #[default_to(DEFAULT_CONFIG)] config: String,
+        #[default_to(DEFAULT_CONFIG)] config: Line,
         _cache_keys: Option<Value>,
         _fingerprint_hash_type: Fingerprints,
     ) -> Result<&'static str> {
@@ -123,7 +123,7 @@ functions!(
         cx: &mut Context,
         user: String,
         key: String,
-        #[default_to(DEFAULT_CONFIG)] config: String,
+        #[default_to(DEFAULT_CONFIG)] config: Line,
         _fingerprint_hash_type: Fingerprints,
     ) -> Result<&'static str> {
         Ok(removal(remove_all(cx, &user, &config, &[key])?))

@@ -7,7 +7,7 @@ use crate::accounts::database::{Database, User};
 use crate::accounts::home::{self, Fresh};
 use crate::accounts::lock::take_turn;
 use crate::error::{Error, Result};
-use crate::file::shared::lines;
+use crate::file::shared::{end_line, lines};
 use crate::function::Context;
 
 pub struct AuthorizedFile {
@@ -112,7 +112,10 @@ impl Keys {
         match need {
             Need::Nothing => {}
             Need::Update => self.replace(&wanted.key, line.as_bytes()),
-            Need::Add => super::append(&mut self.0, &line),
+            Need::Add => {
+                end_line(&mut self.0);
+                self.0.extend(line.bytes());
+            }
         }
         need
     }

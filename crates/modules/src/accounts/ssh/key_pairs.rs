@@ -5,9 +5,9 @@ use std::path::Path;
 use brine_value::{Map, Value};
 
 use super::key::decode;
-use crate::accounts::arguments::Blank;
 use crate::accounts::database::Database;
 use crate::accounts::home;
+use crate::cmd::options::Blank;
 use crate::error::{Error, Result};
 use crate::function::{Context, functions};
 

@@ -4,7 +4,7 @@ use brine_value::{Map, Value, map};
 
 use super::key::{Fingerprints, full_type};
 use super::known_file::{Host, HostKey, KnownFile, describe, hash_names};
-use crate::accounts::arguments::Blank;
+use crate::cmd::options::Blank;
 use crate::error::{Error, Result};
 use crate::function::{Context, Word, argument_group, functions};
 use crate::process::Tool;

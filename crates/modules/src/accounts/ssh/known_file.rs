@@ -9,7 +9,7 @@ use crate::accounts::database::{Database, User};
 use crate::accounts::home::{self, Fresh};
 use crate::accounts::lock::take_turn;
 use crate::error::{Error, Result};
-use crate::file::shared::lines;
+use crate::file::shared::{end_line, lines};
 use crate::function::{Context, FromValue, Word};
 use crate::process::Tool;
 
@@ -67,7 +67,10 @@ impl KnownFile {
         let _turn = take_turn(cx)?;
         let old = home::read(&self.path)?.unwrap_or_default();
         let mut edited = without(&old, &find(cx, &old, name)?.into_iter().filter(stale).collect::<Vec<_>>());
-        new.iter().for_each(|key| super::append(&mut edited, &key.line()));
+        for key in new {
+            end_line(&mut edited);
+            edited.extend(key.line().bytes());
+        }
         self.write(cx, &self.path, &edited)
     }
 

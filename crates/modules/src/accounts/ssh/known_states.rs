@@ -5,8 +5,8 @@ use brine_value::{Map, Value, map};
 use super::key::Fingerprints;
 use super::known::Wanted;
 use super::known_file::{Host, KnownFile, default_config, describe};
-use crate::accounts::arguments::Blank;
 use crate::accounts::database::Database;
+use crate::cmd::options::Blank;
 use crate::error::{Error, Result};
 use crate::function::{Context, Plan, Report, states};
 

@@ -23,8 +23,3 @@ fn users_or_all(cx: &Context, given: Option<Value>) -> Result<Vec<String>> {
         None => Database::default().users(cx)?.into_iter().map(|user| user.name).collect(),
     })
 }
-
-fn append(file: &mut Vec<u8>, line: &str) {
-    file.extend(file.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
-    file.extend(line.as_bytes());
-}

@@ -10,9 +10,10 @@ use std::collections::BTreeSet;
 use brine_value::{Map, Value};
 
 use self::gecos::Gecos;
-use super::arguments::{Blank, Field, Id, Name, NameOrId, Names};
+use super::arguments::{Field, Id, Name, NameOrId, Names};
 use super::attempt::{Attempt, flags};
 use super::database::Database;
+use crate::cmd::options::Blank;
 use crate::error::{Error, Result};
 use crate::function::{Context, argument_group, functions};
 

@@ -1,13 +1,14 @@
 //! What `user.present` wants of a user's line in the shadow file.
 
-use brine_value::{Map, Value};
+use brine_value::Map;
 
-use crate::accounts::arguments::{Blank, Days, Field, Name};
+use crate::accounts::arguments::{Days, Name};
 use crate::accounts::crypt;
 use crate::accounts::database::Database;
 use crate::accounts::shadow::{self, Ageing, Entry};
-use crate::error::{Error, Result};
-use crate::function::{Context, FromValue, argument_group};
+use crate::cmd::options::Blank;
+use crate::error::Result;
+use crate::function::{Context, argument_group};
 
 pub const REDACTED: &str = "XXX-REDACTED-XXX";
 
@@ -33,7 +34,7 @@ argument_group!(
 impl Password {
     /// Refuses, before anything is changed, a hash that cannot be stored.
     pub fn validate(&self) -> Result<()> {
-        self.given().filter(|_| !self.hash_password).map(as_field).transpose().map(drop)
+        self.given().filter(|_| !self.hash_password).map(shadow::as_field).transpose().map(drop)
     }
 
     /// `None` also if nothing is wanted of it, so that such a state needs no right to read the file.
@@ -71,7 +72,7 @@ impl Password {
             let hash = if self.hash_password { &crypt::hash(password, None, "sha512")? } else { password };
             // Locked at once, so that it never works.
             let lock = if self.password_lock == Some(true) && !hash.starts_with('!') { "!" } else { "" };
-            shadow::store_hash(cx, &host, name, &as_field(&format!("{lock}{hash}"))?)?.checked()?;
+            shadow::store_hash(cx, &host, name, &format!("{lock}{hash}"))?.checked()?;
         }
         if self.must_empty(entry.as_ref()) {
             shadow::clear_hash(cx, &host, name)?.checked()?;
@@ -140,8 +141,4 @@ impl Password {
     fn must_empty(&self, entry: Option<&Entry>) -> bool {
         self.empty_password && entry.is_some_and(|entry| !self.hash(entry).is_empty())
     }
-}
-
-fn as_field(hash: &str) -> Result<Field> {
-    Field::from_value(Value::from(hash)).map_err(|it| Error::Invocation(format!("password must be {it}")))
 }

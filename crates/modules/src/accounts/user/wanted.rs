@@ -7,10 +7,11 @@ use brine_value::{Map, Value};
 
 use super::password::Password;
 use super::{Gecos, NewUser};
-use crate::accounts::arguments::{Blank, Field, Id, Name, NameOrId, Names};
+use crate::accounts::arguments::{Field, Id, Name, NameOrId, Names};
 use crate::accounts::attempt::flags;
 use crate::accounts::database::{Database, GECOS_FIELDS, User};
 use crate::accounts::home;
+use crate::cmd::options::Blank;
 use crate::error::Result;
 use crate::function::{Context, argument_group};
 

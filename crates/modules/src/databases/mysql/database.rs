@@ -90,7 +90,7 @@ functions!(
     /// Runs CHECK TABLE on a table, or on each of a database's.
     ///
     /// CLI Example: `salt '*' mysql.db_check shop orders`
-    #[function("mysql.db_check", Reads)]
+    #[function("mysql.db_check", Changes)]
     fn db_check(cx: &mut Context, name: String, table: Given, connection: Connection) -> Result<Vec<Value>> {
         maintain(cx, connection, "CHECK", &name, table)
     }

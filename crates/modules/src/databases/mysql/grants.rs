@@ -8,7 +8,7 @@ use super::server::Server;
 use super::{Account, literal, user};
 use crate::databases::outcome::{Change, failure, or_empty, succeeds};
 use crate::error::{Error, Result};
-use crate::function::{Context, FromValue, Plan, Report, Switch, argument_group, functions, states};
+use crate::function::{Context, FromValue, Line, Plan, Report, Switch, argument_group, functions, states};
 
 struct Grant {
     privileges: Privileges,
@@ -25,7 +25,7 @@ argument_group!(
         database: String,
         user: String,
         #[default_to("localhost")]
-        host: String,
+        host: Line,
         #[default_to(false)]
         grant_option: Switch,
         #[default_to(true)]
@@ -41,7 +41,7 @@ functions!(
     fn user_grants(
         cx: &mut Context,
         user: String,
-        #[default_to("localhost")] host: String,
+        #[default_to("localhost")] host: Line,
         connection: Connection,
     ) -> Result<Value> {
         let server = connection.open(cx)?;

@@ -12,6 +12,8 @@ pub mod status;
 mod table;
 pub mod user;
 
+use crate::function::Line;
+
 fn identifier(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
@@ -22,7 +24,7 @@ fn literal(text: &str) -> String {
 
 struct Account {
     user: String,
-    host: String,
+    host: Line,
 }
 
 impl Account {

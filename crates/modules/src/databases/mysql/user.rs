@@ -10,7 +10,7 @@ use super::status::{ask, status_of_plugin};
 use crate::databases::Given;
 use crate::databases::outcome::{Change, or_empty};
 use crate::error::{Error, Result};
-use crate::function::{Context, Plan, Switch, argument_group, functions, states};
+use crate::function::{Context, Line, Plan, Switch, argument_group, functions, states};
 
 const NO_CREDENTIAL: &str =
     "Either password or password_hash must be specified, unless allow_passwordless is True";
@@ -49,7 +49,7 @@ functions!(
     fn user_info(
         cx: &mut Context,
         user: String,
-        #[default_to("localhost")] host: String,
+        #[default_to("localhost")] host: Line,
         connection: Connection,
     ) -> Result<Option<Map>> {
         let table = ask(cx, connection, &Account { user, host }.query())?;
@@ -63,7 +63,7 @@ functions!(
     fn user_exists(
         cx: &mut Context,
         user: String,
-        #[default_to("localhost")] host: String,
+        #[default_to("localhost")] host: Line,
         secrets: Secrets,
         #[default_to(false)] passwordless: Switch,
         #[default_to(false)] unix_socket: Switch,
@@ -87,7 +87,7 @@ functions!(
     fn user_create(
         cx: &mut Context,
         user: String,
-        #[default_to("localhost")] host: String,
+        #[default_to("localhost")] host: Line,
         login: Login,
         #[default_to(NATIVE)] auth_plugin: String,
         connection: Connection,
@@ -107,7 +107,7 @@ functions!(
     fn user_chpass(
         cx: &mut Context,
         user: String,
-        #[default_to("localhost")] host: String,
+        #[default_to("localhost")] host: Line,
         login: Login,
         connection: Connection,
     ) -> Result<bool> {
@@ -127,7 +127,7 @@ functions!(
     fn user_remove(
         cx: &mut Context,
         user: String,
-        #[default_to("localhost")] host: String,
+        #[default_to("localhost")] host: Line,
         connection: Connection,
     ) -> Result<bool> {
         let (server, account) = (connection.open(cx)?, Account { user, host });
@@ -157,7 +157,7 @@ states!(
     fn present(
         cx: &mut Context,
         name: String,
-        #[default_to("localhost")] host: String,
+        #[default_to("localhost")] host: Line,
         login: Login,
         #[default_to(NATIVE)] auth_plugin: String,
         connection: Connection,
@@ -202,7 +202,7 @@ states!(
     fn absent(
         cx: &mut Context,
         name: String,
-        #[default_to("localhost")] host: String,
+        #[default_to("localhost")] host: Line,
         connection: Connection,
     ) -> Result<Plan> {
         let (server, account) = (connection.open(cx)?, Account { user: name, host });
@@ -233,7 +233,7 @@ impl Login {
 
     fn credential(&self, account: &Account) -> Result<Credential> {
         match self.unix_socket.0 {
-            true if account.host == "localhost" => Ok(Credential::Socket),
+            true if &*account.host == "localhost" => Ok(Credential::Socket),
             true => Err(Error::Execution("Auth via unix_socket can be set only for host=localhost".into())),
             false => (self.secrets.credential())
                 .or(self.allow_passwordless.0.then_some(Credential::Nothing))

@@ -146,13 +146,9 @@ impl Install {
 impl Network {
     /// proxy=False turns off the minion's `proxy_host`.
     pub fn apply(&self, cx: &Context, tool: Tool) -> Tool {
-        let setting = |key| cx.settings.options.get_str(key).filter(|value| value.is_truthy());
-        let login = setting("proxy_username").zip(setting("proxy_password"));
-        let login = login.map(|(user, password)| format!("{user}:{password}@")).unwrap_or_default();
-        let configured = setting("proxy_host").zip(setting("proxy_port"));
         let proxy = match &self.proxy {
             Some(given) => given.is_truthy().then(|| given.to_string()),
-            None => configured.map(|(host, port)| format!("http://{login}{host}:{port}")),
+            None => cx.settings.proxy_url(),
         };
         let tool = with_values(with_urls(tool, "proxy", proxy.as_slice()), "log", self.log.as_slice());
         tool.args(self.timeout.map(|seconds| format!("--timeout={seconds}")))

@@ -19,6 +19,7 @@ use crate::process::Tool;
 argument_group!(
     pub struct Arguments {
         file: Option<Line>,
+        _type: Option<Word>,
         uri: Option<Word>,
         dist: Option<Word>,
         comps: Option<Separated<String>>,
@@ -104,9 +105,9 @@ fn configure_ppa(name: &str, old: Map, mut wanted: Wanted, refresh: Switch) -> R
         if wanted.entry.is_disabled {
             return Ok(Change::none(old));
         }
-        let command = Tool::find("add-apt-repository")?.args(["--yes", "--no-update", name]);
+        let name = name.to_owned();
         return Ok(Change::new(old, Map::new(), move |cx, written| {
-            command.run(cx)?.checked()?;
+            Tool::find("add-apt-repository")?.args(["--yes", "--no-update", &name]).run(cx)?.checked()?;
             written.push("/etc/apt/sources.list.d".into());
             refresh_if(cx, Some(refresh), &Scope::default())
         }));
@@ -189,7 +190,7 @@ impl Arguments {
                 *field = given;
             }
         };
-        choose(&mut entry.types, &self.types, &None);
+        choose(&mut entry.types, &self.types, &self._type);
         choose(&mut entry.uris, &self.uris, &self.uri);
         choose(&mut entry.suites, &self.suites, &self.dist);
         let words =

@@ -52,7 +52,11 @@ impl Gpg {
 
     /// Gives all the keys that it then has.
     pub fn receive(&self, cx: &Context, server: &str, ids: &[&KeyId]) -> Result<Vec<u8>> {
-        let proxy = proxy(cx).map(|url| format!("http-proxy {url}\n"));
+        let proxy = cx
+            .settings
+            .proxy_url()
+            .filter(|url| !url.contains('\n'))
+            .map(|url| format!("http-proxy {url}\n"));
         fs_err::write(
             self.0.path().join("dirmngr.conf"),
             proxy.unwrap_or_else(|| "honor-http-proxy\n".into()),
@@ -70,15 +74,6 @@ impl Gpg {
         }
         self.export(cx, &[])
     }
-}
-
-fn proxy(cx: &Context) -> Option<String> {
-    let option = |name| cx.settings.options.get_str(name).filter(|it| it.is_truthy()).map(Value::to_string);
-    let login =
-        option("proxy_username").zip(option("proxy_password")).map(|(user, it)| format!("{user}:{it}@"));
-    let url =
-        format!("http://{}{}:{}", login.unwrap_or_default(), option("proxy_host")?, option("proxy_port")?);
-    Some(url).filter(|url| !url.contains('\n'))
 }
 
 /// Reads gpg's `--with-colons`. As in Salt, a key shows its last subkey and its last user id.

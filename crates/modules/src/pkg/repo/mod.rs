@@ -15,7 +15,7 @@ use brine_value::{Map, Value, map};
 
 use self::keys::KeyId;
 use super::{Family, family, require, stamp_of};
-use crate::cmd::options::Separated;
+use crate::cmd::options::{Blank, Separated};
 use crate::error::{Error, Result};
 use crate::file::shared;
 use crate::function::{
@@ -108,7 +108,7 @@ states!(
     /// name is its id, humanname its title, and every other argument, such as baseurl or gpgkey, is a setting.
     ///
     /// file: where apt's entry goes, in the deb822 format if it ends in .sources. With clean_file=True, alone.
-    /// uri, dist, comps, architectures, signedby, trusted, comments: these override the parts of apt's line.
+    /// type, uri, dist, comps, architectures, signedby, trusted, comments: these override the parts of apt's line.
     /// types, uris, suites: the lists of a deb822 stanza.
     /// key_url, key_text, or keyid with keyserver: apt's key. It goes to the signed-by file, or else to apt-key.
     /// refresh: False leaves apt's indexes as they are after a change.
@@ -171,12 +171,12 @@ states!(
         ppa: Option<String>,
         copr: Option<String>,
         basedir: Option<Separated<String>>,
-        keyid: Option<KeyId>,
+        keyid: Blank<KeyId>,
         keyrings: keys::Keyrings,
         _keyid_ppa: Unsupported,
         _ppa_auth: Unsupported,
     ) -> Result<Plan> {
-        if keyid.is_some() {
+        if keyid.0.is_some() {
             require(cx, Family::Apt, "keyid")?;
         }
         let name = hosted_name(cx, &name, ppa, copr)?;
@@ -191,7 +191,7 @@ states!(
                 return Ok(Report::failed(error.into_text(), files(&written)));
             }
             let mut report = Report::done(format!("Removed repo {name}"), map! { "repo" => name });
-            let Some(id) = keyid else { return Ok(report) };
+            let Some(id) = keyid.0 else { return Ok(report) };
             match keyrings.delete(cx, &id) {
                 Ok(false) => {}
                 Ok(true) => {

@@ -152,3 +152,19 @@ fn a_fingerprint_vouches_for_one_key_only() {
         );
     });
 }
+
+#[test]
+fn a_null_takes_away_no_key_and_no_password() {
+    in_debian_root(|minion| {
+        expect(minion, &format!("ssh_auth.present {KEY} user=root"), true, "was added");
+        let files = || shell("ls /root; cat /root/.ssh/authorized_keys /etc/shadow");
+        let before = files();
+        expect(minion, "ssh_auth.manage x user=root ssh_keys=None", false, "must be a list of keys");
+        expect(minion, "ssh_auth.manage x user=root ssh_keys='[null]'", false, "must be a list of keys");
+        expect(minion, &format!("ssh_auth.present {KEY} user=root config=None"), false, "config must be");
+        assert!(
+            minion.call(&["shadow.set_password", "root", "None"]).0.to_string().contains("password must be")
+        );
+        assert_eq!(files(), before);
+    });
+}

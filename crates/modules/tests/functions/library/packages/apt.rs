@@ -1,4 +1,6 @@
-use crate::debian_root::{expect, in_debian_root, replay, shell};
+use brine_value::map;
+
+use crate::debian_root::{expect, in_debian_root, minion_with, replay, shell};
 
 /// Apt and dpkg are much faster without the root's own packages.
 const EMPTY_HOST: &str = ": >/var/lib/dpkg/status; rm /etc/apt/apt.conf.d/70debconf";
@@ -59,5 +61,52 @@ END",
         );
         let (run, retcode) = minion.call(&["state.apply", "tree"]);
         assert_eq!(retcode, 0, "{run}");
+    });
+}
+
+#[test]
+fn what_templates_leave_blank_counts_as_left_out() {
+    in_debian_root(|minion| {
+        shell(EMPTY_HOST);
+        shell("publish stable alpha 1");
+        expect(
+            minion,
+            "pkg.latest alpha fromrepo=False cache_valid_time=None",
+            true,
+            "successfully installed",
+        );
+        expect(minion, "pkg.removed 'remove old packages' pkgs='[]'", true, "already absent");
+        expect(minion, "pkg.purged 'purge old packages' pkgs=None", true, "None of the targeted");
+        expect(minion, "pkgrepo.absent old keyid=''", true, "is absent");
+    });
+}
+
+#[test]
+fn a_dry_run_counts_on_what_earlier_states_would_add() {
+    in_debian_root(|minion| {
+        shell(EMPTY_HOST);
+        expect(
+            minion,
+            "pkg.installed alpha fromrepo=backports test=True",
+            None::<bool>,
+            "would be installed",
+        );
+        expect(minion, "pkg.installed alpha fromrepo=backports", false, "'backports' is invalid");
+        expect(minion, "alternatives.auto viewer test=True", None::<bool>, "will be put in auto mode");
+        expect(minion, "alternatives.auto viewer", false, "no alternatives for viewer");
+
+        let ubuntu = minion_with(map! { "grains" => map! { "os" => "Ubuntu" } });
+        expect(&ubuntu, "pkgrepo.managed x ppa=ada/tools test=True", None::<bool>, "would be configured");
+        expect(&ubuntu, "pkgrepo.managed x ppa=ada/tools", false, "'add-apt-repository' cannot be found");
+    });
+}
+
+#[test]
+fn the_type_of_a_source_can_be_overridden() {
+    in_debian_root(|minion| {
+        let state = "pkgrepo.managed 'deb file:/srv/a ./' type=deb-src refresh=False";
+        expect(minion, state, true, "Configured");
+        expect(minion, state, true, "already configured");
+        assert_eq!(shell("cat /etc/apt/sources.list"), "deb-src file:/srv/a ./\n");
     });
 }

@@ -40,6 +40,8 @@ fn one_transaction_installs_and_downgrades_and_failures_say_what_changed() {
         );
         expect(minion, "pkg.installed name=--all", false, "not a package name");
         expect(minion, "pkg.uptodate x exclude=alpha", true, "already up-to-date");
+        expect(minion, "pkg.uptodate x cve=CVE-2000-0001", true, "already up-to-date");
+        expect(minion, "pkg.installed omega fromrepo=pending test=True", None::<bool>, "would be installed");
         expect(minion, "pkg.held alpha", true, "now being held");
         expect(minion, "pkg.uptodate x", true, "already up-to-date");
         expect(minion, "pkg.installed beta reinstall=True refresh=False", true, "was reinstalled");

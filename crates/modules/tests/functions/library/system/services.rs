@@ -1,4 +1,8 @@
+use brine_modules::Settings;
+use brine_value::Map;
+
 use crate::debian_root::{expect, in_debian_root, shell};
+use crate::minion::settings;
 
 /// Answers as systemd 252 words it, and logs what would change something.
 const SYSTEMCTL: &str = r#"cat > /run/bin/systemctl <<'END'
@@ -88,5 +92,37 @@ fn a_sysctl_is_found_under_any_spelling_and_a_half_change_is_reported() {
         let changes =
             expect(minion, "sysctl.present net.ipv4.ip_default_ttl value=9 config=/opt/a", false, "Failed");
         assert_eq!(changes, "{'net.ipv4.ip_default_ttl': 9}");
+    });
+}
+
+#[test]
+fn an_unmask_is_reported_though_the_start_fails() {
+    in_debian_root(|minion| {
+        shell(SYSTEMCTL);
+        shell(
+            "mkdir -p /run/systemd/system /etc/systemd/system; echo inactive > /run/state
+            ln -s /dev/null /etc/systemd/system/web.service
+            sed -i 's/^stop/start*) echo Job failed >\\&2; exit 1 ;;\\n&/' /run/bin/systemctl",
+        );
+        let changes =
+            expect(minion, "service.running web unmask=True init_delay=False sig=False", false, "Job failed");
+        assert_eq!(changes, "{'masked': {'old': True, 'new': False}}");
+    });
+}
+
+#[test]
+fn a_check_has_systemd_read_no_unit_file() {
+    in_debian_root(|minion| {
+        shell(SYSTEMCTL);
+        shell(
+            "mkdir -p /run/systemd/system; printf 'active\\nNeedDaemonReload=yes' > /run/state; touch /run/actions",
+        );
+        let ordinary = || settings(minion.folder.path(), Map::new());
+        minion.host.reconfigure(Settings { is_rehearsal: true, ..ordinary() });
+        assert_eq!(minion.text(&["service.status", "web"]), "True");
+        assert_eq!(shell("cat /run/actions"), "");
+        minion.host.reconfigure(ordinary());
+        minion.text(&["service.status", "web"]);
+        assert_eq!(shell("cat /run/actions"), "daemon-reload\n");
     });
 }
