@@ -40,15 +40,11 @@ class RelayClient:
         self, low: Mapping[str, Any], timeout: Any = None, full_return: bool = False
     ) -> Any:
         """Like `cmd`, for a dict of `fun`, `arg` and the keywords."""
-        return self.cmd(**_split(low), full_return=full_return)
-
-    def cmd_async(self, low: Mapping[str, Any]) -> Any:
-        """Starts the function, and gives its `jid` and `tag`."""
-        started = {"client": f"{self.client}_async", **_split(low)}
-        return _node.ask(self.opts, started)[0]
+        result = self.cmd(**split_low(low), full_return=full_return)
+        return {"data": result} if full_return else result
 
     def low(self, fun: str, low: Mapping[str, Any], **options: Any) -> Any:
-        return self.cmd(**_split({**low, "fun": fun}), **options)
+        return self.cmd(**split_low({**low, "fun": fun}), **options)
 
     def destroy(self) -> None:
         """A client holds nothing open between calls."""
@@ -60,7 +56,7 @@ class RelayClient:
         self.destroy()
 
 
-def _split(low: Mapping[str, Any]) -> dict[str, Any]:
+def split_low(low: Mapping[str, Any]) -> dict[str, Any]:
     refuse_credentials(low)
     kwarg = {key: value for key, value in low.items() if key != "client"}
     fun, arg = kwarg.pop("fun"), kwarg.pop("arg", None)

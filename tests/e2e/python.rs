@@ -46,6 +46,8 @@ seen = {
     'iter': sorted((name, it['ret'], it['retcode']) for one in local.cmd_iter('*', 'test.ping') for name, it in one.items()),
     'batch': list(local.cmd_batch('*', 'test.echo', ['hi'], batch='1')),
     'runner': runner.cmd('manage.up', print_event=False),
+    'wheel': salt.wheel.WheelClient(opts).cmd('key.name_match', ['a']),
+    'later': events.get_event(wait=60, tag=runner.cmd_async({'fun': 'manage.up'})['tag'] + '/ret')['return'],
     'caller': salt.client.Caller(minion + '/minion').cmd('grains.get', 'id'),
 }
 events.fire_event({'n': 1}, 'own/tag')
@@ -159,6 +161,8 @@ fn a_script_for_salt_runs_on_the_installed_client() {
         "iter": [["a", true, 0], ["b", true, 0]],
         "batch": [{"a": "hi"}, {"b": "hi"}],
         "runner": ["a", "b"],
+        "wheel": {"minions": ["a"]},
+        "later": ["a", "b"],
         "caller": "a",
         "fired": 1,
         "refused": "there is no tgt_type `odd`",
