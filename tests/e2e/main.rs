@@ -25,6 +25,8 @@ mod hostile;
 mod keys;
 mod masters;
 mod messages;
+mod mine;
+mod orchestration;
 mod partitions;
 mod python;
 mod resuming;

@@ -30,6 +30,7 @@ fn each_master_works_while_the_other_is_down_and_they_converge() {
     let _one = fleet.minion("one", "eu-1").started();
     first.admit(&["one"]);
     first.brine("key -y -d dropped").succeeds();
+    old.brine("call mine.send test.ping").succeeds();
     old.stop();
     let from_first = first.issue(&format!("--ttl 600 old {MARKING_JOB}"));
     first.kill();
@@ -47,6 +48,7 @@ fn each_master_works_while_the_other_is_down_and_they_converge() {
     for master in [&first, &second] {
         master.wait_for_key("minions_pre", "dropped");
         master.wait_for_minions(&["old", "one", "two"]);
+        master.wait_for_json("run mine.get '*' test.ping", &json!({"old": true}));
         assert_eq!(names(&master.exec("'*' test.ping")), ["old", "one", "two"]);
     }
     first.wait_for_json("key -L", &second.json("key -L"));

@@ -8,6 +8,7 @@ mod events;
 mod failover;
 mod jobs;
 mod keys;
+mod mine;
 mod outages;
 mod states;
 mod syndics;

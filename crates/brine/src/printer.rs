@@ -120,6 +120,19 @@ impl Printer {
         Ok(())
     }
 
+    /// What a runner gave. State runs in it are shown as such, unless the operator chose another outputter.
+    pub fn of_runner(&mut self, name: &str, value: &Value, args: &OutputArgs, config: &Map) -> Result<()> {
+        let marked = value.as_map().filter(|it| it.get_str("outputter") == Some(&"highstate".into()));
+        let is_bare = matches!(name, "state.orchestrate_single" | "state.orchestrate_high");
+        let runs = marked.and_then(|it| it.get_str("data")).or(is_bare.then_some(value));
+        let runs = runs.filter(|_| self.states.is_some() || !self.has_format());
+        if runs.is_some() {
+            self.states = Some(args.state_style(config)?);
+        }
+        self.value(runs.unwrap_or(value));
+        Ok(())
+    }
+
     /// Whether the operator chose an outputter.
     pub fn has_format(&self) -> bool {
         self.format.is_some()

@@ -74,6 +74,7 @@ impl Verb for Args {
         client::require_relay(&config)?;
         let mut printer = Printer::new(&self.output, &config)?;
         let is_silent = self.quiet || call.function == "state.event";
+        let name = call.function.clone();
         let request = match self.r#async {
             true => Request::Low(
                 map! { "client" => "runner_async", "arg" => call.arguments_value(), "fun" => call.function },
@@ -91,7 +92,7 @@ impl Verb for Args {
         if wants_docs {
             printer.docs(&crate::call::docs_starting_with(value, self.words.first()));
         } else if !is_silent {
-            printer.value(&value);
+            printer.of_runner(&name, &value, &self.output, &config.master_options)?;
         }
         printer.flush()?;
         Ok(crate::call::exit_code(retcode))

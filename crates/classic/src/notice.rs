@@ -1,9 +1,10 @@
 //! What the server tells its relay, and asks of it.
 
 use brine_proto::files::{FileInfo, Names, Overview, Piece, PillarRequest};
+use brine_proto::mine::Petition;
 use brine_proto::wire::Member;
 use brine_proto::{JobId, NodeId, Outcome, Return, Work};
-use brine_value::Map;
+use brine_value::{Map, Value};
 use tokio::sync::oneshot;
 
 use crate::PublicKey;
@@ -86,6 +87,11 @@ pub enum Wanted {
     },
     Pillar(PillarRequest),
     Upload(Piece),
+    Petition(Petition),
+    /// Of a job that the minion has asked for.
+    Returns {
+        jid: String,
+    },
 }
 
 pub enum Found {
@@ -93,5 +99,6 @@ pub enum Found {
     Names(Names),
     File(Option<(FileInfo, Vec<u8>)>),
     Pillar(Map),
+    Value(Value),
     Nothing,
 }

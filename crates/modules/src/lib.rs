@@ -49,7 +49,7 @@ use function::Subject;
 
 pub use automation::{
     Beacon, Now, Reaction, Scheduled, Stimulus, Table, Timetable, render_reactions, report_of,
-    standing_pillar,
+    standing_pillar, states_succeeded,
 };
 pub use control::JobControl;
 pub use extensions::grains::refresh_custom_grains;
@@ -61,7 +61,7 @@ pub use host::{Host, Node, Replies, Reply, Settings};
 pub use job::{Traits, has_function, run, run_instant, traits};
 pub use local::LocalSources;
 pub use merge::Strategy;
-pub use pillar::{compile_pillar, compile_pillar_at};
+pub use pillar::{compile_pillar, compile_pillar_at, pillar_top};
 pub use reference::reference;
 pub use state::check::check_states;
 

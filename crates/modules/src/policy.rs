@@ -38,7 +38,7 @@ impl Policy {
             (function.module(), function.effect),
             ("saltutil" | "state", _) | ("grains", Effect::Changes)
         );
-        let is_withheld = self.is_for_pillar && acts_on_node;
+        let is_withheld = self.is_for_pillar && acts_on_node && function.name != "saltutil.runner";
         !is_withheld && self.allows(function.module())
     }
 

@@ -15,6 +15,7 @@ pub mod logging;
 mod lowstate;
 mod memory;
 mod minion;
+mod peers;
 mod profile;
 mod reactor;
 mod runners;

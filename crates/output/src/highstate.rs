@@ -221,7 +221,13 @@ impl<'a> State<'a> {
         for (label, value) in fields {
             page.line(4, color, &[label, ": ", &value]);
         }
-        let changes = self.changes().map(|changes| nested::render_within(changes, MARGIN, page.in_color));
+        let changes = self.changes().map(|changes| match self.inner_runs() {
+            Some(runs) => {
+                let text = render_states(runs, style, page.in_color, false);
+                text.lines().map(|line| format!("{:MARGIN$}{line}\n", "")).collect()
+            }
+            None => nested::render_within(changes, MARGIN, page.in_color),
+        });
         page.start(color);
         page.text += "     Changes:   ";
         page.text.extend(changes.iter().flat_map(|changes| ["\n", changes.trim_end_matches(text::is_space)]));
@@ -267,6 +273,16 @@ impl<'a> State<'a> {
 
     fn changes(&self) -> Option<&'a Value> {
         self.get("changes").filter(|changes| changes.is_truthy())
+    }
+
+    /// The runs by minion of an orchestration's step, or of another orchestration that it called.
+    fn inner_runs(&self) -> Option<&'a Value> {
+        let under = |fields: &'a Value, marker, key| {
+            fields.as_map().filter(|it| it.get_str(marker) == Some(&"highstate".into()))?.get_str(key)
+        };
+        let changes = self.changes()?;
+        under(changes, "out", "ret")
+            .or_else(|| under(changes.as_map()?.get_str("return")?, "outputter", "data"))
     }
 
     fn warnings(&self) -> Option<String> {

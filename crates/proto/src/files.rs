@@ -5,11 +5,13 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use brine_value::Map;
+use brine_value::{Map, Value};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::mine::{Deposit, Petition};
 use crate::wire::Member;
+use crate::{NodeId, SitePath};
 
 /// The SHA-256 of a file's bytes.
 #[derive(Clone, Copy, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
@@ -104,6 +106,14 @@ pub enum Query {
     /// Only from the same host.
     #[serde(rename = "7")]
     ClearCache,
+    #[serde(rename = "8")]
+    Petition { member: Option<Member>, petition: Petition },
+    /// From a relay, to a parent or a sibling.
+    #[serde(rename = "9")]
+    Deposits(Vec<Deposit>),
+    /// The mine outside a syndic's site. If `known` is the current version, the answer is `Done`.
+    #[serde(rename = "10")]
+    Mirror { site: SitePath, known: Option<u64> },
 }
 
 /// Part of a file that a minion sends up.
@@ -143,4 +153,13 @@ pub enum Answer {
     Whole(Bytes),
     #[serde(rename = "9")]
     Done,
+    /// To a petition.
+    #[serde(rename = "10")]
+    Value(Value),
+    /// The minions whose deposits were not taken.
+    #[serde(rename = "11")]
+    Refused(Vec<NodeId>),
+    /// A version, and a packed [`Mirror`](crate::mine::Mirror).
+    #[serde(rename = "12")]
+    Mirror(u64, Bytes),
 }

@@ -13,6 +13,7 @@ mod jid;
 mod job;
 pub mod keys;
 pub mod local;
+pub mod mine;
 mod moment;
 pub mod record;
 pub mod wire;

@@ -6,7 +6,7 @@ use brine_proto::wire::{Kind, MAX_GRAINS_BYTES, MAX_JOB_BYTES};
 use brine_value::{Map, Value, map, msgpack};
 
 use super::session::Request;
-use super::{events, files, returns};
+use super::{events, files, petitions, returns};
 use crate::packed::Packed;
 use crate::seal::{SealKey, random};
 use crate::{Found, Notice, Wanted};
@@ -24,8 +24,9 @@ pub(super) async fn answer(request: &Request<'_>) -> Result<Option<Value>> {
             }
             request.settings.allows_resigning.into()
         }
-        "_mine" | "_mine_delete" | "_mine_flush" => true.into(),
-        // An empty map is also how a master refuses: so it is for `_mine_get`, `_master_tops` and peers' jobs.
+        "_mine" | "_mine_delete" | "_mine_flush" | "_mine_get" | "minion_pub" | "minion_runner"
+        | "pub_ret" => petitions::answer(request).await,
+        // An empty map is also how a master refuses: so it is for `_master_tops`.
         _ => match files::answer(request).await {
             Ok(answer) => answer.unwrap_or_else(|| Map::new().into()),
             Err(error) => {

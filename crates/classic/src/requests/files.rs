@@ -66,7 +66,9 @@ pub(super) async fn answer(request: &Request<'_>) -> Result<Option<Value>> {
             map! { "path" => path.as_str(), "rel" => path.as_str(), "back" => "roots", "stat" => stat }.into()
         }
         (_, Found::File(Some((_, chunk)))) => map! { "data" => Value::Bytes(chunk), "dest" => path }.into(),
-        (_, Found::Pillar(_) | Found::Nothing) => bail!("the relay answered another question"),
+        (_, Found::Pillar(_) | Found::Value(_) | Found::Nothing) => {
+            bail!("the relay answered another question")
+        }
     }))
 }
 

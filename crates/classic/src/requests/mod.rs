@@ -4,6 +4,7 @@ mod commands;
 mod events;
 mod files;
 pub mod parse;
+mod petitions;
 mod returns;
 mod session;
 mod sign_in;

@@ -116,6 +116,8 @@ pub struct Context<'a> {
     /// The low chunks of the state run, and which of them is running.
     pub lowstate: Arc<Vec<Map>>,
     pub low_index: usize,
+    /// For the states that will wait for events, by position. `None` once one has.
+    pub listeners: std::collections::BTreeMap<usize, Option<Submission>>,
     pub accumulators: crate::file::accumulated::Accumulators,
     pub extensions: Rc<Session>,
     sources: OnceCell<std::result::Result<Arc<dyn Sources>, String>>,
@@ -141,6 +143,7 @@ impl<'a> Context<'a> {
             packages: Default::default(),
             lowstate: Arc::default(),
             low_index: 0,
+            listeners: Default::default(),
             accumulators: Default::default(),
             extensions: Rc::default(),
             sources,

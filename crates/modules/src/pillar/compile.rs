@@ -34,6 +34,29 @@ pub fn compile_pillar_at(
     roots: Arc<dyn Files>,
     request: &PillarRequest,
 ) -> Map {
+    standing_in(relay, settings, roots, request, compile)
+}
+
+/// The SLS names that the top files give to the minion, by environment, or `_errors`.
+pub fn pillar_top(
+    relay: Option<Arc<dyn Node>>,
+    settings: Settings,
+    roots: Arc<dyn Files>,
+    request: &PillarRequest,
+) -> Map {
+    standing_in(relay, settings, roots, request, |cx, roots, _| {
+        let mut tree = Tree::new(cx, roots)?;
+        Ok((tree.assigned().into_iter().filter(|(_, names)| !names.is_empty()).collect(), tree.errors))
+    })
+}
+
+fn standing_in(
+    relay: Option<Arc<dyn Node>>,
+    settings: Settings,
+    roots: Arc<dyn Files>,
+    request: &PillarRequest,
+    work: impl FnOnce(&mut Context, &dyn Files, &PillarRequest) -> Result<(Map, Vec<String>)>,
+) -> Map {
     let mut grains = request.grains.clone();
     // A minion reports its own grains, and must not get another's pillar by a false `id`.
     grains.set("id", settings.id.as_str());
@@ -52,7 +75,7 @@ pub fn compile_pillar_at(
     cx.templates.roots = Some(roots.clone());
     cx.set_pillar_options(request.saltenv.clone(), request.pillarenv.clone(), request.overrides.clone());
 
-    let compiled = catch_unwind(AssertUnwindSafe(|| compile(&mut cx, &*roots, request)));
+    let compiled = catch_unwind(AssertUnwindSafe(|| work(&mut cx, &*roots, request)));
     let (mut pillar, errors) = compiled
         .unwrap_or_else(|_| Err(Error::Exception("a bug in Brine; the master's stderr says where".into())))
         .unwrap_or_else(|error| (Map::new(), vec![error.into_text()]));

@@ -5,7 +5,7 @@ pub mod read;
 mod sls;
 mod top;
 
-pub use compile::{compile_pillar, compile_pillar_at};
+pub use compile::{compile_pillar, compile_pillar_at, pillar_top};
 
 /// The key under which a pillar lists what failed.
 const ERRORS: &str = "_errors";

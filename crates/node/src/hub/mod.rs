@@ -13,6 +13,7 @@ mod history;
 mod key_office;
 mod keys;
 mod lifecycle;
+mod mine;
 mod parents;
 mod permits;
 mod pillar;
@@ -234,6 +235,7 @@ impl Hub {
         hub.link_own_minion();
         if hub.office.is_none() {
             tokio::spawn(library::keep_up(hub.library.clone(), hub.handle.clone()));
+            tokio::spawn(hub.library.clone().keep_mirror(hub.handle.clone()));
         }
         Ok((hub, Inputs { errands, traffic }))
     }

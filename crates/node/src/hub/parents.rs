@@ -182,6 +182,8 @@ impl Hub {
             let rank = self.config().masters.iter().position(|listed| *listed == address);
             self.library.linked(rank.unwrap_or(usize::MAX), link.queries());
         }
+        let shared = (source == Source::Sibling).then(|| self.credentials.identity.site.clone());
+        tokio::spawn(self.library.clone().spread_mine(self.handle.clone(), link.queries(), shared));
         let ((sender, pump), id, now) = (link.split(), self.new_link(), clock::now());
         let parent = ParentLink {
             sender,

@@ -26,6 +26,9 @@ impl Hub {
             };
             if !is_current || !own.site.contains(&member.site) {
                 self.dismiss_stock(&member);
+                if !is_current {
+                    self.library.forget_deposit(member.clone());
+                }
                 self.unhurried.push(Change::MemberGone(member.id));
                 continue;
             }
@@ -130,6 +133,7 @@ impl Hub {
         self.roster.remove(&member.id);
         self.newcomers.remove(&member.id);
         self.library.forget_pillar(&member.id);
+        self.library.forget_deposit(member.clone());
         self.forget_events_of(&member.id);
         self.unhurried.push(Change::MemberGone(member.id.clone()));
     }

@@ -9,6 +9,8 @@ mod catalogues;
 mod contents;
 mod flights;
 mod keepsakes;
+mod mine;
+mod petitions;
 mod pillar;
 mod serving;
 mod sources;
@@ -24,7 +26,7 @@ use brine_files::Roots;
 use brine_modules::{Settings, Sources};
 use brine_proto::files::{Answer, Query};
 use brine_proto::wire::Member;
-use brine_proto::{NodeId, Role};
+use brine_proto::{NodeId, Role, SitePath};
 use brine_quic::Queries;
 use brine_topology::Config;
 use tokio::runtime::Handle;
@@ -32,6 +34,7 @@ use tokio::time::Instant;
 
 use self::catalogues::Catalogues;
 use self::contents::Contents;
+pub use self::mine::{Reader, pattern_matches};
 pub use self::serving::serve;
 pub use self::sources::sources_by;
 pub use self::upkeep::keep_up;
@@ -45,6 +48,9 @@ pub struct Library {
     compilers: tokio::sync::Semaphore,
     /// What a pillar's Python asks for runners and jobs.
     pub desk: std::sync::OnceLock<Arc<dyn brine_modules::Node>>,
+    pub services: std::sync::OnceLock<crate::socket::Services>,
+    mine: mine::Mine,
+    uncollected: Mutex<petitions::Uncollected>,
     /// When a stock minion last had reason to start a run.
     stock_run_at: Mutex<Instant>,
 }
@@ -81,6 +87,9 @@ impl Library {
             contents: Contents::default(),
             compilers: tokio::sync::Semaphore::new(compilers),
             desk: Default::default(),
+            services: Default::default(),
+            mine: Default::default(),
+            uncollected: Default::default(),
             stock_run_at: Mutex::new(Instant::now()),
         }))
     }
@@ -139,10 +148,19 @@ impl Library {
                 self.pillar(member, request).await.map(|(it, age)| Answer::Pillar(it, age))?
             }
             Query::Upload { piece, .. } => self.upload(member, piece).await.map(|()| Answer::Done)?,
-            Query::Content { .. } | Query::Bundle(_) | Query::ClearCache => {
+            Query::Petition { petition, .. } => Answer::Value(self.petition(member, petition).await?),
+            Query::Content { .. }
+            | Query::Bundle(_)
+            | Query::ClearCache
+            | Query::Deposits(_)
+            | Query::Mirror { .. } => {
                 anyhow::bail!("that is not this peer's to ask for")
             }
         })
+    }
+
+    pub fn own_site(&self) -> Option<SitePath> {
+        self.setup().own.as_ref().map(|own| own.site.clone())
     }
 
     fn setup(&self) -> Arc<Setup> {

@@ -52,6 +52,14 @@ impl Library {
         Ok((pillar, age))
     }
 
+    /// What this relay's own top files give to an id.
+    pub async fn pillar_top(&self, id: NodeId, request: PillarRequest) -> Result<Map> {
+        let setup = self.setup();
+        let [_, roots] = setup.roots.clone().context("a minion has no pillar roots")?;
+        let (settings, desk) = (Settings { id, ..desk::settings(&setup.config) }, self.desk.get().cloned());
+        blocking(move || Ok(brine_modules::pillar_top(desk, settings, roots, &request))).await
+    }
+
     pub fn forget_pillar(&self, id: &NodeId) {
         self.kept_pillar(id).discard();
     }

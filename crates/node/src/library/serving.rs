@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use brine_proto::files::{Answer, FileInfo, Query};
 use brine_proto::wire::Member;
 use brine_quic::{Budget, Inquiry, Queries};
@@ -53,7 +53,20 @@ async fn respond(
                 library.prefetch(files.clone()).await;
                 Reply::Bundle(files)
             }
-            Query::Pillar { ref member, .. } | Query::Upload { ref member, .. } => {
+            Query::Deposits(all) => {
+                Reply::Plain(Answer::Refused(library.take_deposits(&hub, link, all).await?))
+            }
+            Query::Mirror { site, known } => {
+                let named = site.clone();
+                ensure!(
+                    hub.ask(move |hub| hub.is_syndic_over(link, &named)).await?,
+                    "that site is not this peer's"
+                );
+                Reply::Plain(library.answer_mirror(site, known).await?)
+            }
+            Query::Pillar { ref member, .. }
+            | Query::Upload { ref member, .. }
+            | Query::Petition { ref member, .. } => {
                 let named = member.clone();
                 let member: Option<Member> = hub.ask(move |hub| hub.spoken_for(link, named)).await?;
                 if member.is_none() {

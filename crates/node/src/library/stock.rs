@@ -55,6 +55,8 @@ impl Library {
                 Found::File(Some((file, chunk)))
             }
             Wanted::Upload(piece) => self.upload(Some(member), piece).await.map(|()| Found::Nothing)?,
+            Wanted::Petition(petition) => Found::Value(self.stock_petition(member, petition).await?),
+            Wanted::Returns { jid } => Found::Value(self.collect_returns(&member, &jid)),
             Wanted::Pillar(request) => {
                 self.stock_run_may_begin();
                 let (id, (pillar, age)) = (member.id.clone(), self.pillar(Some(member), request).await?);

@@ -74,6 +74,25 @@ impl Uplinks {
         }
         Err(OutOfReach.into())
     }
+
+    /// For what must not happen twice: only one parent is asked.
+    pub async fn ask_once(&self, query: &Query) -> Result<Answer> {
+        let open = lock(&self.links)
+            .iter()
+            .filter(|link| !link.queries.is_closed())
+            .min_by_key(|link| link.is_suspect())
+            .cloned();
+        let link = open.ok_or(OutOfReach)?;
+        let answered = tokio::select! {
+            answered = link.ask(query) => answered,
+            () = link.falls_silent(Instant::now(), PATIENT) => None,
+        };
+        match answered {
+            Some((Answer::Failed(reason), _)) => Err(anyhow!(printable(&reason))),
+            Some((answer, _)) => Ok(answer),
+            None => Err(anyhow!("the relay fell silent, and may or may not have acted")),
+        }
+    }
 }
 
 impl Uplink {

@@ -7,6 +7,7 @@ mod call;
 mod events;
 mod fields;
 mod local;
+mod petitions;
 mod replies;
 
 use anyhow::{Result, anyhow, bail};
@@ -86,6 +87,10 @@ async fn answer(services: &Services, low: Map, mut client: Client) -> Result<()>
             let standing = services.running_agent().map_err(anyhow::Error::msg)?.standing();
             let standing = standing.ok_or_else(|| anyhow!("the minion is starting"))?.clone();
             reply(&client, standing.answer(low.0).await?, 0);
+            Ok(())
+        }
+        "mine_change" | "mine_get" | "peer" | "peer_run" => {
+            reply(&client, petitions::answer(services, &kind, low, &client).await?, 0);
             Ok(())
         }
         "events" => events::listen(&hub()?, low, &client).await,

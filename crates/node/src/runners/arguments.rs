@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use brine_proto::{Call, JobId};
-use brine_value::Value;
+use brine_value::{Map, Value};
 
 use super::Runner;
 
@@ -13,18 +13,30 @@ use super::Runner;
 #[error("{0}")]
 pub struct Misuse(pub String);
 
+/// Among a runner's parameters, these take the surplus arguments. They come last.
+pub const REST: &str = "*args";
+pub const KEYWORDS: &str = "**kwargs";
+
 /// An argument that is `None` counts as not given.
 pub struct Arguments(BTreeMap<&'static str, Value>);
 
 impl Arguments {
-    pub fn bind(runner: &Runner, call: Call) -> Result<Self, Misuse> {
-        let parameters = runner.parameters;
+    pub fn bind(runner: &Runner, mut call: Call) -> Result<Self, Misuse> {
+        let parameters = &runner.parameters[..runner.parameters.partition_point(|it| !it.starts_with('*'))];
+        let (mut rest, mut others) = (Vec::new(), Map::new());
+        if runner.parameters.contains(&REST) {
+            rest = call.args.split_off(parameters.len().min(call.args.len()));
+        }
         if call.args.len() > parameters.len() {
             return Err(Misuse(format!("it takes at most {} arguments", parameters.len())));
         }
         let mut bound: BTreeMap<_, _> = parameters.iter().copied().zip(call.args).collect();
         for (keyword, value) in call.kwargs {
             let Some(name) = parameters.iter().find(|name| keyword.as_str() == Some(name)) else {
+                if runner.parameters.contains(&KEYWORDS) {
+                    others.set(keyword, value);
+                    continue;
+                }
                 return Err(Misuse(format!(
                     "it has no argument `{keyword}`; it takes: {}",
                     parameters.join(", ")
@@ -35,7 +47,25 @@ impl Arguments {
             }
         }
         bound.retain(|_, value| *value != Value::Null);
+        bound.extend([(REST, rest.into()), (KEYWORDS, others.into())]);
         Ok(Self(bound))
+    }
+
+    pub fn rest(&self) -> Vec<Value> {
+        self.value(REST).and_then(Value::as_list).unwrap_or_default().to_vec()
+    }
+
+    pub fn keywords(&self) -> Map {
+        self.value(KEYWORDS).and_then(Value::as_map).cloned().unwrap_or_default()
+    }
+
+    /// Those that are given for named parameters.
+    pub fn by_name(&self) -> Map {
+        self.0
+            .iter()
+            .filter(|(name, _)| !name.starts_with('*'))
+            .map(|(name, value)| (*name, value.clone()))
+            .collect()
     }
 
     pub fn value(&self, name: &str) -> Option<&Value> {

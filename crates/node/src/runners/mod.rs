@@ -1,11 +1,13 @@
 //! Runners: the functions of `brine run`, which act at a relay rather than on minions.
 
 mod arguments;
+mod cache;
 mod events;
 mod extensions;
 mod fileserver;
 mod jobs;
 mod manage;
+mod orchestration;
 mod recovery;
 mod wheel;
 
@@ -58,12 +60,14 @@ const DOC: Runner = Runner {
 fn all() -> impl Iterator<Item = &'static Runner> {
     [
         &[DOC],
+        cache::RUNNERS,
         events::RUNNERS,
         extensions::RUNNERS,
         fileserver::RUNNERS,
         jobs::RUNNERS,
         recovery::RUNNERS,
         manage::RUNNERS,
+        orchestration::RUNNERS,
     ]
     .into_iter()
     .flatten()

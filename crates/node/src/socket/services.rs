@@ -48,6 +48,7 @@ impl Services {
             desk: Arc::default(),
             standing: Arc::default(),
         };
+        let _ = services.library.services.set(services.clone());
         services.agent.iter().for_each(|agent| drop(agent.services.set(services.clone())));
         drop(services.library.desk.set(Arc::new(crate::desk::Desk(services.clone()))));
         services

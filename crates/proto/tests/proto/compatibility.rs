@@ -41,6 +41,7 @@ fn wire_version_1_is_read_and_written() {
     check_wire("query", samples::queries());
     check_wire("answer", samples::answers());
     check_wire("catalogue", samples::catalogues());
+    check_wire("mirror", samples::mirrors());
     let Ok(Down::Order { parcel, .. }) = frame::decode(&lines_of(WIRE_1, "down")[1]) else {
         panic!("no order")
     };
@@ -55,6 +56,7 @@ fn disk_format_1_is_read() {
     check_disk("key", samples::key_records());
     check_disk("revocation", samples::revocations());
     check_disk("history", samples::history());
+    check_disk("deposit", samples::deposits());
     check_disk("note", samples::notes());
     check_disk("events", samples::event_records());
 }

@@ -183,7 +183,49 @@ pub fn queries() -> Vec<Query> {
             piece: files::Piece { path: "etc/motd".into(), offset: 9, bytes: BLOB },
         },
         Query::ClearCache,
+        petition(mine::Petition::ChangeMine(mine::Change {
+            clear: true,
+            set: entries(),
+            delete: Some("b".into()),
+        })),
+        petition(mine::Petition::ReadMine(mine::Wanted {
+            target: everyone(),
+            names: vec!["a".into()],
+            is_by_name: false,
+        })),
+        petition(mine::Petition::Publish {
+            target: everyone(),
+            function: "a.b".into(),
+            arg: vec![1.into()],
+            timeout: SPAN,
+        }),
+        petition(mine::Petition::Run { function: "a.b".into(), arg: vec![1.into()] }),
+        Query::Deposits(deposits()),
+        Query::Mirror { site: member().site, known: Some(300) },
     ]
+}
+
+fn petition(petition: mine::Petition) -> Query {
+    Query::Petition { member: Some(member()), petition }
+}
+
+fn everyone() -> TargetSpec {
+    TargetSpec::new(TargetKind::Glob, "*")
+}
+
+fn entries() -> mine::Entries {
+    [("a".into(), mine::Entry { data: BLOB, readers: Some(everyone()) })].into()
+}
+
+pub fn deposits() -> Vec<mine::Deposit> {
+    vec![mine::Deposit { member: member(), unix_micros: 1 << 50, entries: entries() }]
+}
+
+pub fn mirrors() -> Vec<mine::Mirror> {
+    vec![mine::Mirror {
+        options: Map::new(),
+        deposits: deposits().into_iter().map(|it| (it, BLOB)).collect(),
+    }]
 }
 
 pub fn answers() -> Vec<files::Answer> {
@@ -199,6 +241,9 @@ pub fn answers() -> Vec<files::Answer> {
         To::Pillar(call().kwargs, None),
         To::Whole(BLOB),
         To::Done,
+        To::Value(true.into()),
+        To::Refused(vec![member().id]),
+        To::Mirror(300, BLOB),
     ]
 }
 
