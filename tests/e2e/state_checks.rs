@@ -100,3 +100,65 @@ fn a_tree_passes_unless_it_is_broken_or_missing() {
     host.write("tree/b.sls", "b: test.nop\n{% if %}");
     check().exits(1).prints("at salt://b.sls:2");
 }
+
+#[test]
+fn names_that_are_computed_or_bound_are_listed() {
+    let fleet = Fleet::new();
+    let top = fleet.relay("top");
+    top.write("srv/salt/computed.sls", "\n{{ salt['zfs.' ~ 'list']() }}");
+    top.write("srv/salt/attribute.sls", "{{ salt.nacl.dec() }}");
+    top.write("srv/salt/filtered.sls", "{{ ['a'] | map('rot' ~ 13) | list }}");
+    top.write("srv/salt/desktop.sls", "{% if false %}\na:\n  flatpak.installed: []\n{% endif %}");
+    top.write(
+        "srv/salt/bound.sls",
+        "{% if salt['lvm.version'] is defined %}
+         {% set read = salt['vault.read_secret'] %}
+         {% set get = salt.grains.get %}
+         {{ get('id', fallback=1) | select('odder') }}
+         {% endif %}",
+    );
+    top.write("srv/pillar/top.sls", "base: {'*': [keys]}");
+    top.write("srv/pillar/keys.sls", "key: {{ salt['sdb.' ~ 'fetch']() }}");
+    let expected = "\
+error: Brine lacks the argument `fallback` of `grains.get`
+  at salt://bound.sls:4
+error: Brine lacks the filter `rot13`
+  at salt://filtered.sls:1
+error: Brine lacks the function `nacl.dec`
+  at salt://attribute.sls:1
+error: Brine lacks the function `sdb.fetch`
+  at pillar://keys.sls:1
+error: Brine lacks the function `vault.read_secret`
+  at salt://bound.sls:2
+error: Brine lacks the function `zfs.list`
+  at salt://computed.sls:2
+error: Brine lacks the state `flatpak.installed`
+  at salt://desktop.sls:3
+error: Brine lacks the test `odder`
+  at salt://bound.sls:4
+Checked 7 files: 8 errors, 0 warnings.
+";
+    assert_eq!(top.brine("check --states").exits(1).stdout, expected);
+}
+
+#[test]
+fn a_sound_formula_raises_no_error_and_fills_no_cache() {
+    let fleet = Fleet::new();
+    let top = fleet.relay("top");
+    top.write("srv/salt/test/pillar/top.sls", "base:\n  '*':\n    - db\n");
+    top.write("srv/salt/test/pillar/db.sls", "port: 1\ndb:\n  database:\n    - shop\n");
+    top.write(
+        "srv/salt/db.sls",
+        "shop:\n  postgres_database.present:\n    - template: template0\n\
+         /etc/db:\n  file.recurse:\n    - source: salt://db\n    - template: jinja\n    - makedirs: true\n",
+    );
+    top.write("srv/salt/map.jinja", "{% set module = salt['cmd.run']('echo test') %}");
+    for sls in ["one", "two"] {
+        let text = "{% from 'map.jinja' import module %}\n{{ sls }}: {{ module }}";
+        top.write(&format!("srv/salt/{sls}.sls"), text);
+    }
+    top.write("srv/salt/cached.sls", "a:\n  test.nop: []\n{{ {}[salt['cp.cache_file']('salt://db.sls')] }}");
+    let ran = top.brine("check --states").succeeds().prints("0 errors, 3 warnings");
+    let copy = ran.stdout.split('\'').find(|it| it.ends_with("/db.sls")).unwrap();
+    assert!(!std::path::Path::new(copy).exists(), "{copy}");
+}

@@ -1,6 +1,6 @@
 //! `brine check`: would the node start, and would its states run?
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use brine_modules::{Host, Settings};
 use brine_proto::{Call, NodeId, Role};
 use brine_topology::Config;
 use brine_value::Map;
+use tempfile::TempDir;
 
 use crate::call::{Daemon, new_job};
 use crate::options::{ConfigArgs, RootArgs};
@@ -78,12 +79,23 @@ impl Args {
         self.roots.apply(&mut config.minion_options)?;
         let call = Call { function: "state.show_highstate".into(), args: Vec::new(), kwargs: Map::new() };
         let job = new_job(call, config.id.clone());
-        let settings = Settings { is_rehearsal: true, ..brine_node::module_settings(&config) };
+        let usual = brine_node::module_settings(&config);
+        let cache = scratch_cache(&usual.cache_dir)?;
+        let settings = Settings { is_rehearsal: true, cache_dir: cache.path().into(), ..usual };
         let host = Host::new(settings, Arc::new(Daemon(config)));
         let findings = brine_modules::check_states(&host, &job).map_err(anyhow::Error::msg)?;
         to_stdout(findings.to_string().replace(|c: char| c.is_control() && c != '\n', "?"))?;
         Ok(if findings.is_sound() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+}
+
+/// Takes what templates fetch, and shows what the node's own cache has of extensions.
+fn scratch_cache(usual: &Path) -> Result<TempDir> {
+    let cache = tempfile::tempdir()?;
+    for name in ["extmods", "custom_grains"] {
+        std::os::unix::fs::symlink(std::path::absolute(usual.join(name))?, cache.path().join(name))?;
+    }
+    Ok(cache)
 }
 
 fn describe(config: &Config) -> String {

@@ -1,10 +1,13 @@
 //! What a template asks for in any of its branches, found without running it.
 
+use std::collections::HashMap;
+
 use brine_value::Map;
 
+use crate::builtins::{FILTERS, TESTS};
 use crate::error::Result;
 use crate::pipeline::{RENDERERS, decode, renderers};
-use crate::syntax::ast::{Action, Argument, Arguments, Body, Expr, Form, Named};
+use crate::syntax::ast::{Action, Argument, Arguments, Body, Expr, Form, Name, Named, Target};
 use crate::syntax::{self, Options};
 
 /// Stands in an outline for text that only a run can tell.
@@ -20,7 +23,7 @@ pub struct Survey {
     pub outlines: Vec<Vec<(usize, String)>>,
 }
 
-/// Of `salt['module.function']` or `salt.module.function`.
+/// Of `salt['module.function']` or `salt.module.function`. One that is only named has no keywords.
 pub struct FunctionCall {
     pub line: usize,
     pub function: String,
@@ -60,6 +63,8 @@ struct Walk {
     lines: Vec<(usize, String)>,
     /// A branch has begun or ended since the last text.
     has_branched: bool,
+    /// The variables that have been set to functions.
+    bound: HashMap<Name, String>,
 }
 
 impl Walk {
@@ -102,7 +107,8 @@ impl Walk {
                     self.expression(value);
                     self.write(statement.line, &COMPUTED.to_string());
                 }
-                Action::Do(value) | Action::Set(_, value) | Action::Extends(value) => self.expression(value),
+                Action::Do(value) | Action::Extends(value) => self.expression(value),
+                Action::Set(target, value) => self.bind(target, value),
                 Action::Include { path, .. } | Action::Import { path, .. } => self.expression(path),
                 Action::If(branches, otherwise) => {
                     for (condition, body) in branches {
@@ -117,7 +123,7 @@ impl Walk {
                     self.branch(&each.otherwise);
                 }
                 Action::With(bindings, body) => {
-                    self.expressions(bindings.iter().map(|(_, value)| value));
+                    bindings.iter().for_each(|(target, value)| self.bind(target, value));
                     self.body(body);
                 }
                 Action::Macro(declared) => {
@@ -137,9 +143,41 @@ impl Walk {
         }
     }
 
+    fn bind(&mut self, target: &Target, value: &Expr) {
+        self.expression(value);
+        if let Target::Name(name) = target {
+            match self.function_in(value) {
+                Some(function) => self.bound.insert(name.clone(), function),
+                None => self.bound.remove(name),
+            };
+        }
+    }
+
+    fn function_in(&self, expression: &Expr) -> Option<String> {
+        match &*expression.form {
+            Form::Variable(name) => self.bound.get(name).cloned(),
+            _ => path_below_salt(expression).filter(|path| path.matches('.').count() == 1),
+        }
+    }
+
     fn expression(&mut self, expression: &Expr) {
         let line = expression.line;
         match &*expression.form {
+            // `salt.a.b` counts only where it is called, since trees also name their own data `salt`.
+            Form::Item(inner, _)
+                if path_below_salt(inner).is_some_and(|path| path.is_empty())
+                    && path_below_salt(expression).is_some() =>
+            {
+                let named = self.function_in(expression);
+                self.survey.calls.extend(named.map(|function| FunctionCall {
+                    line,
+                    function,
+                    keywords: Vec::new(),
+                }))
+            }
+            // Asking whether a function exists is no use of it.
+            Form::Test(subject, Ok(test), _)
+                if matches!(test.name(), "defined" | "undefined") && self.function_in(subject).is_some() => {}
             Form::Constant(_) | Form::Variable(_) => {}
             Form::List(items) | Form::Tuple(items) | Form::Concat(items) => self.expressions(items),
             Form::Dict(entries) => self.expressions(entries.iter().flat_map(|(key, value)| [key, value])),
@@ -160,6 +198,7 @@ impl Walk {
                 self.expressions([condition, then].into_iter().chain(otherwise))
             }
             Form::Filter(subject, named, arguments) => {
+                self.survey.unknown.extend(unknown_operand(named, arguments).map(|it| (line, it.0, it.1)));
                 self.applied(line, "filter", subject, named, arguments)
             }
             Form::Test(subject, named, arguments) => self.applied(line, "test", subject, named, arguments),
@@ -168,11 +207,12 @@ impl Walk {
                     Argument::Keyword(name, _) => Some(name.to_string()),
                     _ => None,
                 });
-                let function = path_below_salt(callee).filter(|path| path.matches('.').count() == 1);
-                let call =
-                    function.map(|function| FunctionCall { line, function, keywords: keywords.collect() });
-                self.survey.calls.extend(call);
-                self.expression(callee);
+                match self.function_in(callee) {
+                    Some(function) => {
+                        self.survey.calls.push(FunctionCall { line, function, keywords: keywords.collect() })
+                    }
+                    None => self.expression(callee),
+                }
                 self.arguments(arguments);
             }
             Form::Capture(body) => drop(self.aside(body)),
@@ -202,6 +242,19 @@ impl Walk {
             arguments.iter().map(|(Positional(it) | Keyword(_, it) | Star(it) | DoubleStar(it))| it),
         );
     }
+}
+
+/// The kind and name of what `map`, `select` or their kin are told to apply, if there is no such thing.
+fn unknown_operand(filter: &Named, arguments: &Arguments) -> Option<(&'static str, String)> {
+    let (kind, table, position) = match filter.as_ref().ok()?.name() {
+        "map" => ("filter", &FILTERS, 0),
+        "select" | "reject" => ("test", &TESTS, 0),
+        "selectattr" | "rejectattr" => ("test", &TESTS, 1),
+        _ => return None,
+    };
+    let Argument::Positional(operand) = arguments.get(position)? else { return None };
+    let Form::Constant(name) = &*operand.form else { return None };
+    name.as_str().filter(|name| table.get(name).is_none()).map(|name| (kind, name.to_owned()))
 }
 
 /// The keys and attributes that lead from the variable `salt` to the expression, with dots between them.

@@ -111,6 +111,8 @@ pub struct Context<'a> {
     pub is_test: bool,
     /// How many calls by name are open, so 0 in the function that the job names.
     pub call_depth: usize,
+    /// Set when a rehearsal has left out a call.
+    pub has_skipped_call: bool,
     pub templates: templates::Templates,
     pub packages: crate::pkg::Memory,
     /// The low chunks of the state run, and which of them is running.
@@ -139,6 +141,7 @@ impl<'a> Context<'a> {
             saltenv: None,
             is_test: false,
             call_depth: 0,
+            has_skipped_call: false,
             templates: Default::default(),
             packages: Default::default(),
             lowstate: Arc::default(),
@@ -182,6 +185,7 @@ impl<'a> Context<'a> {
         let function =
             self.function(name).ok_or_else(|| Error::Execution(format!("'{name}' is not available.")))?;
         if self.settings.is_rehearsal && function.effect == Effect::Changes {
+            self.has_skipped_call = true;
             return Ok((rehearsed(name), 0));
         }
         let outer = std::mem::take(&mut self.retcode);

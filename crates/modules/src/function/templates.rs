@@ -91,6 +91,11 @@ impl Context<'_> {
         (templates.pillar, templates.options, templates.session) = Default::default();
     }
 
+    /// From here on each import is rendered again.
+    pub fn forget_imports(&mut self) {
+        self.templates.session = None;
+    }
+
     /// Salt's `opts`.
     pub fn opts(&self) -> Map {
         let mut opts = Map::clone(&self.options());

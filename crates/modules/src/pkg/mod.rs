@@ -156,7 +156,8 @@ fn stamp_of(files: impl IntoIterator<Item = PathBuf>) -> u64 {
 /// A state that does not say refreshes unless the run has done so since the repositories last changed.
 fn refresh_if(cx: &mut Context, wanted: Option<Switch>, scope: &Scope) -> Result<()> {
     let stamp = || Some(repo::stamp(cx).unwrap_or_default());
-    if wanted.map_or_else(|| cx.packages.refreshed != stamp(), |wanted| wanted.0) {
+    if !cx.settings.is_rehearsal && wanted.map_or_else(|| cx.packages.refreshed != stamp(), |wanted| wanted.0)
+    {
         // Also if it fails, so that one broken repository does not fail every state.
         cx.packages.refreshed = stamp();
         manager(cx)?.refresh(cx, scope)?;

@@ -125,7 +125,7 @@ functions!(
     /// check_update: False only marks dnf's indexes as out of date.
     ///
     /// CLI Example: `salt '*' pkg.refresh_db`
-    #[function("pkg.refresh_db" | "pkg.clean_metadata", Reads)]
+    #[function("pkg.refresh_db" | "pkg.clean_metadata", Changes)]
     fn refresh_db(
         cx: &mut Context,
         #[default_to(0)] cache_valid_time: u64,

@@ -301,6 +301,21 @@ fn a_check_reads_extensions_and_runs_none() {
 }
 
 #[test]
+fn a_check_refreshes_no_list_of_packages() {
+    in_debian_root(|_| {
+        shell(r#"echo 'APT::Update::Pre-Invoke {"touch /tmp/refreshed";};' >/etc/apt/apt.conf.d/trap"#);
+        let files = [("a.sls", "{% do salt.pkg.refresh_db() %}{% do salt.pkg.latest_version('bash') %}")];
+        let minion = restarted(minion("{}", &files), |settings| Settings { is_rehearsal: true, ..settings });
+        let work = Work::Single(call(&["state.apply"]));
+        let job =
+            Job { jid: JobId::next(None, 0, 0), origin: "top".parse().unwrap(), user: "ada".into(), work };
+        let findings = brine_modules::check_states(&minion.host, &job).unwrap();
+        assert_eq!(findings.to_string(), "Checked 1 file: 0 errors, 0 warnings.");
+        assert!(!Path::new("/tmp/refreshed").exists());
+    });
+}
+
+#[test]
 fn external_pillar_is_merged_in_its_turn_and_its_failure_counts() {
     let files = [
         (

@@ -50,6 +50,11 @@ impl Findings {
         places.extend(place.filter(|place| !places.contains(place)).into_iter().collect::<Vec<_>>());
     }
 
+    /// Whether the text repeats a finding.
+    pub(super) fn has_told(&self, text: &str) -> bool {
+        self.all.keys().filter_map(|(_, message)| message.lines().next()).any(|first| text.contains(first))
+    }
+
     fn count(&self, severity: Severity) -> usize {
         self.all.keys().filter(|(own, _)| *own == severity).count()
     }

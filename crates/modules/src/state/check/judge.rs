@@ -9,6 +9,14 @@ use crate::function::{Context, Function, Signature, State};
 
 /// Those of Salt's that no `source` of ours can have.
 const LACKING_SCHEMES: [&str; 3] = ["ftp", "s3", "swift"];
+/// Any other `template` is no engine, as in `postgres_database.present`.
+const LACKING_ENGINES: [&str; 4] = ["cheetah", "genshi", "mako", "wempy"];
+/// Each kind of name, with the words before one that a render does not know.
+const LACK_COMPLAINTS: [(&str, &str); 3] = [
+    ("function", "AliasedLoader object' has no attribute '"),
+    ("filter", "No filter named '"),
+    ("test", "No test named '"),
+];
 
 /// Its value is `None` where only a run can tell.
 pub struct Given<'a> {
@@ -20,6 +28,19 @@ pub struct Given<'a> {
 impl Findings {
     pub(super) fn lacks(&mut self, kind: &str, name: &str, place: Place, meant: Option<&str>) {
         self.add(Severity::Error, format!("Brine lacks the {kind} `{name}`"), place, meant);
+    }
+
+    /// Takes a render's failure over a name that Brine lacks, which the template may have computed.
+    pub(super) fn take_lack(&mut self, error: &str) -> bool {
+        let lack = LACK_COMPLAINTS.into_iter().find_map(|(kind, words)| {
+            let (name, rest) = error.split_once(words)?.1.split_once('\'')?;
+            let place = rest.lines().find(|line| line.starts_with("  at "))?;
+            Some((kind, name, place.trim_start().strip_prefix("at ")?.rsplit_once(':')?.0, place))
+        });
+        let Some((kind, name, file, place)) = lack else { return false };
+        let meant = nearest(name, Function::all().map(|it| it.name)).filter(|_| kind == "function");
+        self.lacks(kind, name, Place::Compiled(file, place), meant);
+        true
     }
 
     pub(super) fn judge_call(&mut self, cx: &Context, name: &str, place: Place, keywords: &[Given]) {
@@ -50,13 +71,17 @@ impl Findings {
             return self.lacks("state", name, place, nearest(name, State::all_states().map(|it| it.name)));
         };
         let signature = state.signature();
+        // It passes on what it does not know.
+        let heir = State::all_states().find(|it| name == "file.recurse" && it.name == "file.managed");
+        let inherited = heir.map(|heir| heir.signature()).unwrap_or_default();
+        let known = || signature.names().chain(inherited.names());
         for given in arguments {
             self.judge_value(cx, given);
-            let is_known = signature.names().any(|own| own == given.name) || is_for_any_state(given.name);
-            if is_refused(&signature, given) {
+            let is_known = known().any(|own| own == given.name) || is_for_any_state(given.name);
+            if is_refused(&signature, given) || is_refused(&inherited, given) {
                 self.lacks_argument(name, given, None);
             } else if !is_known && state.module() != "module" {
-                let meant = nearest(given.name, signature.names());
+                let meant = nearest(given.name, known());
                 // The others that take any keyword have a use for it, as options of their programs.
                 if meant.is_some() || !signature.takes_keywords() || state.module() == "file" {
                     let message = format!("`{name}` has no argument `{}`", given.name);
@@ -82,7 +107,7 @@ impl Findings {
         let Some(value) = given.value else { return };
         for item in value.as_list().unwrap_or(std::slice::from_ref(value)) {
             match (given.name, item) {
-                ("template", Value::Str(engine)) if engine != "jinja" && engine != "py" => {
+                ("template", Value::Str(engine)) if LACKING_ENGINES.contains(&engine.as_str()) => {
                     self.lacks("template engine", engine, given.place, None)
                 }
                 ("source", Value::Str(url)) => {

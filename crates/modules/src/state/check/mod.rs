@@ -21,7 +21,7 @@ use self::judge::Given;
 use super::request::{Failure, Run};
 use crate::error::{Error, Result};
 use crate::extensions::Kind;
-use crate::function::{Context, SaltUrl};
+use crate::function::{Context, SaltUrl, State};
 use crate::{Host, JobControl, local};
 
 const TEMPLATE_ENDINGS: [&str; 5] = [".jinja", ".jinja2", ".j2", ".tmpl", ".tpl"];
@@ -35,6 +35,7 @@ pub fn check_states(host: &Host, job: &Job) -> std::result::Result<Findings, Str
         findings: Findings::default(),
         read: BTreeSet::new(),
         templates: Vec::new(),
+        data: BTreeSet::new(),
     };
     check.everything().map_err(Error::into_text)?;
     check.findings.files = check.read.len();
@@ -48,6 +49,8 @@ struct Check<'a> {
     read: BTreeSet<String>,
     /// The sources that states render.
     templates: Vec<SaltUrl>,
+    /// The top files and sample pillars among the states, named as in `read`.
+    data: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,12 +71,16 @@ impl Check<'_> {
         }
         let pillar = self.run.cx.pillar()?;
         for error in pillar.get_str("_errors").and_then(Value::as_list).unwrap_or_default() {
-            self.does_not_compile(error.to_string());
+            self.does_not_compile(error.to_string().replace(" salt://", " pillar://"));
         }
         for (saltenv, sls) in all_sls {
             match self.run.gather(&Matches(vec![(saltenv, vec![sls])])) {
                 Ok(high) => self.judge_compiled(&high),
                 Err(failure) => self.fails(failure),
+            }
+            // The next SLS must run its imports anew, to show whether it too depends on a skipped call.
+            if std::mem::take(&mut self.run.cx.has_skipped_call) {
+                self.run.cx.forget_imports();
             }
         }
         // Requisites may lead from one SLS to another, so only a top file's whole set can be resolved.
@@ -107,6 +114,7 @@ impl Check<'_> {
                 let stem = path.strip_suffix("/init.sls").or(path.strip_suffix(".sls"));
                 // No SLS name leads to a path with a dot in it.
                 let stem = stem.filter(|stem| *path != top && !stem.contains('.'));
+                let stem = stem.filter(|_| !self.data.contains(&label(side, &saltenv, path)));
                 all_sls.extend(stem.map(|stem| (saltenv.clone(), stem.replace('/', "."))));
             }
         }
@@ -138,8 +146,14 @@ impl Check<'_> {
                 call.keywords.iter().map(|name| Given { name, value: None, place }).collect();
             self.findings.judge_call(&self.run.cx, &call.function, place, &keywords);
         }
-        let outlines = found.outlines.iter().filter(|_| side == Side::States && !path.ends_with("top.sls"));
-        for declared in outlines.flat_map(|lines| outline::declarations(lines)) {
+        let outlines = found.outlines.iter().filter(|_| side == Side::States);
+        let declarations: Vec<_> = outlines.flat_map(|lines| outline::declarations(lines)).collect();
+        let is_known = |name: &str| State::all_states().any(|state| state.name == name);
+        if may_be_data(path) && !declarations.iter().any(|declared| is_known(&declared.function)) {
+            self.data.insert(file);
+            return Ok(());
+        }
+        for declared in declarations {
             let given = declared.arguments.iter().map(|(line, name, value)| Given {
                 name,
                 value: value.as_ref(),
@@ -198,17 +212,28 @@ impl Check<'_> {
 
     /// A template may rightly fail on a host that lacks its grains or pillar, or whose commands were not run.
     fn does_not_compile(&mut self, error: String) {
-        let is_reported = ["No filter named", "No test named", "The renderer \"", "Jinja syntax error"];
-        if is_reported.iter().any(|words| error.contains(words)) && !self.findings.is_sound() {
+        if self.findings.take_lack(&error)
+            || (error.contains("The renderer \"") && !self.findings.is_sound())
+            || (error.contains("Jinja syntax error") && self.findings.has_told(&error))
+        {
             return;
         }
-        match error.contains("Jinja") && !error.contains("what Jinja wrote") {
+        match self.run.cx.has_skipped_call || (error.contains("Jinja") && !error.contains("what Jinja wrote"))
+        {
             true => {
                 self.findings.add(Severity::Warning, format!("for this host: {error}"), Place::Nowhere, None)
             }
             false => self.findings.add(Severity::Error, error, Place::Nowhere, None),
         }
     }
+}
+
+/// Formulas keep top files and pillars for their own tests beside their states.
+fn may_be_data(path: &str) -> bool {
+    let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+    name == "top.sls"
+        || name.ends_with("_top.sls")
+        || folders.split('/').any(|it| matches!(it, "pillar" | "pillars"))
 }
 
 fn names(arguments: &Map) -> impl Iterator<Item = &str> {
