@@ -1,7 +1,8 @@
 //! A minion that oversteps its certificate.
 
+use brine_proto::files::{Answer, Catalogue, FileInfo, Query};
 use brine_proto::wire::{ALPN, Batch, Close, Down, Presence, Report, Up};
-use brine_proto::{JobId, Moment, Outcome};
+use brine_proto::{JobId, Moment, Outcome, codec};
 use serde_json::json;
 
 use super::peer::Peer;
@@ -141,4 +142,22 @@ fn a_revoked_certificate_loses_its_link_and_gets_no_other() {
     peer.send(&Up::Clock(Moment(0)));
     peer.assert_closed(Close::Revoked, "the certificate of rogue is revoked");
     assert_eq!(region.syndic.exec("'*' test.ping"), json!({"web1": true}));
+}
+
+#[test]
+fn a_false_size_clears_no_room_in_a_syndics_cache() {
+    let region = Region::start(["rogue"]);
+    region.top.write("srv/salt/motd", "Hello\n");
+    let peer = Peer::join(region.fleet.port("eu-1"), &take_over(&region.minions[0]));
+    let Answer::Catalogue(Some(packed), _) =
+        peer.ask(&Query::Catalogue { saltenv: "base".into(), known: None })
+    else {
+        panic!("no list of files")
+    };
+    let file = codec::unpack::<Catalogue>(&packed).unwrap().infos["motd"];
+    assert_eq!(peer.ask(&Query::Content { file, offset: 0 }), Answer::Content);
+    let cached = region.syndic.cache_dir().join("files").join(file.content.to_string());
+    let whole_cache = FileInfo { size: 10 << 30, ..file };
+    assert!(matches!(peer.ask(&Query::Content { file: whole_cache, offset: 0 }), Answer::Failed(_)));
+    assert!(cached.exists());
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use brine_pki::Credentials;
+use brine_proto::files::{Answer, Query};
 use brine_proto::frame::{self, HEADER_BYTES, Header};
 use brine_proto::wire::{ALPN, Close, Down, Up};
 use brine_proto::{Moment, Role, codec};
@@ -89,6 +90,21 @@ impl Peer<Down> {
         peer.hear(|message| matches!(message, Down::Welcome { .. }).then_some(()));
         peer
     }
+
+    /// Gives the first answer that is no mere sign of life.
+    pub fn ask(&self, query: &Query) -> Answer {
+        wait("an answer", async {
+            let (mut out, mut answers) = self.connection.open_bi().await.unwrap();
+            out.write_all(&frame::encode(query, usize::MAX)).await.unwrap();
+            loop {
+                let (header, body) = read_frame(&mut answers).await.unwrap();
+                match header.decode(&body).unwrap() {
+                    Answer::Wait => {}
+                    answer => return answer,
+                }
+            }
+        })
+    }
 }
 
 impl<In: Message> Peer<In> {
@@ -151,13 +167,18 @@ impl<In: Message> Peer<In> {
     }
 
     async fn read(&mut self) -> Option<In> {
-        let mut header = [0; HEADER_BYTES];
-        self.control.1.read_exact(&mut header).await.ok()?;
-        let header = Header::parse(header, usize::MAX).unwrap();
-        let mut body = vec![0; header.stored_bytes];
-        self.control.1.read_exact(&mut body).await.ok()?;
+        let (header, body) = read_frame(&mut self.control.1).await?;
         Some(header.decode(&body).unwrap())
     }
+}
+
+async fn read_frame(stream: &mut RecvStream) -> Option<(Header, Vec<u8>)> {
+    let mut header = [0; HEADER_BYTES];
+    stream.read_exact(&mut header).await.ok()?;
+    let header = Header::parse(header, usize::MAX).unwrap();
+    let mut body = vec![0; header.stored_bytes];
+    stream.read_exact(&mut body).await.ok()?;
+    Some((header, body))
 }
 
 /// Answers on a relay's port until it is dropped, and lets in whoever dials.

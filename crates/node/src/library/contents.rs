@@ -40,7 +40,10 @@ impl Default for Contents {
 
 impl Contents {
     pub fn own_place(&self, file: &FileInfo) -> Option<PathBuf> {
-        lock(&self.places).values().find_map(|it| it.get(&file.content)).cloned()
+        let places: Vec<_> =
+            lock(&self.places).values().filter_map(|it| it.get(&file.content)).cloned().collect();
+        // The size is the asker's word, and each relay on the way would clear that much of its cache.
+        places.into_iter().find(|place| place.metadata().is_ok_and(|it| it.len() == file.size))
     }
 
     pub fn locate(&self, saltenv: &str, places: HashMap<ContentId, PathBuf>) {
