@@ -232,3 +232,18 @@ fn a_master_takes_pushed_files_only_if_told_to_and_only_into_the_minions_folder(
     push("remove_source=True").exits(1).prints("file_recv_max_size");
     assert!(a.path("logs/large").exists());
 }
+
+#[test]
+fn a_file_in_another_environment_gets_a_hint() {
+    let fleet = Fleet::new();
+    let host = fleet.minion("alone", "absent");
+    host.write("prod/motd", "Hello\n");
+    let roots = format!("file_roots: {{base: [], prod: ['{}']}}", host.path("prod").display());
+    host.write("own/minion", &format!("{roots}\nroot_dir: {}\n", host.path("").display()));
+    let call = |line: &str| host.brine(&format!("call --local -c {} {line}", host.path("own").display()));
+    for url in ["salt://motd", "salt://motd?env=prod"] {
+        call(&format!("state.single file.managed {} source={url}", host.path("motd").display()))
+            .prints("write `salt://motd?saltenv=prod`");
+    }
+    call("cp.get_file_str salt://motd env=prod").prints("did you mean `saltenv`?");
+}

@@ -93,7 +93,10 @@ impl Source {
 
     pub fn describe_missing(cx: &Context, url: &str) -> String {
         match SaltUrl::parse(url, &cx.saltenv()) {
-            Some(parsed) => format!("Source file {url} not found in saltenv '{}'", parsed.saltenv),
+            Some(parsed) => {
+                let hint = hint_for_missing(cx, &parsed).unwrap_or_default();
+                format!("Source file {url} not found in saltenv '{}'{hint}", parsed.saltenv)
+            }
             None => format!("Local file source {} does not exist", url.trim_start_matches("file://")),
         }
     }
@@ -345,4 +348,15 @@ impl Texts {
 /// A value of the pillar, by its path.
 pub fn pillar_value(cx: &mut Context, path: &str, delimiter: &str) -> Result<Option<Value>> {
     Ok(crate::grains::tree::find(&*cx.pillar()?, path, delimiter).cloned())
+}
+
+/// A line that says where a missing file may be found.
+fn hint_for_missing(cx: &Context, url: &SaltUrl) -> Option<String> {
+    if let Some((path, saltenv)) = url.path.split_once("?env=") {
+        return Some(format!("\nhint: write `salt://{path}?saltenv={saltenv}`"));
+    }
+    let (sources, path) = (cx.sources().ok()?, &url.path);
+    let has_it = |saltenv: &String| matches!(sources.describe(saltenv, path), Ok(Some(_)));
+    let other = sources.environments().ok()?.into_iter().find(has_it)?;
+    Some(format!("\nhint: it is in the environment `{other}`: write `salt://{path}?saltenv={other}`"))
 }

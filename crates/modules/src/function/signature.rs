@@ -131,7 +131,11 @@ impl Signature {
         if !self.takes_keywords && !keywords.is_empty() {
             let pairs: Vec<_> = keywords.iter().map(|(key, value)| format!("{key}={value}")).collect();
             let pairs = pairs.join(", ");
-            return Err(Error::Invocation(format!("The following keyword arguments are not valid: {pairs}")));
+            let means_saltenv = keywords.get_str("env").is_some() && self.has_parameter(&"saltenv".into());
+            let hint = if means_saltenv { "\nhint: did you mean `saltenv`?" } else { "" };
+            return Err(Error::Invocation(format!(
+                "The following keyword arguments are not valid: {pairs}{hint}"
+            )));
         }
 
         let (mut named, mut missing) = (Vec::new(), Vec::new());
