@@ -237,6 +237,12 @@ impl Wanted {
         Ok(match &survey.misfits[..] {
             _ if self.clean_parent => Cleaning::Destination,
             _ if self.clean => Cleaning::Tops(survey.tops.clone()),
+            _ if survey.thoroughfare.is_some() => refuse!(
+                "{name}{} is a link, and the archive has members under it. Nothing is extracted through a link, and \
+                 'force' does not remove this one, since the archive has no folder to put in its place. Extract to \
+                 where it leads, or remove it first.",
+                survey.thoroughfare.clone().unwrap_or_default().display()
+            ),
             misfits if self.force || misfits.is_empty() => Cleaning::Misfits(misfits.into()),
             misfits => refuse!(
                 "The below paths (relative to {name}) exist, but are the incorrect type (file instead of directory, \

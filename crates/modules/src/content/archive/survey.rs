@@ -21,6 +21,8 @@ pub struct Survey {
     pub is_incomplete: bool,
     /// Where something of another kind is, with a slash after those that should be folders.
     pub misfits: Vec<String>,
+    /// A misfit that is root's link, such as `/lib`, where the archive only passes through.
+    pub thoroughfare: Option<PathBuf>,
     /// The first part of each member's path. An empty one stands for a member that is the destination itself.
     pub tops: BTreeSet<PathBuf>,
 }
@@ -29,7 +31,7 @@ impl Survey {
     pub fn new(listing: &Listing, destination: &Path) -> Result<Self> {
         let (places, root) = (listing.places()?, open(destination)?);
         let tops = places.iter().map(|(place, _)| place.iter().take(1).collect()).collect();
-        let Some(root) = root else { return Ok(Self { is_incomplete: true, misfits: Vec::new(), tops }) };
+        let Some(root) = root else { return Ok(Self { is_incomplete: true, tops, ..Self::default() }) };
         let mut survey = Self { tops, ..Self::default() };
         // An archive need not list its folders.
         let above: BTreeSet<_> = places.iter().flat_map(|(place, _)| place.ancestors().skip(1)).collect();
@@ -48,7 +50,15 @@ impl Survey {
                 (None, _) => survey.is_incomplete = true,
                 (Some(FileType::Directory), Kind::Folder) => continue,
                 (Some(FileType::Symlink), Kind::Symlink(_) | Kind::HardLink(_)) => continue,
-                (Some(_), Kind::Folder) => survey.misfits.push(format!("{}/", shown(place))),
+                (Some(found), Kind::Folder) => {
+                    if found == FileType::Symlink
+                        && folder.has_owners(name, &Access::new(Some(0.into()), None, None))?
+                        && !places.iter().any(|(listed, _)| listed == place)
+                    {
+                        survey.thoroughfare = Some(place.into());
+                    }
+                    survey.misfits.push(format!("{}/", shown(place)));
+                }
                 (Some(FileType::Directory | FileType::Symlink), _) | (_, Kind::Symlink(_)) => {
                     survey.misfits.push(shown(place));
                 }

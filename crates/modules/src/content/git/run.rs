@@ -154,15 +154,15 @@ impl Git {
         Ok(names.iter().filter_map(|name| name.strip_prefix(prefix)).map(str::to_owned).collect())
     }
 
-    /// Whether a tracked file has uncommitted changes. It writes nothing, not even the index.
+    /// Whether a tracked file has uncommitted changes.
     pub fn is_dirty(&self, cx: &Context) -> Result<bool> {
-        let status =
-            self.tool(&["status", "--porcelain", "--untracked-files=no"])?.env("GIT_OPTIONAL_LOCKS", "0");
+        let status = self.tool(&["status", "--porcelain", "--untracked-files=no"])?;
         Ok(!self.check(&["status"], status.run(cx)?)?.stdout.is_empty())
     }
 
     fn tool(&self, args: &[&str]) -> Result<Tool> {
-        let mut tool = Tool::find("git")?.env("GIT_TERMINAL_PROMPT", "0");
+        // With optional locks, `status` would rewrite the index.
+        let mut tool = Tool::find("git")?.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
         // A daemon may have been started without it.
         if let Some(home) = std::env::home_dir() {
             tool = tool.env("HOME", &shown(&home));

@@ -143,7 +143,8 @@ impl Builder {
 
     fn push_negatable(&mut self, key: &str, option: &str, items: &[String]) -> Result<()> {
         fn negated(item: &str) -> Option<&str> {
-            item.strip_prefix('!').or_else(|| item.strip_prefix("not")).map(str::trim_start)
+            let after_not = item.strip_prefix("not").filter(|it| it.starts_with(|c: char| !c.is_lowercase()));
+            item.strip_prefix('!').or(after_not).map(str::trim_start)
         }
         self.parts.extend(items.iter().any(|item| negated(item).is_some()).then(|| "!".into()));
         let items: Vec<_> = items.iter().map(|item| negated(item).unwrap_or(item)).collect();

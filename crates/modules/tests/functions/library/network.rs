@@ -239,3 +239,11 @@ fn rules_converge_and_report_what_changed() {
         expect(minion, saving, false, "Command 'iptables' cannot be found");
     });
 }
+
+#[test]
+fn a_word_that_begins_with_not_negates_nothing() {
+    in_debian_root(|minion| {
+        let rule = minion.text(&["iptables.build_rule", "if=notify0", "of=not eth0", "jump=DROP"]);
+        assert_eq!(rule, "-i notify0 ! -o eth0 --jump DROP");
+    });
+}

@@ -29,7 +29,7 @@ fn archives_do_what_salt_does() {
 #[test]
 fn no_member_lands_outside_the_destination() {
     in_debian_root(|minion| {
-        shell("mkdir /srv/out; echo kept >/srv/out/f");
+        let before = shell("mkdir /srv/out; echo kept >/srv/out/f; ls /opt");
         let cases: [&[_]; 6] = [
             &[("a/../../../srv/out/f", Regular, "")],
             &[("/srv/out/f", Regular, "")],
@@ -53,7 +53,7 @@ fn no_member_lands_outside_the_destination() {
         assert!(
             minion.call(&["archive.unzip", "/tmp/a.zip", "/opt/x"]).0.to_string().contains("Illegal path")
         );
-        assert_eq!(shell("ls /opt"), "");
+        assert_eq!(shell("ls /opt"), before);
 
         // A link that leads out is made, and a file of its name replaces it.
         let members =
@@ -144,5 +144,15 @@ fn every_compression_is_read_and_a_dry_run_is_true() {
         assert!(minion.text(&["archive.list", "/tmp/a.b64", "tar", "options=base64 -d"]).contains("a/pipe"));
         minion.text(&["archive.list", "/tmp/a.tar", "clean=True"]);
         shell("test -e /tmp/a.tar");
+    });
+}
+
+#[test]
+fn force_keeps_a_link_of_the_system_that_an_archive_passes_through() {
+    in_debian_root(|minion| {
+        std::fs::write("/tmp/a.tar", raw_tar(&[("lib/f", Regular, "")])).unwrap();
+        shell("mkdir -p /opt/usr/lib; ln -s usr/lib /opt/lib");
+        expect(minion, "archive.extracted /opt source=/tmp/a.tar force=True", false, "/opt/lib is a link");
+        assert_eq!(shell("readlink /opt/lib; ls /opt/usr/lib"), "usr/lib\n");
     });
 }

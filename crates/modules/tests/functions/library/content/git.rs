@@ -123,3 +123,15 @@ fn a_login_or_a_key_is_used_and_not_left_behind() {
         assert_eq!(shell("grep -rlw secret /home/ada || find /tmp -user ada; cat /home/ada/b/file"), "one\n");
     });
 }
+
+#[test]
+fn status_leaves_the_index_alone() {
+    in_debian_root(|minion| {
+        shell(
+            "git init -q /srv/r; cd /srv/r; echo a >f; touch -d 2020-01-01 f; git add f; touch -d 2021-01-01 f",
+        );
+        let before = shell("cksum /srv/r/.git/index");
+        assert_eq!(minion.text(&["git.status", "/srv/r"]), "{'new': ['f']}");
+        assert_eq!(shell("cksum /srv/r/.git/index"), before);
+    });
+}
