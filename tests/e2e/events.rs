@@ -105,6 +105,10 @@ fn the_relay_says_who_sent_an_event_and_a_minion_speaks_only_for_itself() {
             .exits(1)
             .prints("belongs to a master, or to another minion");
     }
+    for data in ["{id: \"*\"}", "{id: [a, b]}", "{id: a}"] {
+        syndic.brine(&format!("run event.send app/of-syndic '{data}'")).succeeds();
+    }
+    assert_eq!(watchers[0].wait_for("app/of-syndic")["id"], "a");
     a.write("large", &"x".repeat(1 << 20));
     a.write(
         "large.sls",

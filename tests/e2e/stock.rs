@@ -6,6 +6,7 @@ mod adoption;
 mod calls;
 mod events;
 mod failover;
+mod inventory;
 mod jobs;
 mod keys;
 mod mine;

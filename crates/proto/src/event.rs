@@ -85,7 +85,7 @@ pub struct Event {
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct Logged {
     pub event: Event,
-    /// This relay had not heard it before, so it is for the reactor.
+    /// It is for the reactor: this relay had not heard it, and no sibling had reacted to it.
     pub is_news: bool,
     /// It is for the parents and siblings.
     pub goes_on: bool,
@@ -145,7 +145,10 @@ pub fn may_fire(id: &NodeId, tag: &str) -> bool {
     tag.len() <= MAX_TAG_BYTES
         && !tag.contains(char::is_control)
         && match tag.split('/').collect::<Vec<_>>()[..] {
-            ["salt", "job", _, "prog" | "start", named, ..] => is_own(named),
+            // A reactor's `*` also matches slashes, so a free ending could pass for that of another tag.
+            ["salt", "job", _, "prog", named, step] => is_own(named) && step.parse::<u64>().is_ok(),
+            ["salt", "job", _, "start", named] => is_own(named) && named != "new",
+            ["salt", "minion" | "syndic", _, _, .., "start"] => false,
             ["salt", "state_result", _, named, ..] => is_own(named),
             ["salt", "minion" | "beacon" | "syndic", named, ..] => is_own(named),
             ["salt", "job", ..] | ["syndic", _, ..] | [""] => false,
@@ -178,8 +181,14 @@ mod tests {
         {
             assert!(may_fire(&id, tag), "{tag}");
         }
-        let others =
-            ["salt/minion/web2/start", "salt/beacon/web10/load/", "salt/job/1/prog/web2/0", "syndic/a/b"];
+        let others = [
+            "salt/minion/web2/start",
+            "salt/beacon/web10/load/",
+            "salt/job/1/prog/web2/0",
+            "syndic/a/b",
+            "salt/job/1/prog/web1/ret/db1",
+            "salt/minion/web1/db1.prod/start",
+        ];
         let masters = ["salt/auth", "salt/key", "salt/run/1/ret", "salt/job/1/new", "salt/job/1/ret/web1"];
         for tag in others.into_iter().chain(masters).chain(["20260102030405000123", ""]) {
             assert!(!may_fire(&id, tag), "{tag}");

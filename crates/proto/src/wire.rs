@@ -256,9 +256,9 @@ pub enum Up {
     /// A minion's events, up to this place in its spool. It sends more only after an answer.
     #[serde(rename = "11")]
     Fired { through: u64, events: Vec<Fired> },
-    /// The same from a relay's log.
+    /// The same from a relay's log. The sender's site has reacted to the first `claimed` of them.
     #[serde(rename = "12")]
-    Events { through: u64, events: Vec<Event> },
+    Events { through: u64, events: Vec<Event>, claimed: usize },
 }
 
 /// From parent to child.

@@ -131,6 +131,15 @@ fn only_a_sites_first_relay_reacts_and_events_wait_for_it_or_for_another_to_be_f
     topology(fleet, &["eu-2", "eu-1"]).give_topology(&second);
     second.reload();
     wait_for_notes(&second, &["a-3"]);
+
+    wait_until("the minion to drop its events", || spooled(a) == 0);
+    first.start();
+    // Each now takes itself for the first, so only what was claimed while one was away is sure to run once.
+    let watcher = Watcher::at(&first);
+    second.brine("run event.send test/last").succeeds();
+    watcher.wait_for("test/last");
+    first.brine("run event.send app/note '{id: own, data: {n: 4}}'").succeeds();
+    wait_for_notes(&first, &["a-1", "a-2", "own-4"]);
 }
 
 #[test]
@@ -163,4 +172,24 @@ fn a_reaction_that_a_crash_cuts_short_is_reported_and_not_run_again() {
     top.wait_for_log("the reaction to \"hold\" was cut short");
     send(a, 1);
     wait_for_notes(top, &["a-1", "held"]);
+}
+
+#[test]
+fn a_template_that_hangs_holds_up_no_other_event_and_a_stop_lets_it_finish() {
+    let Region { top, minions: [a], .. } = &Region::start(["a"]);
+    note_events(top);
+    let wait =
+        format!("echo held >> {0}/seen; until test -e {0}/go; do sleep 0.05; done", top.dir().display());
+    top.write(
+        "hold.sls",
+        &format!("{{% do salt.cmd.shell('{wait}', timeout=60) %}}\nlate: {{local.test.echo: [tgt: a]}}"),
+    );
+    top.set("reactor", json!([{"app/*": top.path("note.sls")}, {"hold": top.path("hold.sls")}])).reload();
+    a.brine("call event.send hold").succeeds();
+    send(a, 1);
+    wait_for_notes(top, &["a-1", "held"]);
+    top.begin_stop();
+    top.write("go", "");
+    top.finish();
+    assert!(fs_err::read_to_string(top.path("var/log/brine/audit.log")).unwrap().contains("test.echo"));
 }

@@ -27,19 +27,21 @@ pub struct Reaction {
     pub low: Map,
 }
 
-/// For each event, its reactions in order. A file that fails does not hold up the others.
-pub fn render_reactions(
+/// Gives `done` each event's reactions in order, with the token that it came with. A file that fails does not hold up
+/// the others.
+pub fn render_reactions<T>(
     host: &Host,
     user: &str,
-    stimuli: Vec<Stimulus>,
-) -> Vec<Vec<std::result::Result<Reaction, String>>> {
+    stimuli: impl Iterator<Item = (T, Stimulus)>,
+    mut done: impl FnMut(T, Vec<std::result::Result<Reaction, String>>),
+) {
     let work = Work::Single(Call { function: "reactor".into(), args: Vec::new(), kwargs: Map::new() });
     let job =
         Job { jid: JobId::next(None, 0, 0), origin: host.settings().id.clone(), user: user.into(), work };
     let control = JobControl::default();
     let mut cx = Context::new(host, &job, &control);
     cx.do_without_pillar();
-    let mut react = |Stimulus { files, tag, data }| {
+    for (token, Stimulus { files, tag, data }) in stimuli {
         let (context, mut reactions) = (map! { "tag" => tag, "data" => data }, Vec::new());
         for pattern in &files {
             let rendered = catch_unwind(AssertUnwindSafe(|| render_files(&mut cx, pattern, &context)))
@@ -51,9 +53,8 @@ pub fn render_reactions(
                 Err(error) => reactions.push(Err(format!("in {pattern}: {}", error.into_text()))),
             }
         }
-        reactions
-    };
-    stimuli.into_iter().map(&mut react).collect()
+        done(token, reactions);
+    }
 }
 
 /// `pattern` is a `salt://` URL, or a glob of paths.

@@ -49,6 +49,14 @@ impl Acl {
         let mut take =
             |key| items(&barred.remove_str(key).unwrap_or_default()).iter().map(Value::to_string).collect();
         let acl = Self { users, barred_users: take("users"), barred_functions: take("modules") };
+        let names = acl.users.iter().map(|(name, _)| name);
+        for pattern in names.chain(&acl.barred_users).chain(&acl.barred_functions) {
+            let is_glob = !pattern.contains(['(', ')', '\\', '^', '$', '|']);
+            ensure!(
+                is_glob || Regex::new(pattern).is_ok(),
+                "`{pattern}` in the ACL is no glob and no regular expression"
+            );
+        }
         ensure!(barred.is_empty(), "`publisher_acl_blacklist` has only `users` and `modules`");
         ensure!(
             !acl.admits_others()

@@ -13,6 +13,7 @@ use crate::socket::Client;
 /// Above it, the file becomes `.1`, in place of the one before.
 const MAX_FILE_BYTES: u64 = 1 << 30;
 const MAX_TEXT_CHARS: usize = 1024;
+const MAX_REFUSED_CHARS: usize = 120;
 
 pub fn record(config: &Config, user: &str, action: &str, details: Map) {
     static HAS_FAILED: AtomicBool = AtomicBool::new(false);
@@ -27,7 +28,9 @@ pub fn record(config: &Config, user: &str, action: &str, details: Map) {
 
 /// Records it, and gives the words for the client. They start with Salt's, which scripts match on.
 pub fn refusal(config: &Config, client: &Client, what: &str) -> String {
-    let what = shortened(what);
+    // Anyone on the host can cause these lines, so each is short.
+    let what: String =
+        what.chars().map(|c| if c.is_ascii_graphic() { c } else { ' ' }).take(MAX_REFUSED_CHARS).collect();
     record(config, &client.user, "refused", map! { "what" => what.as_str() });
     format!(
         "Authorization error occurred: permission denied for {}: {what}\nhint: see `publisher_acl` and its blacklist at {}",

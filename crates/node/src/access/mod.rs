@@ -82,6 +82,15 @@ impl Services {
     }
 }
 
+impl Client {
+    pub fn may_read_all_pillar(&self) -> bool {
+        let call = Call::from_salt("pillar.items".into(), Vec::new());
+        self.rights
+            .as_ref()
+            .is_none_or(|rights| rights.targets_for(Some(&call)).any(|target| target.is_none()))
+    }
+}
+
 fn client_of(low: &Map) -> &str {
     low.get_str("client").and_then(|client| client.as_str()).unwrap_or_default()
 }

@@ -266,7 +266,9 @@ impl Hub {
                 self.relay.batch_received(now, link, batch)?;
             }
             Up::Fired { through, events } => self.fired_by_minion(link, through, events)?,
-            Up::Events { through, events } => self.passed_by_relay(link, through, events)?,
+            Up::Events { through, events, claimed } => {
+                self.passed_by_relay(link, through, events, claimed)?
+            }
             Up::History { through, entries } => self.history_received(link, through, entries)?,
             Up::Presence(presence) if !is_minion => self.presence_received(link, presence)?,
             Up::Status(statuses) if !is_minion => self.status_received(link, statuses)?,

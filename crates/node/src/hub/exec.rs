@@ -87,6 +87,9 @@ impl Hub {
             members.extend(for_syndics.iter().map(|(syndic, _)| syndic.clone()));
             members.sort();
         }
+        if exec.work.calls().is_empty() {
+            return client.refuse("the job names no function");
+        }
         // Only root's word is taken for who ran `sudo`.
         let sudo_user = exec.sudo_user.filter(|_| client.rights.is_none());
         let user = sudo_user.map_or(client.user.clone(), |name| format!("sudo_{name}"));
@@ -101,7 +104,8 @@ impl Hub {
         }
         let refusal = match self.disk.refusal() {
             _ if members.is_empty() => return client.send(Response::NoMatch),
-            _ if self.stop_at.is_some() => Some("the node is stopping"),
+            // A reaction that has begun is never begun again.
+            _ if self.stop_at.is_some() && client.chain.is_none() => Some("the node is stopping"),
             None if self.relay.is_full() => Some("too many jobs are waiting for minions"),
             refusal => refusal.map(String::as_str),
         };

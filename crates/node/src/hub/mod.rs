@@ -399,6 +399,7 @@ impl Hub {
     /// Makes the hub agree with the config and its own certificate. Safe to repeat.
     fn apply_config(&mut self) -> Result<()> {
         self.acl = Acl::read(self.config())?;
+        self.dismiss_acl_listeners();
         self.listener.present(&self.credentials, enrolment::timing(self.config()))?;
         self.library.reconfigure(self.enroller.config.clone(), Some(self.credentials.identity.member()))?;
         self.dial_neighbours();

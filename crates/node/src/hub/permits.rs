@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use brine_proto::wire::{Kind, Member};
-use brine_proto::{Call, NodeId, TargetKind, TargetSpec, Work};
+use brine_proto::{Call, JobId, NodeId, TargetKind, TargetSpec, Work};
 use brine_target::Target;
+use brine_value::map;
 
 use super::Hub;
-use crate::access::Rights;
+use crate::access::{Rights, audit};
 use crate::socket::Client;
 
 impl Hub {
@@ -15,9 +16,10 @@ impl Hub {
     pub(super) fn permits(&self, client: &Client, user: &str, work: &Work, members: &[Member]) -> bool {
         let is_permitted = |rights: &Rights, call| match self.reach(rights, Some(call)) {
             None => true,
-            // Only a stock syndic knows its minions, so no narrower rule can cover them.
+            // Only a stock syndic knows its minions, so no narrower rule can cover them. That nothing matched would
+            // say something of the minions beyond the rules.
             Some(ids) => {
-                rights.targets_for(Some(call)).next().is_some()
+                !members.is_empty()
                     && members.iter().all(|it| it.kind != Kind::StockSyndic && ids.contains(&it.id))
             }
         };
@@ -26,6 +28,22 @@ impl Hub {
                 .rights
                 .as_ref()
                 .is_none_or(|rights| work.calls().iter().all(|call| is_permitted(rights, call)))
+    }
+
+    /// For a function that runs in the relay itself: its job id, or the refusal.
+    pub fn admit_call(&mut self, client: &Client, work: &Work) -> Result<JobId, String> {
+        let function = audit::shortened(&work.to_string());
+        if self.acl.bars(&client.user, work) {
+            return Err(audit::refusal(self.config(), client, &function));
+        }
+        let jid = self.next_jid(client.chain.clone());
+        audit::record(
+            self.config(),
+            &client.user,
+            "caller",
+            map! { "jid" => jid.to_string(), "function" => function },
+        );
+        Ok(jid)
     }
 
     /// Leaves those on which the client may run anything at all.

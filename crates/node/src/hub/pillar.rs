@@ -11,6 +11,7 @@ use brine_value::Map;
 use tokio::task::JoinSet;
 
 use super::{Hub, HubHandle};
+use crate::access::audit;
 use crate::socket::Client;
 
 /// Pillars that are asked for at once, for a target.
@@ -40,6 +41,10 @@ impl Hub {
     pub(super) fn with_pillar(&mut self, target: &TargetSpec, request: Request, client: Client) {
         let uses_pillar =
             Target::parse(target, &self.config().nodegroups).is_ok_and(|target| target.uses_pillar());
+        // Guess by guess, such a target spells out any minion's secrets.
+        if uses_pillar && !client.may_read_all_pillar() {
+            return client.fail(audit::refusal(self.config(), &client, "a target of pillar"));
+        }
         if !uses_pillar && !self.rights_use_pillar(&client) {
             return self.answer_with_target(request, client);
         }
@@ -49,6 +54,10 @@ impl Hub {
         tokio::spawn(async move {
             match refresh(&hub, members).await {
                 Ok(()) => hub.tell(move |hub| hub.answer_with_target(request, client)),
+                Err(error) if !client.may_read_all_pillar() => {
+                    log::error!("the rules of {} cannot be resolved: {error:#}", client.user);
+                    client.fail("the target cannot be resolved; the node's log says why")
+                }
                 Err(error) => client.fail(format!("the target cannot be resolved: {error:#}")),
             }
         });

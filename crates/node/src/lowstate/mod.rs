@@ -11,6 +11,7 @@ mod petitions;
 mod replies;
 
 use anyhow::{Result, anyhow, bail};
+use brine_proto::Work;
 use brine_proto::local::{Request, Response};
 use brine_value::{Map, Value};
 
@@ -70,8 +71,10 @@ async fn answer(services: &Services, low: Map, mut client: Client) -> Result<()>
             Ok(())
         }
         "caller" | "call" => {
-            let (call, chain) = (low.call()?, client.chain.clone());
-            let jid = hub()?.ask(|hub| hub.next_jid(chain)).await?;
+            let (call, asker) = (low.call()?, client.clone());
+            let work = Work::Single(call.clone());
+            let jid =
+                hub()?.ask(move |hub| hub.admit_call(&asker, &work)).await?.map_err(anyhow::Error::msg)?;
             let result = services.call_at_desk(jid, call, &client).await?;
             reply(&client, result.value(), result.retcode);
             Ok(())

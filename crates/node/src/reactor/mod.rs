@@ -3,7 +3,9 @@
 mod chain;
 mod rules;
 
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use brine_modules::{Reaction, Stimulus};
@@ -22,6 +24,7 @@ pub const USER: &str = "Reactor";
 /// Events whose reactions run at once. Only these can be cut short by a crash: the others wait in the log.
 const DEFAULT_WORKERS: usize = 32;
 const MAX_WORKERS: usize = 256;
+const RENDER_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Outlasts each hub.
 pub async fn run(services: Services) {
@@ -32,7 +35,7 @@ pub async fn run(services: Services) {
             let Err(error) = Reactor { services: services.clone(), hub: hub.clone() }.follow().await;
             if hub.ask(|_| ()).await.is_ok() {
                 log::error!("the reactor waits: {error:#}");
-                tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+                tokio::time::sleep(Duration::from_secs(5)).await;
                 continue;
             }
         }
@@ -103,7 +106,7 @@ impl Reactor {
         let (claims, (answer, answered)) = (claims.collect(), oneshot::channel());
         self.hub.tell(move |hub| hub.claim_events(position, claims, |chains| drop(answer.send(chains))));
         let Ok(chains) = answered.await else { return Ok(false) };
-        let (mut tasks, mut stimuli) = (Vec::new(), Vec::new());
+        let mut tasks = VecDeque::new();
         for ((position, Logged { event, .. }, _worker), before) in taken.into_iter().zip(chains) {
             let (tag, data) = (event.fired.tag.clone(), event.payload().unwrap_or_default());
             // As in Salt, the reactor ignores what is said of its own runners.
@@ -113,8 +116,8 @@ impl Reactor {
             let files = rules.files_for(&tag);
             match Chain::extend(before.clone(), files.clone()) {
                 Ok(chain) if !is_own => {
-                    stimuli.push(Stimulus { files, tag: tag.clone(), data });
-                    tasks.push(Task { position, tag, chain, _worker });
+                    let stimulus = Stimulus { files, tag: tag.clone(), data };
+                    tasks.push_back((Task { position, tag, chain, _worker }, stimulus));
                     continue;
                 }
                 Err(path) if !is_own => self.report_loop(tag, path, before),
@@ -122,16 +125,23 @@ impl Reactor {
             }
             self.hub.tell(move |hub| hub.reaction_ended(position));
         }
-        if !tasks.is_empty() {
-            let desk = self.services.desk();
-            let rendered =
-                tokio::task::spawn_blocking(move || brine_modules::render_reactions(&desk, USER, stimuli))
-                    .await?;
-            for (task, reactions) in tasks.into_iter().zip(rendered) {
-                tokio::spawn(self.clone().react(task, reactions));
-            }
-        }
+        self.render(tasks).await;
         Ok(true)
+    }
+
+    /// In order, on one thread. If a template keeps that waiting, another takes the rest.
+    async fn render(&self, tasks: VecDeque<(Task, Stimulus)>) {
+        let queue = Arc::new(Mutex::new(tasks));
+        while !queue.lock().is_ok_and(|queue| queue.is_empty()) {
+            let (reactor, queue) = (self.clone(), queue.clone());
+            let rendering = tokio::task::spawn_blocking(move || {
+                let tasks = std::iter::from_fn(|| queue.lock().ok()?.pop_front());
+                brine_modules::render_reactions(&reactor.services.desk(), USER, tasks, |task, reactions| {
+                    reactor.services.runtime.spawn(reactor.clone().react(task, reactions));
+                });
+            });
+            let _ = tokio::time::timeout(RENDER_PATIENCE, rendering).await;
+        }
     }
 
     /// The requests start in order, and do not wait for each other.

@@ -139,7 +139,10 @@ async fn dispatch(context: Context, call: Call) -> Result<Value> {
         let function = function.ok_or_else(|| Misuse("there is no such wheel function".into()))?;
         return (function.body)(context, Arguments::bind(function, call)?).await;
     }
-    if let Some(value) = extensions::run(&context, &call).await? {
+    // An override of a runner that is open to all would not keep a user to their own jobs.
+    if context.client.rights.is_none()
+        && let Some(value) = extensions::run(&context, &call).await?
+    {
         return Ok(value);
     }
     let runner = all()

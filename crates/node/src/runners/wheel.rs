@@ -1,4 +1,4 @@
-//! The `wheel` functions: keys, for programs. They never admit a relay, which is an operator's decision.
+//! The `wheel` functions: keys, for programs. They never decide on a relay's, which is for an operator.
 
 use anyhow::{Result, bail};
 use brine_proto::local::{KeyDecision, KeyInfo, KeyState, Request, Response};
@@ -82,9 +82,7 @@ async fn decide(context: Context, arguments: Arguments, decision: KeyDecision) -
         KeyState::Denied => arguments.flag("include_denied", false),
     };
     let mut keys = context.matching(&arguments).await?;
-    keys.retain(|key| {
-        is_included(key.state) && (decision != KeyDecision::Accept || key.role == Role::Minion)
-    });
+    keys.retain(|key| is_included(key.state) && key.role == Role::Minion);
     let keys = keys.into_iter().map(|key| (key.id, key.fingerprint)).collect();
     context.keys(Request::DecideKeys { decision, keys }).await?;
     glob_match(context, arguments).await

@@ -19,6 +19,8 @@ pub struct Client {
     pub user: String,
     /// `None`: all.
     pub rights: Option<Arc<Rights>>,
+    /// It has come in by `publisher_acl`, whatever its rights are by now.
+    pub is_by_acl: bool,
     /// The reactions that have led to the request.
     pub chain: Option<Arc<Chain>>,
     responses: mpsc::UnboundedSender<(Response, usize)>,
@@ -34,7 +36,14 @@ impl Client {
     pub fn new(user: String) -> (Self, Responses) {
         let ((responses, queue), backlog_bytes) = (mpsc::unbounded_channel(), Arc::<AtomicUsize>::default());
         (
-            Self { user, rights: None, chain: None, responses, backlog_bytes: backlog_bytes.clone() },
+            Self {
+                user,
+                rights: None,
+                is_by_acl: false,
+                chain: None,
+                responses,
+                backlog_bytes: backlog_bytes.clone(),
+            },
             Responses { queue, backlog_bytes },
         )
     }

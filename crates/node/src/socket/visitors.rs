@@ -60,6 +60,7 @@ impl Visitors {
             return (None, responses, visit);
         }
         client.rights = rights.filter(|_| !is_owner).map(Arc::new);
+        client.is_by_acl = !is_owner;
         (Some(client), responses, visit)
     }
 

@@ -40,7 +40,11 @@ pub fn ups() -> Vec<Up> {
         Up::History { through: 1 << 41, entries: history() },
         Up::Resign(Member { kind: Kind::Stock, ..member() }),
         Up::Fired { through: 300, events: vec![event(event::Kind::Minion).fired] },
-        Up::Events { through: 300, events: [event::Kind::Return, event::Kind::Relay].map(event).into() },
+        Up::Events {
+            through: 300,
+            events: [event::Kind::Return, event::Kind::Relay].map(event).into(),
+            claimed: 1,
+        },
     ]
 }
 

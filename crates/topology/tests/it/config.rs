@@ -194,7 +194,7 @@ fn endless_includes_are_refused() {
 
 #[test]
 fn keys_are_ignored_warned_about_or_refused() {
-    let text = "id: m\nworker_threads: 9\nmysql.host: db\nauto_acept: True\nreactor: [x]\nopen_mode: False\n\
+    let text = "id: m\nworker_threads: 9\nmysql.host: db\nauto_acept: True\nengines: [x]\nopen_mode: False\n\
                 client_acl: {}\nmax_minions: 0\nmodule_executors: [direct_call]\nmy_own_setting: 1";
     let expected = [
         ("master:4", "did you mean `auto_accept`?"),

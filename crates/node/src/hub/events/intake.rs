@@ -14,7 +14,7 @@ use brine_relay::{Below, LinkId, Violation};
 use brine_store::Change;
 use brine_value::{Map, Value};
 
-use super::Hub;
+use super::{Hub, Way};
 use crate::clock;
 use crate::throttle::Throttle;
 
@@ -64,7 +64,7 @@ impl Hub {
         }
         let origin = Origin { id, address: self.children.get(&link).and_then(|child| child.address()), site };
         let events = all.into_iter().map(|fired| Event { origin: origin.clone(), fired });
-        self.receive_events(link, through, events.collect())
+        self.receive_events(link, through, events.collect(), 0)
     }
 
     pub(in crate::hub) fn passed_by_relay(
@@ -72,6 +72,7 @@ impl Hub {
         link: LinkId,
         through: u64,
         events: Vec<Event>,
+        claimed: usize,
     ) -> Result<(), Violation> {
         let may_speak_for = |event: &Event| match self.relay.child(link).map(|child| &child.kind) {
             Some(Below::Syndic(site) | Below::Sibling(site)) => site.contains(&event.origin.site),
@@ -81,7 +82,7 @@ impl Hub {
             Some(Event { origin, .. }) => {
                 Err(Violation(format!("it spoke for {} of site {}", origin.id, origin.site)))
             }
-            None => self.receive_events(link, through, events),
+            None => self.receive_events(link, through, events, claimed),
         }
     }
 
@@ -103,13 +104,19 @@ impl Hub {
             let origin = Origin { id, address: Some(address), site: member.site.clone() };
             let event = self.number_event(origin, Kind::Minion, tag, &data, cause);
             if is_its_own && self.is_believed(&event) {
-                self.take_event(event, false);
+                self.take_event(event, Way::Direct);
             }
         }
         self.when_stored(|_| stored.send(()).unwrap_or(()));
     }
 
-    fn receive_events(&mut self, link: LinkId, through: u64, events: Vec<Event>) -> Result<(), Violation> {
+    fn receive_events(
+        &mut self,
+        link: LinkId,
+        through: u64,
+        events: Vec<Event>,
+        claimed: usize,
+    ) -> Result<(), Violation> {
         let Some(kind) = self.relay.child(link).map(|child| child.kind.clone()) else { return Ok(()) };
         let has_room = events.is_empty() || self.has_room_for_events();
         let fresh = || Sender { rate: MINION_RATE, is_writing: false, unsettled: [None; 2] };
@@ -123,9 +130,14 @@ impl Hub {
             return Ok(());
         }
         sender.is_writing = true;
-        for event in events {
+        for (index, event) in events.into_iter().enumerate() {
+            let way = if matches!(kind, Below::Sibling(_)) {
+                Way::Sibling { is_claimed: index < claimed }
+            } else {
+                Way::Direct
+            };
             if self.is_believed(&event) {
-                self.take_event(event, matches!(kind, Below::Sibling(_)));
+                self.take_event(event, way);
             }
         }
         self.when_stored(move |hub| {
@@ -160,7 +172,12 @@ impl Hub {
         let data: Map = codec::unpack(&fired.data).map_err(|_| "its data are not a readable dict")?;
         let is_known_elsewhere =
             |id: &NodeId| self.roster.get(id).is_some_and(|it| !origin.site.contains(&it.site));
-        require(!is_known_elsewhere(&origin.id), "that node is in another site")?;
+        // Reactors take an id for a target, so one that nobody has accepted must not stand for others.
+        let is_its_to_name = |id: &NodeId| {
+            let is_plain = || id.as_str().chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+            !is_known_elsewhere(id) && (self.roster.get(id).is_some() || is_plain())
+        };
+        require(is_its_to_name(&origin.id), "that node is not in its site")?;
         if self.roster.get(&origin.id).is_none() {
             let may_be_guest = self.roster.stock_syndics().any(|syndic| syndic.site == origin.site);
             require(
@@ -178,13 +195,14 @@ impl Hub {
             Kind::Return => event::returned_job(&origin.id, &fired.tag).is_some(),
             Kind::Relay if origin.site == self.credentials.identity.site => fired.tag.len() <= MAX_TAG_BYTES,
             Kind::Relay => {
-                let subject = data.get_str("id").and_then(|id| id.to_string().parse().ok());
+                let subject = data.get_str("id").map(|id| id.to_string().parse()).transpose();
+                let subject = subject.map_err(|_| "its `id` is no node's")?;
                 let subject = subject.as_ref().unwrap_or(&origin.id);
                 let is_of_own_work = matches!(
                     fired.tag.split('/').collect::<Vec<_>>()[..],
                     ["salt", "job", _, "new"] | ["salt", "run", _, "new" | "ret"] | ["salt", "reactor", _]
                 );
-                !is_known_elsewhere(subject)
+                is_its_to_name(subject)
                     && fired.tag.len() <= MAX_TAG_BYTES
                     && (is_of_own_work
                         || event::returned_job(subject, &fired.tag).is_some()

@@ -34,6 +34,13 @@ impl Hub {
         self.events.listeners.push(Listener { tags, client });
     }
 
+    /// Their rules may have gone with a reload.
+    pub(in crate::hub) fn dismiss_acl_listeners(&mut self) {
+        for listener in self.events.listeners.extract_if(.., |listener| listener.client.is_by_acl) {
+            listener.client.fail("the node has reloaded its rules; listen again");
+        }
+    }
+
     pub(super) fn tell_listeners(&mut self, event: &Event) {
         let (tag, mut payload) = (&event.fired.tag, None);
         let is_of_our_job = event.fired.kind == Kind::Relay

@@ -46,6 +46,14 @@ pub(super) struct Events {
     presence: Presence,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    /// From below, or from this relay.
+    Direct,
+    /// `is_claimed`: the site has reacted to it, as while this relay was away.
+    Sibling { is_claimed: bool },
+}
+
 type Sequel = Box<dyn FnOnce(&mut Hub) + Send>;
 
 /// What has gathered for the next commit.
@@ -78,12 +86,12 @@ impl Events {
 
 impl Hub {
     /// Takes an event that has passed its checks. What a sibling sent goes no further.
-    fn take_event(&mut self, event: Event, is_from_sibling: bool) {
+    fn take_event(&mut self, event: Event, way: Way) {
         let (id, serial) = (&event.origin.id, event.fired.serial);
         let has_followers = self.office.is_none() || self.has_siblings();
         let marks = self.events.marks.entry(id.clone()).or_default();
         let is_news = marks::mark(&mut marks.heard, serial);
-        let goes_on = has_followers && !is_from_sibling && marks::mark(&mut marks.passed_on, serial);
+        let goes_on = has_followers && way == Way::Direct && marks::mark(&mut marks.passed_on, serial);
         if !is_news && !goes_on {
             return;
         }
@@ -94,7 +102,8 @@ impl Hub {
         if is_news && self.events.listeners.iter().any(|listener| listener.wants(&event.fired.tag)) {
             self.events.unwritten.news.push(event.clone());
         }
-        if goes_on || self.events.reacting.rules.cover(&event.fired.tag) {
+        let is_news = is_news && way != Way::Sibling { is_claimed: true };
+        if goes_on || (is_news && self.events.reacting.rules.cover(&event.fired.tag)) {
             self.events.unwritten.entries.push(Logged { event, is_news, goes_on });
         }
     }

@@ -56,10 +56,14 @@ impl Hub {
         let is_due = |entry: &Logged| {
             entry.goes_on && self.credentials.identity.site.contains(&entry.event.origin.site)
         };
-        let events =
-            entries.into_iter().map(|(_, entry)| entry).filter(is_due).map(|entry| entry.event).collect();
+        let due: Vec<_> = entries.into_iter().filter(|(_, entry)| is_due(entry)).collect();
+        let claimed = due.partition_point(|(position, _)| *position <= self.events.reacting.claimed);
         parent.shipping.sent = through;
-        parent.sender.send(&Up::Events { through, events });
+        parent.sender.send(&Up::Events {
+            through,
+            events: due.into_iter().map(|(_, it)| it.event).collect(),
+            claimed,
+        });
     }
 
     pub(in crate::hub) fn events_answered(&mut self, link: LinkId, answer: &Down) {

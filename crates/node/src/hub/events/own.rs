@@ -13,7 +13,7 @@ use brine_relay::{Source, marks};
 use brine_value::{Map, Value, map};
 use pem::{EncodeConfig, LineEnding, Pem};
 
-use super::Hub;
+use super::{Hub, Way};
 use crate::clock;
 use crate::socket::Client;
 
@@ -38,7 +38,7 @@ impl Hub {
         let origin = Origin { id: own.id.clone(), address: None, site: own.site.clone() };
         let event = self.number_event(origin, Kind::Relay, tag, &data, cause);
         if is_kept && self.has_room_for_events() {
-            self.take_event(event, false)
+            self.take_event(event, Way::Direct)
         } else {
             self.tell_listeners(&event)
         }
@@ -58,7 +58,7 @@ impl Hub {
         let own = &self.credentials.identity;
         let origin = Origin { id: own.id.clone(), address: None, site: own.site.clone() };
         let event = self.number_event(origin, Kind::Relay, tag, &data, cause);
-        self.take_event(event, false);
+        self.take_event(event, Way::Direct);
         self.when_stored(|_| then(true));
     }
 
