@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
+INSIDE = HERE / "inside.py"
 REPOSITORY = HERE.parents[1]
 ENTER = REPOSITORY / "crates/modules/tests/debian-root/enter"
 SALT_VENVS = Path(os.environ.get("SALT_VENVS", REPOSITORY / "target/salt")).resolve()
@@ -49,7 +50,8 @@ class Products:
         request = json.dumps(task | {"program": str(program)})
         if product != "salt" or not self.cache:
             return json.loads(self.run(request, program))
-        kept = self.cache / hashlib.sha256(request.encode()).hexdigest()
+        key = request.encode() + INSIDE.read_bytes()
+        kept = self.cache / hashlib.sha256(key).hexdigest()
         if not kept.exists():
             self.cache.mkdir(parents=True, exist_ok=True)
             kept.write_text(self.run(request, program))
@@ -62,7 +64,7 @@ class Products:
                 ENTER,
                 SALT / "python",
                 "-Wignore",
-                HERE / "inside.py",
+                INSIDE,
             ],
             input=request,
             text=True,
