@@ -30,6 +30,9 @@ test.arg:
   salt.runner:
     - arg: [1]
     - two: 2
+key.list:
+  salt.wheel:
+    - match: accepted
 ";
 
 /// The results by id, of an orchestration that must end with this code.
@@ -59,6 +62,7 @@ fn steps_run_in_order_across_sites() {
     assert_eq!(steps["announce"]["changes"], json!({"ret": {"a": true, "near": true}}));
     assert_eq!(steps["app/rea*"]["changes"]["minions_seen"].as_array().unwrap().len(), 2);
     assert_eq!(steps["test.arg"]["changes"], json!({"return": {"args": [1], "kwargs": {"two": 2}}}));
+    assert!(steps["key.list"]["changes"]["return"]["minions"].as_array().unwrap().contains(&json!("near")));
     assert_eq!(fs_err::read_to_string(near.path("note")).unwrap(), "v1\n");
 
     let again = orchestrate(top, "deploy pillar='{version: 1}'", 0);
@@ -129,6 +133,21 @@ go: {salt.wait_for_event: [{id_list: [x]}, {timeout: 30}]}
     wait_until("the first to start", || top.path("waiting").exists());
     wait_until("the first to end", || orchestrate(&top, "fires", 0).is_object() && !waiting.is_running());
     waiting.finish().succeeds().prints("All events seen");
+}
+
+#[test]
+fn a_reaction_orchestrates_and_endless_nesting_ends() {
+    let fleet = Fleet::new();
+    let top = fleet.relay("top").with("reactor", json!([{"app/go": ["salt://react.sls"]}]));
+    let reaction =
+        "go: {runner.state.orchestrate: [{args: [{mods: mark}, {pillar: {name: {{ data.name }} }}]}]}";
+    top.write("srv/salt/react.sls", reaction);
+    top.write("srv/salt/mark.sls", "{{ opts.root_dir }}/{{ pillar.name }}: file.touch");
+    top.write("srv/salt/again.sls", "state.orch: {salt.runner: [{mods: again}]}");
+    top.start();
+    top.brine("run state.orch again --out=quiet").exits(1);
+    top.brine("run event.send app/go '{name: marked}'").succeeds();
+    wait_until("the orchestration", || top.path("marked").exists());
 }
 
 #[test]

@@ -30,6 +30,7 @@ pub struct Keywords(pub Map);
 
 /// Names the argument and not its value, which may be secret.
 fn convert<T: FromValue>(name: &str, value: Value) -> Result<T> {
+    let name = name.trim_start_matches('_');
     T::from_value(value).map_err(|expected| Error::Invocation(format!("{name} must be {expected}")))
 }
 

@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use brine_modules::{JobControl, states_succeeded};
 use brine_proto::local::Response;
 use brine_proto::{Call, Job, Work};
 use brine_value::{Map, Value, map};
+use tokio::sync::Semaphore;
 
 use super::arguments::{Arguments, KEYWORDS, Misuse, REST};
 use super::{Context, Runner};
+
+/// Each holds a thread, which the node needs for its files too. An orchestration that calls itself ends here.
+const MAX_AT_ONCE: usize = 128;
+static PLACES: Semaphore = Semaphore::const_new(MAX_AT_ONCE);
 
 const ORCHESTRATE: Runner = Runner {
     name: "state.orchestrate",
@@ -157,6 +162,9 @@ impl Context {
 
     /// It is stopped if the caller goes.
     async fn at_desk(&self, function: &str, args: Vec<Value>, kwargs: Map) -> Result<(Value, i32)> {
+        let Ok(_place) = PLACES.try_acquire() else {
+            bail!("{MAX_AT_ONCE} orchestrations and functions are running at this relay already")
+        };
         let work = Work::Single(Call { function: function.into(), args, kwargs });
         let (origin, user) = (self.services.config().id.clone(), self.client.user.clone());
         let (job, desk) = (Job { jid: self.jid, origin, user, work }, self.services.desk());

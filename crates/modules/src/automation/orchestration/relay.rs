@@ -71,7 +71,7 @@ states!(
         };
         let read = |(id, written): (Value, Value)| {
             let parts = written.as_list().unwrap_or(std::slice::from_ref(&written));
-            let mut fields: Map = parts.iter().filter_map(Value::as_map).cloned().flatten().collect();
+            let mut fields: Map = parts.iter().filter_map(Value::as_map).flat_map(Map::clone).collect();
             let name = fields.remove_str("name").unwrap_or(id.clone()).to_string();
             let kwarg = fields.get_str("kwarg").and_then(Value::as_map).cloned();
             (id, runner_request(&name, fields.remove_str("arg"), kwarg, Map::new(), Some(cx.saltenv())))

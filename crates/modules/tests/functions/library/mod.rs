@@ -5,6 +5,7 @@ mod aliases;
 mod content;
 mod databases;
 mod languages;
+mod mine;
 mod monitoring;
 mod network;
 mod packages;

@@ -34,7 +34,7 @@ impl Library {
         while !queries.is_closed() {
             let latest = *arrivals.borrow_and_update();
             let mut ids =
-                BTreeSet::from_iter((latest > offered).then(|| store.ids_since(offered)).unwrap_or_default());
+                BTreeSet::from_iter(if latest > offered { store.ids_since(offered) } else { Vec::new() });
             offered = latest;
             if refused.is_empty() {
                 (pause, retry_at) = (FIRST_RETRY, Instant::now() + FIRST_RETRY);
