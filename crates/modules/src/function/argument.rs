@@ -17,6 +17,8 @@ pub trait FromValue: Sized {
     const OPTIONAL: bool = false;
     /// Whether it stands only to refuse an argument of Salt's.
     const REFUSED: bool = false;
+    /// Whether a null, which a template leaves where it has nothing to say, stands for the parameter's default.
+    const NULL_IS_DEFAULT: bool = false;
 
     /// The error is what was expected, as in "an integer".
     fn from_value(value: Value) -> std::result::Result<Self, &'static str>;
@@ -37,6 +39,9 @@ fn convert<T: FromValue>(name: &str, value: Value) -> Result<T> {
 impl<T: FromValue> Argument for T {
     fn declare(name: &'static str, signature: &mut Signature) {
         signature.add(name, T::OPTIONAL.then_some(Value::Null), T::REFUSED);
+        if T::NULL_IS_DEFAULT {
+            signature.null_is_default();
+        }
     }
 
     fn take(name: &'static str, bound: &mut Bound) -> Result<Self> {
@@ -87,11 +92,14 @@ impl FromValue for bool {
 
 /// Any scalar, since the command line makes a number of whatever looks like one.
 impl FromValue for String {
+    const NULL_IS_DEFAULT: bool = true;
+
     fn from_value(value: Value) -> std::result::Result<Self, &'static str> {
         match value {
             Value::Str(text) => Ok(text),
             Value::Bytes(bytes) => Self::from_utf8(bytes).map_err(|_| "UTF-8 text"),
             Value::List(_) | Value::Map(_) => Err("a string; quote it if it was read as YAML"),
+            Value::Null => Err("a string, and not null"),
             scalar => Ok(scalar.to_string()),
         }
     }

@@ -17,6 +17,7 @@ struct Parameter {
     default: Option<Value>,
     positional: bool,
     is_refused: bool,
+    null_is_default: bool,
 }
 
 /// The arguments of one call: a value for every parameter, and those left over.
@@ -34,6 +35,7 @@ impl Signature {
             default,
             positional: !self.takes_rest,
             is_refused,
+            null_is_default: false,
         });
     }
 
@@ -43,9 +45,19 @@ impl Signature {
         takes_rest: bool,
         takes_keywords: bool,
     ) -> Self {
-        let parameter =
-            |(name, positional, default)| Parameter { name, default, positional, is_refused: false };
+        let parameter = |(name, positional, default)| Parameter {
+            name,
+            default,
+            positional,
+            is_refused: false,
+            null_is_default: false,
+        };
         Self { parameters: parameters.map(parameter).collect(), takes_rest, takes_keywords }
+    }
+
+    /// Of the latest parameter.
+    pub(super) fn null_is_default(&mut self) {
+        self.parameters.last_mut().into_iter().for_each(|parameter| parameter.null_is_default = true);
     }
 
     /// Gives the latest parameter a default.
@@ -146,7 +158,10 @@ impl Signature {
             if by_position.is_some() && by_name.is_some() {
                 return Err(mismatch(format!("got multiple values for argument '{}'", parameter.name)));
             }
-            match by_position.or(by_name).or(parameter.default.as_ref()) {
+            let is_blank = |value: &Value| {
+                *value == Value::Null && parameter.null_is_default && parameter.default.is_some()
+            };
+            match by_position.or(by_name).filter(|value| !is_blank(value)).or(parameter.default.as_ref()) {
                 Some(value) => named.push((parameter.name, value.clone())),
                 None => missing.push(parameter.name),
             }

@@ -16,6 +16,8 @@ pub struct Word(pub String);
 pub struct Line(pub String);
 
 impl FromValue for Word {
+    const NULL_IS_DEFAULT: bool = true;
+
     fn from_value(value: Value) -> Result<Self, &'static str> {
         let is_word = |text: &String| {
             !text.is_empty()
@@ -28,6 +30,8 @@ impl FromValue for Word {
 }
 
 impl FromValue for Line {
+    const NULL_IS_DEFAULT: bool = true;
+
     fn from_value(value: Value) -> Result<Self, &'static str> {
         let text = Option::<String>::from_value(value)?;
         text.filter(|text| !text.contains(['\n', '\r', '\0'])).map(Self).ok_or("one line of text")

@@ -113,7 +113,6 @@ fn postgres_converges_where_salt_does_not() {
 fn mysql_quotes_everything_and_converges_where_salt_does_not() {
     in_debian_root(|minion| {
         expect(minion, "mysql_database.absent shop", false, "MySQL Error 2002");
-        expect(minion, "mysql_user.present ada host=None password=x", false, "host must be");
         shell(
             "/etc/init.d/mariadb start; mariadb -e \"set global sql_mode = concat(@@sql_mode, ',NO_BACKSLASH_ESCAPES,ANSI_QUOTES')\"",
         );

@@ -161,7 +161,7 @@ fn a_null_takes_away_no_key_and_no_password() {
         let before = files();
         expect(minion, "ssh_auth.manage x user=root ssh_keys=None", false, "must be a list of keys");
         expect(minion, "ssh_auth.manage x user=root ssh_keys='[null]'", false, "must be a list of keys");
-        expect(minion, &format!("ssh_auth.present {KEY} user=root config=None"), false, "config must be");
+        expect(minion, &format!("ssh_auth.present {KEY} user=root config=None"), true, "already present");
         assert!(
             minion.call(&["shadow.set_password", "root", "None"]).0.to_string().contains("password must be")
         );
