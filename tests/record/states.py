@@ -49,7 +49,11 @@ STYLES: list[dict[str, object]] = [
     {"state_output": "full_id", "state_output_profile": False},
     {"state_output": "terse_id", "state_output_profile": False},
     {"state_verbose": False},
-    {"state_output": "filter", "state_output_terse": "False,None", "state_output_exclude": "True,None"},
+    {
+        "state_output": "filter",
+        "state_output_terse": "False,None",
+        "state_output_exclude": "True,None",
+    },
 ]
 
 

@@ -38,8 +38,7 @@ fn section<T>(title: &str, lists: &[&[Function<T>]]) -> String {
     let mut text = if all.is_empty() { String::new() } else { format!("\n## {title}\n") };
     for function in all.iter().filter(|function| function.name == function.main_name) {
         let signature = function.signature();
-        // In the docs of arguments, each has a line of its own.
-        let doc = function.doc().replace('\n', "  \n").replace("  \n  \n", "\n\n");
+        let doc = function.doc().lines().map(as_markdown).collect::<Vec<_>>().join("\n");
         text += &format!("\n### {}\n\n`({})`\n\n{doc}\n", function.name, signature.written());
         let aliases = all.iter().filter(|it| it.main_name == function.name && it.name != function.name);
         for (label, names) in [
@@ -52,6 +51,17 @@ fn section<T>(title: &str, lists: &[&[Function<T>]]) -> String {
         }
     }
     text
+}
+
+/// A line that starts with the names of arguments becomes an item of a list.
+fn as_markdown(line: &str) -> String {
+    let is_name = |name: &str| {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
+    };
+    match line.split_once(": ").filter(|(names, _)| names.split(", ").all(is_name)) {
+        Some((names, meaning)) => format!("- {}: {meaning}", quoted(names.split(", "))),
+        None => line.to_owned(),
+    }
 }
 
 fn quoted<'a>(names: impl IntoIterator<Item = &'a str>) -> String {

@@ -18,6 +18,8 @@ use crate::{lowstate, runners};
 
 /// The hub is absent while a relay waits for its certificate, and says why.
 type Hubs = watch::Receiver<Result<HubHandle, String>>;
+/// With the config that it was made for.
+type Desk = (Arc<Config>, Arc<Host>);
 
 #[derive(Clone)]
 pub struct Services {
@@ -28,8 +30,8 @@ pub struct Services {
     pub runtime: Handle,
     /// Set once the agent runs.
     pub standing: Arc<OnceLock<Arc<Standing>>>,
-    /// See [`crate::desk`]. With the config that it was made for.
-    pub desk: Arc<Mutex<Option<(Arc<Config>, Arc<Host>)>>>,
+    /// See [`crate::desk`].
+    pub desk: Arc<Mutex<Option<Desk>>>,
 }
 
 impl Services {
