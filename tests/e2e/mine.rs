@@ -47,7 +47,11 @@ fn minions_read_each_other_across_sites() {
         [call(a, "mine.get far secret"), call(b, "mine.get far secret")],
         [json!({}), json!({"far": "s"})]
     );
-    assert_eq!(top.json("run mine.get far secret"), json!({}));
+    send(far, "relayed", "s allow_tgt=eu-1");
+    for relay in [top, syndic] {
+        assert_eq!(relay.json("run mine.get far secret,relayed"), json!({}));
+    }
+    call(far, "mine.delete relayed");
     top.write("srv/pillar/top.sls", "base: {'a or b': [seen]}");
     let seen = "secret: {{ salt['mine.get']('*', 'secret') | json }}
 words: {{ salt['saltutil.runner']('mine.get', tgt='*', fun='word') | json }}";
@@ -69,6 +73,21 @@ words: {{ salt['saltutil.runner']('mine.get', tgt='*', fun='word') | json }}";
     top.brine("key -y -d a").succeeds();
     assert_eq!(top.json("run mine.get '*' word"), json!({}));
     wait_until("its file to go", || fs_err::read_dir(syndic.cache_dir().join("mine")).unwrap().count() == 0);
+}
+
+#[test]
+fn a_minion_renews_its_entries_at_its_start_and_by_the_clock() {
+    let Region { top, fleet, .. } = &Region::start([]);
+    top.write("word", "old");
+    let functions =
+        json!({"file.read": [top.path("word")], "test.ping": {"allow_tgt": ["not", "a", "glob"]}});
+    let _far =
+        fleet.minion("far", "top").with("mine_functions", functions).with("mine_interval", 0.02).started();
+    top.admit(&["far"]);
+    top.wait_for_json("run mine.get far file.read", &json!({"far": "old"}));
+    top.write("word", "new");
+    top.wait_for_json("run mine.get far file.read", &json!({"far": "new"}));
+    assert_eq!(names(&top.json("run cache.mine far")["far"]), ["file.read"]);
 }
 
 #[test]
@@ -135,6 +154,7 @@ fn peers_may_ask_only_what_the_master_allows() {
         (a, "publish '*' test.ping"),
         (a, "publish b cmd.run true"),
         (a, "publish b publish.runner test.arg"),
+        (a, "publish b test.ping arg='[{__kwarg__: true, __pub_ret: local}]'"),
         (a, "runner jobs.list_jobs"),
         (b, "publish a test.echo hello"),
         (b, "runner test.arg"),

@@ -120,6 +120,18 @@ ssh: {salt.function: [{name: test.ping}, {tgt: a}, {ssh: true}]}
 }
 
 #[test]
+fn a_halted_batch_fails_its_step_though_absences_are_overlooked() {
+    let Region { top, minions: [_a, _b], .. } = &Region::start(["a", "b"]);
+    let step = json!([
+        {"name": "test.false"}, {"tgt": "*"}, {"batch": 1}, {"failhard": true},
+        {"fail_minions": "a"}, {"expect_minions": false},
+    ]);
+    top.write("srv/salt/steps.sls", &json!({"halted": {"salt.function": step}}).to_string());
+    let comment = orchestrate(top, "steps", 1)["halted"]["comment"].take();
+    assert!(comment.as_str().unwrap().contains("failed on minions: b"), "{comment}");
+}
+
+#[test]
 fn orchestrations_run_side_by_side() {
     let fleet = Fleet::new();
     let top = fleet.relay("top").started();

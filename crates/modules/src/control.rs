@@ -1,11 +1,40 @@
 //! Signalling a job from another thread.
 
+use std::cell::Cell;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The signals that end a job. Any other is only passed on to its child.
 const TERMINATING: [i32; 5] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGKILL, libc::SIGTERM];
+
+thread_local! {
+    /// See [`Deadline`].
+    static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+/// While it lives, this thread's work ends at a given time as if its job had been killed. It holds the one
+/// that it replaced.
+pub(crate) struct Deadline(Option<Instant>);
+
+impl Deadline {
+    /// An earlier one stays in force.
+    pub fn set(time: Option<Instant>) -> Self {
+        Self(DEADLINE.replace(DEADLINE.get().into_iter().chain(time).min()))
+    }
+
+    /// The shorter of `timeout` and the time that is left.
+    pub fn shorten(timeout: Option<Duration>) -> Option<Duration> {
+        let left = DEADLINE.get().map(|time| time.saturating_duration_since(Instant::now()));
+        timeout.into_iter().chain(left).min()
+    }
+}
+
+impl Drop for Deadline {
+    fn drop(&mut self) {
+        DEADLINE.set(self.0);
+    }
+}
 
 /// The handle by which the daemon signals one running job.
 #[derive(Default)]
@@ -48,11 +77,12 @@ impl JobControl {
     }
 
     pub(crate) fn stopped_by(&self) -> Option<i32> {
-        self.state().stopped_by
+        self.state().stopped_by.or_else(|| Deadline::shorten(None)?.is_zero().then_some(libc::SIGKILL))
     }
 
     /// Sleeps, unless the job is stopped first.
     pub(crate) fn sleep(&self, duration: Duration) {
+        let duration = Deadline::shorten(Some(duration)).unwrap_or(duration);
         drop(self.stopped.wait_timeout_while(self.state(), duration, |state| state.stopped_by.is_none()));
     }
 

@@ -29,7 +29,10 @@ pub async fn publish(
 ) -> Result<Value> {
     let (rights, call) =
         (rights_of(services, "peer", asker, Value::clone), Call::from_salt(function.clone(), arg.clone()));
-    let is_permitted = !function.starts_with("publish.") && rights.targets_for(Some(&call)).next().is_some();
+    // Such keywords would choose a returner, or pose as the job's own details.
+    let is_plain = !call.kwargs.keys().any(|name| name.to_string().starts_with("__pub_"));
+    let is_permitted =
+        is_plain && !function.starts_with("publish.") && rights.targets_for(Some(&call)).next().is_some();
     let ((client, mut responses), mut returns) = (client_for(asker, rights), Map::new());
     if !is_permitted {
         return Ok(refuse(services, &client, &function));

@@ -70,6 +70,9 @@ pub struct Wanted {
     pub names: Vec<String>,
     /// The answer has a dict for each name.
     pub is_by_name: bool,
+    /// Leaves out what has `allow_tgt`, whoever asks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_open: bool,
 }
 
 /// What a site may read of the mine outside it, for use in a partition.
@@ -82,14 +85,21 @@ pub struct Mirror {
 }
 
 impl Change {
-    /// From Salt's dict of names and values, of which some may be [`restricted`].
-    pub fn setting(data: Map, clear: bool) -> Result<Self, String> {
+    /// From Salt's dict of names and values, of which some may be [`restricted`]. An entry whose target is
+    /// malformed goes to `complain` and is left out, so that it does not cost the others.
+    pub fn setting(data: Map, clear: bool, complain: impl Fn(String)) -> Result<Self, String> {
         let read = |(name, value): (Value, Value)| {
             let (value, readers) = split_restricted(value);
-            let readers = readers.map(|(target, kind)| target_from_salt(&target, &kind)).transpose()?;
+            let readers = readers.map(|(target, kind)| target_from_salt(&target, &kind)).transpose();
+            let readers =
+                readers.map_err(|reason| format!("`{ALLOW_TARGET}` of {:?}: {reason}", name.to_string()))?;
             Ok((name.to_string(), Entry { data: codec::pack(&value).into(), readers }))
         };
-        let set = data.into_iter().map(read).collect::<Result<_, String>>()?;
+        let entries: Vec<Result<_, String>> = data.into_iter().map(read).collect();
+        let set = match entries.iter().any(Result::is_ok) {
+            true => entries.into_iter().filter_map(|entry| entry.map_err(&complain).ok()).collect(),
+            false => entries.into_iter().collect::<Result<_, _>>()?,
+        };
         check(&set).map(|()| Self { clear, set, delete: None })
     }
 
@@ -131,7 +141,7 @@ impl Wanted {
             text => text.to_string().split(',').map(str::to_owned).collect(),
         };
         let is_by_name = fun.as_list().is_some() || names.iter().any(|name| *name != names[0]);
-        let wanted = Self { target: target_from_salt(tgt, tgt_type)?, names, is_by_name };
+        let wanted = Self { target: target_from_salt(tgt, tgt_type)?, names, is_by_name, only_open: false };
         wanted.check().map(|()| wanted)
     }
 

@@ -51,7 +51,13 @@ fn read(request: &Request) -> Result<Wanted> {
     Ok(Wanted::Petition(match request.load.command {
         "_mine" => {
             let Value::Map(data) = field("data")? else { bail!("`data` is no dict") };
-            Petition::ChangeMine(Change::setting(data, field("clear")?.is_truthy()).map_err(Error::msg)?)
+            let id = &request.member.id;
+            let complain = |problem| {
+                request.shared.complain(format_args!("the mine leaves out an entry of {id}: {problem}"))
+            };
+            Petition::ChangeMine(
+                Change::setting(data, field("clear")?.is_truthy(), complain).map_err(Error::msg)?,
+            )
         }
         "_mine_delete" => Petition::ChangeMine(Change { delete: Some(text("fun")?), ..Default::default() }),
         "_mine_flush" => Petition::ChangeMine(Change { clear: true, ..Default::default() }),

@@ -8,6 +8,7 @@ use brine_value::{Map, Value, map, yaml};
 use super::lookup::Home;
 use super::session::Interpreter;
 use super::{Kind, states};
+use crate::control::Deadline;
 use crate::error::{Error, Result};
 use crate::function::{Context, FromValue, State};
 
@@ -31,6 +32,7 @@ impl Peer for Callbacks<'_, '_> {
         if self.cx.control.stopped_by().is_some() {
             return Err(Error::Exception("the job was stopped".into()).into());
         }
+        let _limit = Deadline::set(deadline);
         Ok(self.dispatch(request, &mut Arguments(arguments), deadline)?)
     }
 

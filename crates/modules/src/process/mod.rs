@@ -22,7 +22,7 @@ use pipes::Pipes;
 pub use spawn::{Environment, Program};
 pub use tool::{Output, Tool};
 
-use crate::control::{JobControl, signal_group};
+use crate::control::{Deadline, JobControl, signal_group};
 
 /// How often a waiting job looks whether it was stopped, in case its pipes are held by a process that lives on.
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(250);
@@ -49,7 +49,8 @@ pub struct Finished {
 impl Program {
     /// Returns when the child has exited and its output is closed. A timeout kills its whole process group.
     pub fn run(&self, exchange: &Exchange, control: &JobControl) -> io::Result<Finished> {
-        let deadline = exchange.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let deadline =
+            Deadline::shorten(exchange.timeout).and_then(|timeout| Instant::now().checked_add(timeout));
         let (mut pipes, child_ends) = Pipes::open(exchange)?;
         let mut child = self.spawn(child_ends)?;
         control.attach(child.id());

@@ -12,7 +12,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use super::account::Credentials;
 use super::{Account, Environment, Program, STOP_CHECK_INTERVAL, has_exited};
 use crate::cmd::which;
-use crate::control::signal_group;
+use crate::control::{Deadline, signal_group};
 use crate::error::{Error, Result};
 use crate::function::Context;
 
@@ -136,7 +136,7 @@ impl Tool {
             stderr.try_clone()?.into(),
         ])?;
         cx.control.attach(child.id());
-        let is_in_time = wait_or_kill(&child, self.timeout);
+        let is_in_time = wait_or_kill(&child, Deadline::shorten(self.timeout));
         cx.control.detach();
         let status = child.wait()?;
         if let Some(timeout) = self.timeout.filter(|_| !is_in_time) {

@@ -68,6 +68,7 @@ def cyclic():
     data = []; data.append(data)
     return data
 def pair(one, two): return one + two
+def hang_in_node(): return __salt__['cmd.run']('sleep 600')
 def unlucky():
     __context__['retcode'] = 7
 def pid(): return os.getpid()
@@ -128,6 +129,15 @@ fn a_hang_ends_at_the_timeout_with_its_place() {
         &["timed out after 5 seconds", "`python_timeout`", "line 13 in hang"],
     );
     wait_for_death(&minion.folder.path().join("child"));
+}
+
+#[test]
+fn the_timeout_covers_what_python_asks_of_the_node() {
+    let minion = restarted(synced("{}", &[("_modules/faulty.py", FAULTY)]), |mut settings| {
+        settings.options.set("python_timeout", 5);
+        settings
+    });
+    fails_with(&minion, &["faulty.hang_in_node"], &["timed out after 5 seconds", "`python_timeout`"]);
 }
 
 #[test]

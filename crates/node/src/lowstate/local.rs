@@ -27,9 +27,9 @@ pub async fn publish(services: &Services, low: Fields, client: &Client, detach: 
         );
         for (index, progress) in news {
             match progress {
-                Progress::Ended(outcome) => report(client, jid, &minions[index as usize].0, &outcome),
-                Progress::Skipped => report(client, jid, &minions[index as usize].0, &Outcome::Cancelled),
-                Progress::Guest(id, outcome) => report(client, jid, &id, &outcome),
+                Progress::Ended(outcome) => report(client, jid, &minions[index as usize].0, Some(&outcome)),
+                Progress::Skipped => report(client, jid, &minions[index as usize].0, None),
+                Progress::Guest(id, outcome) => report(client, jid, &id, Some(&outcome)),
                 Progress::Released | Progress::Running | Progress::Dissolved => {}
             }
         }
@@ -37,11 +37,13 @@ pub async fn publish(services: &Services, low: Fields, client: &Client, detach: 
     Ok(())
 }
 
-fn report(client: &Client, jid: JobId, id: &NodeId, outcome: &Outcome) {
+/// A minion whose turn in a halted batch never came has no outcome of its own.
+fn report(client: &Client, jid: JobId, id: &NodeId, outcome: Option<&Outcome>) {
+    let name = outcome.map_or("skipped", Outcome::name);
     let mut entry = map! { "id" => id.as_str(), "jid" => jid.to_string() };
-    let (more, retcode, bytes) = match outcome {
+    let (more, retcode, bytes) = match outcome.unwrap_or(&Outcome::Cancelled) {
         Outcome::Returned(result) => (map! { "ret" => result.value() }, result.retcode, result.data.len()),
-        absent => (map! { "ret" => absent.absence(), "failed" => true, "outcome" => absent.name() }, 1, 0),
+        absent => (map! { "ret" => absent.absence(), "failed" => true, "outcome" => name }, 1, 0),
     };
     entry.extend(more);
     entry.set("retcode", retcode);

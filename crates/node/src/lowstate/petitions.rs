@@ -18,7 +18,8 @@ pub async fn answer(services: &Services, kind: &str, mut low: Fields, client: &C
     let petition = match kind {
         "mine_change" => {
             let clear = low.take("clear").is_some_and(|it| it.is_truthy());
-            let change = Change::setting(low.dict("data")?, clear).map_err(Misuse)?;
+            let complain = |problem| log::error!("the mine leaves out an entry: {problem}");
+            let change = Change::setting(low.dict("data")?, clear, complain).map_err(Misuse)?;
             Petition::ChangeMine(Change { delete: low.parsed("delete")?, ..change })
         }
         "mine_get" => {

@@ -193,6 +193,7 @@ pub fn queries() -> Vec<Query> {
             delete: Some("b".into()),
         })),
         petition(mine::Petition::ReadMine(mine::Wanted {
+            only_open: false,
             target: everyone(),
             names: vec!["a".into()],
             is_by_name: false,

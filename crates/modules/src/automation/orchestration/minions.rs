@@ -54,7 +54,7 @@ functions!(
             "tgt" => tgt, "fun" => fun, "arg" => arg, "timeout" => timeout, "tgt_type" => tgt_type, "ret" => ret,
             "kwarg" => kwarg,
         });
-        let Outcomes { jid, by_id } = publish(cx, low)?;
+        let Outcomes { jid, by_id } = publish(cx, low, true)?;
         let describe = |(id, outcome)| match outcome {
             Some((ret, retcode)) => {
                 Some((id, map! { "ret" => ret, "retcode" => retcode, "jid" => jid.clone() }))
@@ -169,9 +169,7 @@ impl Audience {
             "timeout" => self.timeout.clone(), "subset" => self.subset.clone(),
             "batch" => self.batch.clone().filter(Value::is_truthy), "batch_wait" => self.batch_wait.clone(),
         };
-        let mut outcomes = publish(cx, low)?;
-        outcomes.by_id.retain(|(_, outcome)| self.expect_minions || outcome.is_some());
-        Ok(outcomes)
+        publish(cx, low, self.expect_minions)
     }
 
     fn may_fail(&self, id: &str) -> bool {
@@ -179,7 +177,7 @@ impl Audience {
     }
 }
 
-fn publish(cx: &Context, mut low: Map) -> Result<Outcomes> {
+fn publish(cx: &Context, mut low: Map, expect_minions: bool) -> Result<Outcomes> {
     low.set("client", "local");
     let mut answers = cx.submit(low)?;
     let jid = answers.next(cx, None)?.and_then(|(started, _)| started.as_map()?.get_str("jid").cloned());
@@ -189,7 +187,12 @@ fn publish(cx: &Context, mut low: Map) -> Result<Outcomes> {
             return Err(Error::Exception("the node answered another question".into()));
         };
         let [id, ret, failed] = ["id", "ret", "failed"].map(|key| answer.remove_str(key).unwrap_or_default());
-        by_id.push((id.to_string(), (!failed.is_truthy()).then_some((ret, retcode))));
+        // These two were there to answer, and the work is not done.
+        let was_cut_short =
+            matches!(answer.get_str("outcome").and_then(Value::as_str), Some("skipped" | "interrupted"));
+        if expect_minions || was_cut_short || !failed.is_truthy() {
+            by_id.push((id.to_string(), (!failed.is_truthy()).then_some((ret, retcode))));
+        }
     }
     by_id.sort_by(|(one, _), (other, _)| one.cmp(other));
     Ok(Outcomes { jid, by_id })

@@ -78,8 +78,10 @@ impl Library {
             let deposits = members.iter().filter_map(|member| store.of(member)).collect();
             return pick(&hub, reader.member, wanted, deposits, &setup.config.master_options).await;
         }
-        let member = reader.member.clone().or(setup.own.clone());
-        let query = Query::Petition { member, petition: Petition::ReadMine(wanted.clone()) };
+        // The parent takes a question only from a member.
+        let wanted = Wanted { only_open: wanted.only_open || reader.member.is_none(), ..wanted };
+        let member = reader.member.or(setup.own.clone());
+        let query = Query::Petition { member: member.clone(), petition: Petition::ReadMine(wanted.clone()) };
         match self.uplinks.ask(&query, if self.kept_mirror().exists() { BRIEF } else { PATIENT }).await {
             Ok((Answer::Value(found), _)) => {
                 self.refresh_small_mirror().await;
@@ -94,7 +96,7 @@ impl Library {
                 let members = hub.ask(move |hub| hub.members_matching(&target)).await??;
                 deposits.extend(members.iter().filter_map(|member| store.of(member)));
                 deposits.sort_by(|one, other| one.member.id.cmp(&other.member.id));
-                pick(&hub, reader.member, wanted, deposits, &mirror.options).await
+                pick(&hub, member, wanted, deposits, &mirror.options).await
             }
             Err(error) => Err(error),
         }
@@ -151,7 +153,8 @@ async fn pick(
         let patterns: Vec<_> = own.filter_map(|(_, patterns)| patterns.as_list()).flatten().collect();
         wanted.names.retain(|name| patterns.iter().any(|pattern| pattern_matches(pattern, name)));
     }
-    let mut readers = Readers::new(hub, Vec::from_iter(reader), options).await?;
+    let mut readers =
+        Readers::new(hub, Vec::from_iter(reader.filter(|_| !wanted.only_open)), options).await?;
     blocking(move || {
         let (mut found, mut bytes) = (Vec::new(), 0);
         for (deposit, name) in deposits.iter().flat_map(|it| wanted.names.iter().map(move |name| (it, name)))
