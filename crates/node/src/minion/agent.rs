@@ -39,6 +39,8 @@ const STOP_STEP: Duration = Duration::from_secs(2);
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// How soon after a new link the first upkeep is.
 const SETTLE_IN: Duration = Duration::from_secs(1);
+/// How long after its last job a minion sheds memory. Jobs that follow closely find their code still mapped.
+const QUIET_TIME: Duration = Duration::from_secs(5);
 
 pub struct Agent {
     minion: Minion,
@@ -50,8 +52,7 @@ pub struct Agent {
     events: mpsc::UnboundedReceiver<Event>,
     link: Option<Uplink>,
     upkeep_at: Moment,
-    /// It has started up or run a job since memory was last shed.
-    is_untidy: bool,
+    shed_at: Option<Moment>,
     /// False for a simulated host, whose grains are given and which shares its process.
     is_real_host: bool,
     stopping: Option<Stopping>,
@@ -218,7 +219,7 @@ impl Agent {
             events,
             link: None,
             upkeep_at,
-            is_untidy: false,
+            shed_at: None,
             is_real_host,
             stopping: None,
         })
@@ -236,11 +237,16 @@ impl Agent {
         self.refresh_custom_grains();
         loop {
             let stop_step = self.stopping.as_ref().map(|stopping| stopping.next_step_at);
-            let deadline =
-                [self.minion.next_deadline(), self.outgoing.next_deadline(), stop_step, Some(self.upkeep_at)]
-                    .into_iter()
-                    .flatten()
-                    .min();
+            let deadline = [
+                self.minion.next_deadline(),
+                self.outgoing.next_deadline(),
+                stop_step,
+                Some(self.upkeep_at),
+                self.shed_at,
+            ]
+            .into_iter()
+            .flatten()
+            .min();
             tokio::select! {
                 biased;
                 Some(event) = self.events.recv() => self.handle_event(event).await,
@@ -253,8 +259,11 @@ impl Agent {
                 self.minion.prune(now);
                 if self.is_real_host {
                     self.refresh_grains();
-                    std::mem::take(&mut self.is_untidy).then(memory::shed);
+                    self.shed_at.get_or_insert(now);
                 }
+            }
+            if self.shed_at.take_if(|at| *at <= now).is_some() {
+                memory::shed();
             }
             self.perform(None).await;
             self.outgoing.poll(now);
@@ -289,7 +298,6 @@ impl Agent {
                     self.minion.linked();
                     self.outgoing.linked();
                     self.handle.standing().inspect(|standing| standing.linked.notify_one());
-                    self.is_untidy = true;
                     self.upkeep_at = self.upkeep_at.min(now + SETTLE_IN);
                 }
             }
@@ -306,7 +314,7 @@ impl Agent {
             Event::Down(_) => {}
             Event::Spooled(slot) => self.outgoing.push(slot),
             Event::Finished(jid, result) => {
-                self.is_untidy = true;
+                self.shed_at = self.is_real_host.then(|| now + QUIET_TIME);
                 self.handle.running.remove(jid);
                 self.minion.finished(now, jid, result);
             }
@@ -321,7 +329,7 @@ impl Agent {
                     self.start_thread(*job, finish).inspect_err(|reason| log::error!("job {jid}: {reason}"));
             }
             Event::FinishedOwn(jid) => {
-                self.is_untidy = true;
+                self.shed_at = self.is_real_host.then(|| now + QUIET_TIME);
                 self.handle.running.remove(jid);
             }
             Event::GrainsChanged => self.send_grains(),
