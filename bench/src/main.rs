@@ -80,6 +80,8 @@ struct Options {
     reactor: parts::reactor::Options,
     #[command(flatten)]
     transfer: parts::transfer::Options,
+    #[command(flatten)]
+    soak: parts::soak::Options,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -102,6 +104,8 @@ enum Part {
     States,
     /// A large file to a site's minions, and the bytes on the site's link
     Transfer,
+    /// Mixed jobs for half an hour while minions come and go, and what the relays hold
+    Soak,
     /// Reactions to an event from every minion, against stock Salt
     Reactor,
 }
@@ -177,6 +181,7 @@ fn measure(options: &Options) -> Result<ExitCode> {
             Part::States => parts::states::measure(options, &brine),
             Part::Reactor => parts::reactor::measure(options, &brine),
             Part::Transfer => parts::transfer::measure(&options.transfer, &brine),
+            Part::Soak => parts::soak::measure(&options.soak, &brine),
         }?;
         println!("\n{section}");
         report.sections.push(section);

@@ -6,6 +6,7 @@ pub mod fleet;
 pub mod memory;
 pub mod reactor;
 pub mod single;
+pub mod soak;
 pub mod states;
 pub mod stock;
 pub mod transfer;
