@@ -3,7 +3,7 @@
 //! Records are ordered so that masters which decide apart agree once they exchange them: the later epoch
 //! wins, and within one epoch the harsher state. So a revocation beats any decision made without knowing of it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use brine_proto::keys::{Generation, KeyName, KeyRecord, Revocation};
 use brine_proto::local::{KeyDecision, KeyState};
@@ -49,8 +49,13 @@ pub enum Standing {
 impl Registry {
     pub fn new(records: Vec<KeyRecord>) -> Self {
         let mut registry = Self::default();
-        records.into_iter().for_each(|record| registry.put(record));
-        registry.changes.clear();
+        // Each record was read with a copy of its site's path, and one for all is enough.
+        let mut sites = HashSet::new();
+        for mut record in records {
+            sites.insert(record.site.clone());
+            record.site = sites.get(&record.site).cloned().unwrap_or(record.site);
+            registry.keep(record);
+        }
         registry
     }
 
@@ -223,6 +228,11 @@ impl Registry {
     }
 
     fn put(&mut self, record: KeyRecord) {
+        self.changes.push(record.clone());
+        self.keep(record);
+    }
+
+    fn keep(&mut self, record: KeyRecord) {
         let records = self.by_id.entry(record.name.id.clone()).or_insert_with(|| Vec::with_capacity(1));
         let old = records.iter().position(|it| it.name == record.name).map(|index| records.remove(index));
         if let Some(serial) =
@@ -237,7 +247,6 @@ impl Registry {
         if let Some(count) = self.count_of(&record) {
             *count += 1;
         }
-        self.changes.push(record);
         if self.discarded > MAX_DISCARDED_KEYS {
             self.by_id.retain(|_, records| {
                 records.retain(KeyRecord::is_worth_keeping);

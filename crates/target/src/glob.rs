@@ -44,8 +44,21 @@ impl Glob {
         !pattern.contains(['*', '?', '['])
     }
 
+    pub(crate) fn matches_everything(&self) -> bool {
+        self.0 == [Token::Star]
+    }
+
     pub fn matches(&self, text: &str) -> bool {
         let (mut tokens, mut rest) = (self.0.as_slice(), text.chars());
+        // What follows the last star can only match at the end, so `*.example.com` needs no search.
+        while let [earlier @ .., last] = tokens
+            && !matches!(last, Token::Star)
+        {
+            if !rest.next_back().is_some_and(|c| last.accepts(c)) {
+                return false;
+            }
+            tokens = earlier;
+        }
         // Only the latest star ever needs to take more, so there is no deeper backtracking.
         let mut after_star = None;
         loop {

@@ -3,13 +3,13 @@
 //! Nothing says where the grain's name ends and the value begins: `a:b:c` is tried both as `a:b` = `c` and
 //! as `a` = `b:c`. Names are case-sensitive and values are not.
 
-use std::collections::HashMap;
-
 use brine_value::{Map, Value, yaml};
 
 use crate::error::quote;
+use crate::fact::{Fact, Signature, lowercase};
+use crate::facts::Test;
 use crate::regex::Regex;
-use crate::{Error, Glob, MAX_BACKTRACK_STEPS, MAX_GRAIN_LEVELS};
+use crate::{Error, Glob, MAX_BACKTRACK_STEPS, MAX_GRAIN_LEVELS, packed};
 
 pub(crate) const DEFAULT_DELIMITER: &str = ":";
 
@@ -19,8 +19,20 @@ pub(crate) struct GrainTest {
     delimiter: String,
     /// The grain that the test starts from. `None` for `*`: any grain.
     name: Option<String>,
-    /// Each tail of `text` that may be compared with a value, by its length.
-    patterns: HashMap<usize, Pattern>,
+    /// Each tail of `text` that may be compared with a value, after its length.
+    patterns: Vec<(usize, Pattern)>,
+    needs: Needs,
+}
+
+/// What a grain must hold to match. Every way to a match in [`Search`] ends in a tail that matches a key or an
+/// item, but for a `*` that stands for a key, and for a list or dict whose whole text is compared.
+#[derive(Debug)]
+enum Needs {
+    Unknown,
+    /// A term that some tail matches.
+    Term,
+    /// A term that equals some tail. These are the tails' signatures.
+    Literal(Vec<Signature>),
 }
 
 #[derive(Debug)]
@@ -31,7 +43,18 @@ enum Pattern {
 
 impl GrainTest {
     pub fn glob(text: &str, delimiter: &str) -> Result<Self, Error> {
-        Self::new(text, delimiter, |tail| Ok(Pattern::Glob(Glob::new(tail))))
+        let mut test = Self::new(text, delimiter, |tail| Ok(Pattern::Glob(Glob::new(tail))))?;
+        let tails = || test.patterns.iter().map(|(length, _)| &text[text.len() - length..]);
+        // A set could match the `[` of a list, and a key that is found by a set's own text does not match it.
+        let is_plain = !text.contains('[') && !tails().any(|tail| tail.starts_with(['*', '?', '{']));
+        test.needs = if !is_plain || test.may_start_anywhere() {
+            Needs::Unknown
+        } else if Glob::is_literal(text) {
+            Needs::Literal(tails().map(|tail| Signature::of(&tail.to_lowercase())).collect())
+        } else {
+            Needs::Term
+        };
+        Ok(test)
     }
 
     pub fn regex(text: &str, delimiter: &str) -> Result<Self, Error> {
@@ -57,23 +80,67 @@ impl GrainTest {
 
         // A tail may be cut from the middle of a regular expression, as in `os:(?:a|b)`: one must compile.
         let compile = |tail: &str| compile(&tail.to_lowercase());
-        let mut patterns: HashMap<_, _> =
+        let mut patterns: Vec<_> =
             tails.iter().filter_map(|tail| Some((tail.len(), compile(tail).ok()?))).collect();
         if patterns.is_empty() && !tails.contains(&"*") {
-            patterns.insert(value.len(), compile(value)?);
+            patterns.push((value.len(), compile(value)?));
         }
-        Ok(Self { text: text.to_owned(), delimiter: delimiter.to_owned(), name, patterns })
-    }
-
-    /// Whether the grain of this name can have a say. A name that is no string is left to [`Self::matches`].
-    pub fn concerns(&self, name: &Value) -> bool {
-        self.name.as_deref().zip(name.as_str()).is_none_or(|(wanted, name)| wanted == name)
+        Ok(Self {
+            text: text.to_owned(),
+            delimiter: delimiter.to_owned(),
+            name,
+            patterns,
+            needs: Needs::Unknown,
+        })
     }
 
     /// Tests one grain. A minion matches if any one of its grains does.
-    pub fn matches(&self, name: &Value, value: &Value) -> Result<bool, Error> {
-        let grains = Map::from_iter([(name.clone(), value.clone())]);
+    pub fn matches(&self, name: &Value, value: Value) -> Result<bool, Error> {
+        let grains = Map::from_iter([(name.clone(), value)]);
         Search { test: self, steps: 0 }.by_path(&grains, &self.text, &self.delimiter)
+    }
+
+    /// Whether some cut of the text may leave `*` for a path.
+    fn may_start_anywhere(&self) -> bool {
+        self.name.is_none() || self.delimiter == "*"
+    }
+
+    fn compare(&self, lowercase_text: &str, tail_length: usize) -> Result<bool, Error> {
+        let pattern = self.patterns.iter().find(|(length, _)| *length == tail_length);
+        pattern.map_or(Ok(false), |(_, pattern)| pattern.matches(lowercase_text))
+    }
+}
+
+impl Test for GrainTest {
+    /// A name that is no string is left to [`Self::matches`].
+    fn concerns(&self, name: &Value) -> bool {
+        self.name.as_deref().zip(name.as_str()).is_none_or(|(wanted, name)| wanted == name)
+    }
+
+    fn may_pass(&self, fact: &Fact) -> bool {
+        let Needs::Literal(tails) = &self.needs else { return true };
+        tails.iter().any(|&tail| fact.signature.may_hold(tail))
+    }
+
+    fn passes(&self, name: &Value, fact: &Fact) -> Result<bool, Error> {
+        // No path leads into a string, so only the first cut counts.
+        if let Some((name, text)) = name.as_str().zip(packed::as_str(&fact.packed))
+            && !self.may_start_anywhere()
+        {
+            return self
+                .compare(&lowercase(text.into()), self.text.len() - name.len() - self.delimiter.len());
+        }
+        let has_term = || any(fact.terms(), |term| any(&self.patterns, |(_, tail)| tail.matches(&term)));
+        Ok((matches!(self.needs, Needs::Unknown) || has_term()?) && self.matches(name, fact.unpack()?)?)
+    }
+}
+
+impl Pattern {
+    fn matches(&self, text: &str) -> Result<bool, Error> {
+        match self {
+            Self::Glob(glob) => Ok(glob.matches(text)),
+            Self::Regex(regex) => regex.matches(text),
+        }
     }
 }
 
@@ -127,12 +194,8 @@ impl Search<'_> {
     }
 
     fn compare(&self, value: &Value, pattern: &str) -> Result<bool, Error> {
-        let text = value.to_string().to_lowercase();
-        match self.test.patterns.get(&pattern.len()) {
-            Some(Pattern::Glob(glob)) => Ok(glob.matches(&text)),
-            Some(Pattern::Regex(regex)) => regex.matches(&text),
-            None => Ok(false),
-        }
+        let text = value.as_str().map_or_else(|| value.to_string().into(), Into::into);
+        self.test.compare(&lowercase(text), pattern.len())
     }
 }
 

@@ -1,270 +1,195 @@
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+#[cfg(test)]
+mod tests;
 
-use brine_proto::{NodeId, SitePath};
-use brine_value::{Map, Value};
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use brine_proto::{NodeId, SitePath, codec};
+use brine_value::{Map, msgpack};
 
 use crate::expression::Expression;
-use crate::grain::{GrainTest, any};
-use crate::pool::{Handle, Pool};
-use crate::{Error, Target};
+use crate::facts::Facts;
+use crate::pool::{Handle, Keyed, Pool};
+use crate::{Error, PackedMap, Target, packed};
+
+/// Sorting the matches beats a walk through all ids while they are fewer than one in this many.
+const SORTED_SHARE: usize = 128;
 
 /// The minions that a relay can target, with their sites, grains and pillar.
-///
-/// Most values are equal across hosts, so each distinct value is kept once, and tested once per selection.
 #[derive(Debug, Default)]
 pub struct Inventory {
-    minions: BTreeMap<NodeId, Minion>,
+    rows: BTreeMap<NodeId, Row>,
+    /// By row.
+    minions: Vec<Option<Minion>>,
+    vacant: Vec<Row>,
     sites: Pool<SitePath>,
-    /// Whole lists of names: a fleet has only a few.
-    names: Pool<Vec<Value>>,
-    values: Pool<Value>,
+    grains: Facts,
+    pillar: Facts,
 }
+
+/// A minion's number. What is known of minions lies in this order, so a scan by row reads memory in order.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) struct Row(u32);
 
 #[derive(Debug)]
 struct Minion {
+    id: NodeId,
     site: Handle,
-    grains: Option<Facts>,
-    /// Boxed, since a fleet has none until a target asks about it.
-    pillar: Option<Box<Facts>>,
-}
-
-/// Grains, or pillar.
-#[derive(Debug)]
-struct Facts {
-    names: Handle,
-    /// In the order of the names.
-    values: Box<[Handle]>,
 }
 
 impl Inventory {
     /// Adds a minion, or moves a known one to `site` and keeps its grains and pillar.
-    pub fn insert(&mut self, id: NodeId, site: SitePath) {
-        let site = self.sites.intern(site);
-        match self.minions.entry(id) {
-            Entry::Occupied(known) => self.sites.release(std::mem::replace(&mut known.into_mut().site, site)),
+    ///
+    /// Returns the one copy of the site's path that all its minions can share.
+    pub fn insert(&mut self, id: NodeId, site: SitePath) -> &SitePath {
+        let site = self.sites.intern(site.key(), || site.clone());
+        let (id, row) = match self.rows.entry(id) {
+            Entry::Occupied(known) => (known.key().clone(), *known.get()),
             Entry::Vacant(new) => {
-                new.insert(Minion { site, grains: None, pillar: None });
+                let row = self.vacant.pop().unwrap_or_else(|| {
+                    self.minions.push(None);
+                    Row(u32::try_from(self.minions.len() - 1).expect("memory runs out before 2^32 minions"))
+                });
+                (new.key().clone(), *new.insert(row))
             }
+        };
+        if let Some(old) = self.minions[row.index()].replace(Minion { id, site }) {
+            self.sites.release(old.site);
         }
+        &self.sites[site]
     }
 
     pub fn remove(&mut self, id: &NodeId) {
-        if let Some(minion) = self.minions.remove(id) {
-            self.sites.release(minion.site);
-            self.release(minion.grains);
-            self.release(minion.pillar.map(|pillar| *pillar));
-        }
+        let Some(row) = self.rows.remove(id) else { return };
+        self.sites.release(self.minion(row).site);
+        self.minions[row.index()] = None;
+        self.grains.clear(row);
+        self.pillar.clear(row);
+        self.vacant.push(row);
     }
 
     /// Replaces a minion's grains. An unknown id is passed over: a late report must not bring a minion back.
     pub fn set_grains(&mut self, id: &NodeId, grains: Map) {
-        let Some(minion) = self.minions.get_mut(id) else { return };
-        let old = minion.grains.replace(Facts::intern(grains, &mut self.names, &mut self.values));
-        self.release(old);
+        if let Some(&row) = self.rows.get(id) {
+            set_unpacked(&mut self.grains, row, &grains);
+        }
+    }
+
+    /// As [`Self::set_grains`], and much cheaper. Returns whether the bytes differ from those that it had.
+    pub fn set_packed_grains(&mut self, id: &NodeId, grains: &PackedMap) -> bool {
+        self.rows.get(id).is_some_and(|&row| self.grains.set(row, &grains.0))
     }
 
     /// Replaces a minion's pillar, which is empty until then. An unknown id is passed over.
     pub fn set_pillar(&mut self, id: &NodeId, pillar: Map) {
-        let Some(minion) = self.minions.get_mut(id) else { return };
-        let old = minion.pillar.replace(Facts::intern(pillar, &mut self.names, &mut self.values).into());
-        self.release(old.map(|pillar| *pillar));
+        if let Some(&row) = self.rows.get(id) {
+            set_unpacked(&mut self.pillar, row, &pillar);
+        }
     }
 
     /// `None` until the minion has reported its grains.
     pub fn grains(&self, id: &NodeId) -> Option<Map> {
-        let minion = self.minions.get(id).filter(|minion| minion.grains.is_some())?;
-        Some(
-            self.entries(minion.grains.as_ref())
-                .map(|(name, value)| (name.clone(), self.values[value].clone()))
-                .collect(),
-        )
+        codec::unpack(&self.packed_grains(id)?).ok()
     }
 
-    pub fn grain(&self, id: &NodeId, name: &str) -> Option<&Value> {
-        self.grain_of(self.minions.get(id)?, name)
+    /// Each name and value as it came, so that the whole is never larger than it was.
+    pub fn packed_grains(&self, id: &NodeId) -> Option<Vec<u8>> {
+        Some(packed::join(&self.grains.entries(*self.rows.get(id)?)?.collect::<Vec<_>>()))
+    }
+
+    pub fn has_grain(&self, id: &NodeId, name: &str) -> bool {
+        self.rows.get(id).is_some_and(|&row| self.grains.has(row, name))
     }
 
     /// The minions that match, in id order.
-    pub fn select(&self, target: &Target) -> Result<Vec<NodeId>, Error> {
-        let candidates: Box<dyn Iterator<Item = _>> = match target.0.candidates() {
-            Some(ids) => Box::new(ids.iter().filter_map(|id| self.minions.get_key_value(id.as_str()))),
-            None => Box::new(self.minions.iter()),
-        };
-        let mut selection = Selection { inventory: self, verdicts: HashMap::new() };
-        let mut matched = Vec::new();
-        for (id, minion) in candidates {
-            if selection.matches(&target.0, id.as_str(), minion)? {
-                matched.push(id.clone());
+    pub fn select(&self, target: &Target) -> Result<Vec<&NodeId>, Error> {
+        let mut candidates = Vec::new();
+        match target.0.candidates() {
+            Some(ids) => {
+                candidates.extend(ids.iter().filter_map(|id| self.rows.get(id.as_str())));
+                candidates.sort_unstable();
+            }
+            None => candidates
+                .extend((0..).map(Row).zip(&self.minions).filter(|it| it.1.is_some()).map(|it| it.0)),
+        }
+        let matched = self.filter(&candidates, &target.0)?;
+        if matched.len() < self.rows.len() / SORTED_SHARE {
+            let mut ids: Vec<_> = matched.into_iter().map(|row| &self.minion(row).id).collect();
+            ids.sort_unstable();
+            return Ok(ids);
+        }
+        let mut is_matched = vec![false; self.minions.len()];
+        matched.into_iter().for_each(|row| is_matched[row.index()] = true);
+        Ok(self.rows.iter().filter(|(_, row)| is_matched[row.index()]).map(|(id, _)| id).collect())
+    }
+
+    /// Rows come and go in order. As with `&&` and `||`, no part is tried on a minion that is already decided.
+    fn filter(&self, rows: &[Row], expression: &Expression) -> Result<Vec<Row>, Error> {
+        let id = |row: Row| self.minion(row).id.as_str();
+        match expression {
+            Expression::Ids(ids) if ids.len() < rows.len() => {
+                let named = ids.iter().filter_map(|id| self.rows.get(id.as_str()).copied());
+                let mut named: Vec<_> = named.filter(|row| rows.binary_search(row).is_ok()).collect();
+                named.sort_unstable();
+                Ok(named)
+            }
+            Expression::Ids(ids) => keep(rows, |row| Ok(ids.contains(id(row)))),
+            Expression::Glob(glob) if glob.matches_everything() => Ok(rows.to_vec()),
+            Expression::Glob(glob) => keep(rows, |row| Ok(glob.matches(id(row)))),
+            Expression::Regex(regex) => keep(rows, |row| regex.matches(id(row))),
+            Expression::Grain(test) => self.grains.filter(rows, &**test),
+            Expression::Pillar(test) => self.pillar.filter(rows, &**test),
+            Expression::Network(network) => self.grains.filter(rows, network),
+            Expression::Site(wanted) => {
+                let mut verdicts = self.sites.notes();
+                keep(rows, |row| {
+                    let site = self.minion(row).site;
+                    let is_within = || self.sites[site].names().any(|name| name == wanted);
+                    Ok(*verdicts[site.index()].get_or_insert_with(is_within))
+                })
+            }
+            Expression::Not(inner) => Ok(without(rows, &self.filter(rows, inner)?)),
+            Expression::All(parts) => {
+                parts.iter().try_fold(rows.to_vec(), |left, part| self.filter(&left, part))
+            }
+            Expression::Any(parts) => {
+                let unmatched = parts
+                    .iter()
+                    .try_fold(rows.to_vec(), |left, part| Ok(without(&left, &self.filter(&left, part)?)))?;
+                Ok(without(rows, &unmatched))
             }
         }
-        Ok(matched)
     }
 
-    fn entries<'a>(&'a self, facts: Option<&'a Facts>) -> impl Iterator<Item = (&'a Value, Handle)> {
-        facts.into_iter().flat_map(|facts| self.names[facts.names].iter().zip(facts.values.iter().copied()))
-    }
-
-    fn grain_of(&self, minion: &Minion, wanted: &str) -> Option<&Value> {
-        let (_, value) =
-            self.entries(minion.grains.as_ref()).find(|(name, _)| name.as_str() == Some(wanted))?;
-        Some(&self.values[value])
-    }
-
-    fn release(&mut self, facts: Option<Facts>) {
-        if let Some(Facts { names, values }) = facts {
-            self.names.release(names);
-            values.iter().for_each(|&value| self.values.release(value));
-        }
+    fn minion(&self, row: Row) -> &Minion {
+        self.minions[row.index()].as_ref().expect("a row is not used after its minion's removal")
     }
 }
 
-impl Facts {
-    fn intern(facts: Map, names: &mut Pool<Vec<Value>>, values: &mut Pool<Value>) -> Self {
-        let (keys, handles): (Vec<_>, Vec<_>) =
-            facts.into_iter().map(|(name, value)| (name, values.intern(value))).unzip();
-        Self { names: names.intern(keys), values: handles.into() }
+fn set_unpacked(facts: &mut Facts, row: Row, map: &Map) {
+    let packed: Vec<_> =
+        map.iter().map(|(name, value)| (msgpack::pack(name), msgpack::pack(value))).collect();
+    facts.set(row, &packed.iter().map(|(name, value)| (&name[..], &value[..])).collect::<Vec<_>>());
+}
+
+fn keep(rows: &[Row], mut test: impl FnMut(Row) -> Result<bool, Error>) -> Result<Vec<Row>, Error> {
+    rows.iter().filter_map(|&row| test(row).map(|passes| passes.then_some(row)).transpose()).collect()
+}
+
+/// `some` are among `rows`, in the same order.
+fn without(rows: &[Row], some: &[Row]) -> Vec<Row> {
+    let mut some = some.iter().peekable();
+    rows.iter().filter(|row| some.next_if_eq(row).is_none()).copied().collect()
+}
+
+impl Row {
+    pub fn index(self) -> usize {
+        self.0 as usize
     }
 }
 
-/// One run of a target over the inventory.
-struct Selection<'a> {
-    inventory: &'a Inventory,
-    /// What each grain test, known by its address, said of a name and a value that several minions share.
-    verdicts: HashMap<(*const GrainTest, &'a Value, Handle), bool>,
-}
-
-impl<'a> Selection<'a> {
-    fn matches(&mut self, expression: &Expression, id: &str, minion: &'a Minion) -> Result<bool, Error> {
-        let inventory = self.inventory;
-        Ok(match expression {
-            Expression::Ids(ids) => ids.contains(id),
-            Expression::Glob(glob) => glob.matches(id),
-            Expression::Regex(regex) => regex.matches(id)?,
-            Expression::Grain(test) => self.passes(test, minion.grains.as_ref())?,
-            Expression::Pillar(test) => self.passes(test, minion.pillar.as_deref())?,
-            Expression::Network(network) => {
-                inventory.grain_of(minion, network.grain_name()).is_some_and(|own| network.contains_any(own))
-            }
-            Expression::Site(wanted) => inventory.sites[minion.site].names().any(|name| name == wanted),
-            Expression::Not(inner) => !self.matches(inner, id, minion)?,
-            Expression::All(parts) => !any(parts, |part| Ok(!self.matches(part, id, minion)?))?,
-            Expression::Any(parts) => any(parts, |part| self.matches(part, id, minion))?,
-        })
-    }
-
-    fn passes(&mut self, test: &GrainTest, facts: Option<&'a Facts>) -> Result<bool, Error> {
-        let concerned = self.inventory.entries(facts).filter(|(name, _)| test.concerns(name));
-        any(concerned, |(name, value)| self.verdict(test, name, value))
-    }
-
-    fn verdict(&mut self, test: &GrainTest, name: &'a Value, value: Handle) -> Result<bool, Error> {
-        let values = &self.inventory.values;
-        if !values.is_shared(value) {
-            return test.matches(name, &values[value]);
-        }
-        let key = (std::ptr::from_ref(test), name, value);
-        if let Some(&known) = self.verdicts.get(&key) {
-            return Ok(known);
-        }
-        let verdict = test.matches(name, &values[value])?;
-        self.verdicts.insert(key, verdict);
-        Ok(verdict)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use brine_proto::{TargetKind, TargetSpec};
-    use brine_value::map;
-
-    use super::*;
-    use crate::Nodegroups;
-
-    fn id(text: &str) -> NodeId {
-        text.parse().unwrap()
-    }
-
-    fn site(path: &str) -> SitePath {
-        path.parse().unwrap()
-    }
-
-    #[test]
-    fn a_move_keeps_grains_and_a_removal_forgets_them() {
-        let mut inventory = Inventory::default();
-        inventory.insert(id("a"), site("global"));
-        assert_eq!(inventory.grains(&id("a")), None);
-        inventory.set_grains(&id("a"), map! { "os" => "Debian" });
-        inventory.insert(id("a"), site("global/eu"));
-        assert_eq!(inventory.grain(&id("a"), "os"), Some(&"Debian".into()));
-        assert_eq!(inventory.grain(&id("a"), "kernel"), None);
-
-        inventory.remove(&id("a"));
-        inventory.set_grains(&id("a"), map! { "os" => "Debian" });
-        assert_eq!(inventory.grains(&id("a")), None);
-    }
-
-    #[test]
-    fn holds_exactly_the_values_in_use_through_any_changes() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut inventory = Inventory::default();
-        let mut model = BTreeMap::new();
-        for _ in 0..3000 {
-            let minion = id(&format!("m{}", random.u8(..12)));
-            if random.u8(..4) == 0 {
-                inventory.remove(&minion);
-                model.remove(&minion);
-            } else {
-                let grains: Map = (0..random.u32(..4)).map(|n| (format!("g{n}"), random.u32(..20))).collect();
-                inventory.insert(minion.clone(), site(&format!("s{}", random.u8(..3))));
-                inventory.set_grains(&minion, grains.clone());
-                inventory.set_pillar(&minion, grains.clone());
-                model.insert(minion, grains);
-            }
-            let distinct: std::collections::HashSet<_> =
-                model.values().flat_map(|own| own.values()).collect();
-            assert_eq!(inventory.values.len(), distinct.len());
-            assert!(model.iter().all(|(minion, grains)| inventory.grains(minion).as_ref() == Some(grains)));
-        }
-        model.keys().for_each(|minion| inventory.remove(minion));
-        assert_eq!([inventory.sites.len(), inventory.names.len(), inventory.values.len()], [0; 3]);
-    }
-
-    #[test]
-    fn pillar_and_grains_are_told_apart() {
-        let mut inventory = Inventory::default();
-        let (web, db) =
-            (map! { "app" => map! { "role" => "web" } }, map! { "app" => map! { "role" => "db" } });
-        for (minion, grains, pillar) in [("a", &web, &db), ("b", &db, &web)] {
-            inventory.insert(id(minion), site("global"));
-            inventory.set_grains(&id(minion), grains.clone());
-            inventory.set_pillar(&id(minion), pillar.clone());
-        }
-        let cases = [
-            (TargetKind::Pillar, "app:role:w*", true),
-            (TargetKind::PillarPcre, "app:role:(web|mail)", true),
-            (TargetKind::Compound, "I@app:role:web and G@app:role:db", true),
-            (TargetKind::Compound, "not ( J/@app/role/d. )", true),
-            (TargetKind::Compound, "G@app:role:db", false),
-        ];
-        for (kind, text, uses_pillar) in cases {
-            let target = Target::parse(&TargetSpec::new(kind, text), &Nodegroups::default()).unwrap();
-            assert_eq!(inventory.select(&target).unwrap(), [id("b")], "{text}");
-            assert_eq!(target.uses_pillar(), uses_pillar, "{text}");
-        }
-    }
-
-    #[test]
-    fn a_shared_value_is_judged_apart_for_each_name_and_test() {
-        let mut inventory = Inventory::default();
-        for (minion, grains) in [("a", map! { "x" => 1, "y" => 2 }), ("b", map! { "x" => 2, "y" => 1 })] {
-            inventory.insert(id(minion), site("global"));
-            inventory.set_grains(&id(minion), grains);
-        }
-        for text in ["G@*:y:1", "G@x:* and not G@x:1"] {
-            let spec = TargetSpec::new(TargetKind::Compound, text);
-            let target = Target::parse(&spec, &Nodegroups::default()).unwrap();
-            assert_eq!(inventory.select(&target).unwrap(), [id("b")], "{text}");
-        }
+impl Keyed for SitePath {
+    fn key(&self) -> &[u8] {
+        self.as_str().as_bytes()
     }
 }

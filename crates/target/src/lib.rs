@@ -7,12 +7,15 @@
 mod compound;
 mod error;
 mod expression;
+mod fact;
+mod facts;
 mod forwarding;
 mod glob;
 mod grain;
 mod inventory;
 mod network;
 mod nodegroups;
+mod packed;
 mod pool;
 mod regex;
 mod target;
@@ -21,6 +24,7 @@ pub use error::Error;
 pub use glob::Glob;
 pub use inventory::Inventory;
 pub use nodegroups::Nodegroups;
+pub use packed::{MalformedMap, PackedMap};
 pub use target::Target;
 
 /// The size of a target, with its nodegroups expanded. It holds a list of 100,000 ids of any length.

@@ -5,6 +5,8 @@ use ipnet::IpNet;
 
 use crate::Error;
 use crate::error::quote;
+use crate::fact::Fact;
+use crate::facts::Test;
 
 /// An address or subnet, looked for in the `ipv4` or `ipv6` grain.
 #[derive(Debug)]
@@ -28,6 +30,16 @@ impl Network {
     pub fn contains_any(&self, grain: &Value) -> bool {
         let items = grain.as_list().unwrap_or(std::slice::from_ref(grain));
         items.iter().filter_map(|item| parse_address(item.as_str()?)).any(|address| self.0.contains(&address))
+    }
+}
+
+impl Test for Network {
+    fn concerns(&self, name: &Value) -> bool {
+        name.as_str() == Some(self.grain_name())
+    }
+
+    fn passes(&self, _: &Value, fact: &Fact) -> Result<bool, Error> {
+        Ok(self.contains_any(&fact.unpack()?))
     }
 }
 

@@ -35,7 +35,7 @@ impl Fleet {
 
     fn select_spec(&self, spec: &TargetSpec) -> Result<String, Error> {
         let ids = self.inventory.select(&Target::parse(spec, &self.nodegroups)?)?;
-        Ok(ids.iter().map(NodeId::as_str).collect::<Vec<_>>().join(" "))
+        Ok(ids.into_iter().map(NodeId::as_str).collect::<Vec<_>>().join(" "))
     }
 
     fn select(&self, kind: TargetKind, text: &str) -> Result<String, Error> {
@@ -188,7 +188,8 @@ fn every_limit_is_an_error() {
 fn runaway_backtracking_is_an_error_and_not_a_miss() {
     let mut fleet = Fleet::default();
     let long = "a".repeat(60);
-    let nested = (0..40).fold(map! { "z" => 1 }, |inner, _| map! { "a" => inner });
+    // Without a `b` anywhere in it, the grain would be ruled out before any search.
+    let nested = (0..40).fold(map! { "b" => 1 }, |inner, _| map! { "a" => inner });
     fleet.add(&long, map! { "name" => long.as_str(), "a" => nested });
     for (kind, text) in [(Pcre, r"(a|aa)+\1(?!a)[^a]"), (GrainPcre, r"name:(a|aa)+\1(?!a)[^a]")] {
         assert!(matches!(fleet.select(kind, text), Err(Error::Backtracking(_))), "{text}");

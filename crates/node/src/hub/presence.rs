@@ -1,12 +1,12 @@
 //! Who is where: minions' arrivals, departures and grains, checked and passed up the tree.
 
 use brine_pki::Identity;
+use brine_proto::NodeId;
 use brine_proto::record::KnownMember;
 use brine_proto::wire::{Down, MAX_GRAINS_BYTES, Member, Presence, Up};
-use brine_proto::{NodeId, codec};
 use brine_relay::{Below, LinkId, Source, Violation};
 use brine_store::Change;
-use brine_value::Map;
+use brine_target::PackedMap;
 use bytes::Bytes;
 
 use super::Hub;
@@ -33,8 +33,8 @@ impl Hub {
                 continue;
             }
             self.roster.insert(&member, certificate);
-            if let Some(Ok(grains)) = grains.as_deref().map(unpack_grains) {
-                self.roster.set_grains(&member.id, grains);
+            if let Some(Ok(grains)) = grains.as_deref().map(check_grains) {
+                self.roster.set_grains(&member.id, &grains);
             }
         }
         self.enlist_accepted_keys();
@@ -52,7 +52,7 @@ impl Hub {
         let (member, certificate) = (peer.identity.member(), peer.certificate.clone());
         let is_new = self.relay.child(link).is_none();
         if self.is_in_good_standing(link, &member, &certificate, is_new) {
-            self.learn(&member, certificate, Some(unpack_grains(&grains)?));
+            self.learn(&member, certificate, Some(check_grains(&grains)?));
             if is_new {
                 self.join(link)?;
             }
@@ -83,11 +83,13 @@ impl Hub {
                     }
                     let grains = grains.filter(|_| connected || !self.roster.has_grains(&member.id));
                     // The relay only passes these on, and may be of a release that takes more than we do.
-                    let grains = grains.as_deref().map(unpack_grains).transpose().unwrap_or_else(|bad| {
+                    let grains = grains.as_deref().map(check_grains).transpose().unwrap_or_else(|bad| {
                         self.gate.complain(format_args!("ignoring news of {}: {}", member.id, bad.0));
                         None
                     });
                     self.learn(&member, certificate, grains);
+                    // The roster's copy shares its id and its site.
+                    let member = self.roster.get(&member.id).cloned().unwrap_or(member);
                     match connected {
                         true => self.relay.member_arrived(now, link, member),
                         false => self.relay.member_left(now, link, &member),
@@ -139,7 +141,7 @@ impl Hub {
     }
 
     /// Records a member whose key is in good standing.
-    pub(super) fn learn(&mut self, member: &Member, certificate: Bytes, grains: Option<Map>) {
+    pub(super) fn learn(&mut self, member: &Member, certificate: Bytes, grains: Option<PackedMap>) {
         if let Some(old) = self.roster.get(&member.id).filter(|known| *known != member).cloned() {
             self.dismiss_stock(&old);
             if old.site != member.site && old.kind == member.kind {
@@ -148,7 +150,7 @@ impl Hub {
         }
         let certificate = if self.office.is_some() { Bytes::new() } else { certificate };
         let is_new = self.roster.insert(member, certificate);
-        if grains.is_some_and(|grains| self.roster.set_grains(&member.id, grains)) || is_new {
+        if grains.is_some_and(|grains| self.roster.set_grains(&member.id, &grains)) || is_new {
             self.unhurried.extend(self.roster.record(&member.id).map(Change::Member));
             self.presence_changed(member.id.clone());
             self.newcomers.extend(
@@ -241,13 +243,9 @@ impl Hub {
     }
 }
 
-/// Relays pack grains again as they pass them on, so the bound must hold for our packing of them too.
-fn unpack_grains(packed: &[u8]) -> Result<Map, Violation> {
-    let too_large = || Violation(format!("its grains are above the limit of {MAX_GRAINS_BYTES} bytes"));
+pub(super) fn check_grains(packed: &[u8]) -> Result<PackedMap<'_>, Violation> {
     if packed.len() > MAX_GRAINS_BYTES {
-        return Err(too_large());
+        return Err(Violation(format!("its grains are above the limit of {MAX_GRAINS_BYTES} bytes")));
     }
-    let grains: Map =
-        codec::unpack(packed).map_err(|error| Violation(format!("its grains are a {error}")))?;
-    if codec::pack(&grains).len() > MAX_GRAINS_BYTES { Err(too_large()) } else { Ok(grains) }
+    PackedMap::new(packed).map_err(|error| Violation(format!("its grains are a {error}")))
 }

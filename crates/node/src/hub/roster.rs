@@ -5,9 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use brine_proto::NodeId;
 use brine_proto::record::KnownMember;
 use brine_proto::wire::{Kind, Member};
-use brine_target::{Inventory, Target};
-use brine_value::{Map, msgpack};
+use brine_target::{Inventory, PackedMap, Target};
+use brine_value::Map;
 use bytes::Bytes;
+
+/// Looking each match up beats a walk through all members while they are fewer than one in this many.
+const LOOKED_UP_SHARE: usize = 32;
+/// An empty dict.
+const NO_GRAINS: [u8; 1] = [0x80];
 
 #[derive(Default)]
 pub(super) struct Roster {
@@ -38,19 +43,24 @@ impl Roster {
 
     /// Returns whether that is news. Under a new key it is another host, whose grains are not known yet.
     pub fn insert(&mut self, member: &Member, certificate: Bytes) -> bool {
-        let entry = (member.clone(), certificate);
-        let old = self.members.insert(member.id.clone(), entry.clone());
-        if old.as_ref().is_some_and(|(old, _)| (old.key, old.kind) != (member.key, member.kind)) {
+        self.retired.remove(&member.id);
+        let old = self.members.get(&member.id);
+        if old.is_some_and(|old| (&old.0, &old.1) == (member, &certificate)) {
+            return false;
+        }
+        // Each message brings its own copies of the id and the site, and one of each is enough.
+        let mut member = Member { id: old.map_or(&member.id, |(old, _)| &old.id).clone(), ..member.clone() };
+        if old.is_some_and(|(old, _)| (old.key, old.kind) != (member.key, member.kind)) {
             self.inventory.remove(&member.id);
             self.stock_syndics.remove(&member.id);
         }
         if member.kind == Kind::StockSyndic {
             self.stock_syndics.insert(member.id.clone());
         } else {
-            self.inventory.insert(member.id.clone(), member.site.clone());
+            member.site = self.inventory.insert(member.id.clone(), member.site).clone();
         }
-        self.retired.remove(&member.id);
-        old != Some(entry)
+        self.members.insert(member.id.clone(), (member, certificate));
+        true
     }
 
     pub fn remove(&mut self, id: &NodeId) {
@@ -68,16 +78,12 @@ impl Roster {
     }
 
     pub fn has_grains(&self, id: &NodeId) -> bool {
-        self.inventory.grain(id, "id").is_some()
+        self.inventory.has_grain(id, "id")
     }
 
     /// Returns whether that is news.
-    pub fn set_grains(&mut self, id: &NodeId, grains: Map) -> bool {
-        let is_news = self.inventory.grains(id).as_ref() != Some(&grains);
-        if is_news {
-            self.inventory.set_grains(id, grains);
-        }
-        is_news
+    pub fn set_grains(&mut self, id: &NodeId, grains: &PackedMap) -> bool {
+        self.inventory.set_packed_grains(id, grains)
     }
 
     pub fn grains(&self, id: &NodeId) -> Option<Map> {
@@ -90,13 +96,18 @@ impl Roster {
 
     pub fn record(&self, id: &NodeId) -> Option<KnownMember> {
         let (member, certificate) = self.members.get(id)?.clone();
-        let grains = self.inventory.grains(id).filter(|grains| !grains.is_empty());
-        Some(KnownMember { member, certificate, grains: grains.map(|grains| msgpack::pack(&grains).into()) })
+        let grains = self.inventory.packed_grains(id).filter(|grains| *grains != NO_GRAINS);
+        Some(KnownMember { member, certificate, grains: grains.map(Bytes::from) })
     }
 
     /// In id order.
     pub fn select(&self, target: &Target) -> Result<Vec<Member>, brine_target::Error> {
-        Ok(self.inventory.select(target)?.iter().filter_map(|id| self.get(id)).cloned().collect())
+        let ids = self.inventory.select(target)?;
+        let (mut members, mut selected) = (self.members(), Vec::with_capacity(ids.len()));
+        let is_few = ids.len() < members.len() / LOOKED_UP_SHARE;
+        let find = |id| if is_few { self.get(id) } else { members.find(|member| member.id == *id) };
+        selected.extend(ids.into_iter().filter_map(find).cloned());
+        Ok(selected)
     }
 
     pub fn mark_changed(&mut self, id: NodeId) {

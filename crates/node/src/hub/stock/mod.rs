@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use brine_classic::{Hash, Notice, Ports, PublicKey, Server, Settings, Standing, Stored};
 use brine_pki::{Applicant, Identity};
 use brine_proto::keys::{KeyName, Verdict};
-use brine_proto::wire::{MAX_GRAINS_BYTES, Member};
+use brine_proto::wire::Member;
 use brine_proto::{Moment, NodeId, PeerClock, codec};
 use brine_relay::{Below, Child, LinkId};
 use brine_topology::{Config, Serving};
@@ -192,14 +192,10 @@ impl Hub {
             Notice::Arrived(member) if is_current(&member) => self.stock_arrived(member),
             Notice::Left(member) if is_current(&member) => self.stock_left(&member.id),
             Notice::Grains(member, grains) if is_current(&member) => {
-                if codec::pack(&grains).len() <= MAX_GRAINS_BYTES {
-                    let certificate = self.roster.certificate(&member.id).cloned().unwrap_or_default();
-                    self.learn(&member, certificate, Some(grains));
-                } else {
-                    log::warn!(
-                        "the grains of {} are above {MAX_GRAINS_BYTES} bytes, and not used",
-                        member.id
-                    );
+                let certificate = self.roster.certificate(&member.id).cloned().unwrap_or_default();
+                match super::presence::check_grains(&codec::pack(&grains)) {
+                    Ok(grains) => self.learn(&member, certificate, Some(grains)),
+                    Err(bad) => log::warn!("ignoring news of {}: {}", member.id, bad.0),
                 }
             }
             Notice::Outcome { member, jid, origin, outcome, stored } if is_current(&member) => {
