@@ -5,7 +5,7 @@ use brine_value::Value;
 use super::run::Git;
 use crate::content::http::{Url, quote};
 use crate::error::{Error, Result};
-use crate::function::{FromValue, Line, argument_group};
+use crate::function::{Context, FromValue, Line, argument_group};
 
 /// A revision, a URL or another name, which git cannot take for an option.
 #[derive(Clone)]
@@ -66,6 +66,19 @@ impl Command {
     /// The subcommand, then `opts`, then the rest.
     pub fn line<'a>(&'a self, front: &[&'a str], rest: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
         front.iter().copied().chain(self.opts.0.iter().map(String::as_str)).chain(rest).collect()
+    }
+
+    /// What a subcommand prints that may have to reach a remote, as one in a partial clone does.
+    pub fn text_with_identity(
+        &self,
+        cx: &Context,
+        cwd: &str,
+        identity: Option<Vec<String>>,
+        subcommand: &str,
+        operand: Option<&str>,
+    ) -> Result<String> {
+        let git = self.git(cwd).with_identity(identity, None);
+        Ok(git.connect(cx, &self.line(&[subcommand], operand))?.stdout)
     }
 
     pub fn has(&self, options: &[&str]) -> bool {

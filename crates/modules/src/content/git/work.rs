@@ -144,11 +144,7 @@ functions!(
         identity: Option<Vec<String>>,
         _logging: Logging,
     ) -> Result<String> {
-        Ok(command
-            .git(&cwd)
-            .with_identity(identity, None)
-            .connect(cx, &command.line(&["reset"], None))?
-            .stdout)
+        command.text_with_identity(cx, &cwd, identity, "reset", None)
     }
 
     /// Merges a revision, or the upstream branch.
@@ -163,11 +159,7 @@ functions!(
         identity: Option<Vec<String>>,
         _logging: Logging,
     ) -> Result<String> {
-        Ok(command
-            .git(&cwd)
-            .with_identity(identity, None)
-            .connect(cx, &command.line(&["merge"], rev.as_deref()))?
-            .stdout)
+        command.text_with_identity(cx, &cwd, identity, "merge", rev.as_deref())
     }
 
     /// Rebases the current branch.
