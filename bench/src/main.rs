@@ -73,6 +73,8 @@ struct Options {
     #[command(flatten)]
     backlog: parts::backlog::Options,
     #[command(flatten)]
+    million: parts::million::Options,
+    #[command(flatten)]
     stock: parts::stock::Options,
     #[command(flatten)]
     states: parts::states::Options,
@@ -98,6 +100,8 @@ enum Part {
     Chaos,
     /// A syndic that fills with returns and drains, against bare sled
     Backlog,
+    /// One real master with a million minions, behind simulated syndics
+    Million,
     /// Clients of Salt's protocol on one master, against stock Salt
     Stock,
     /// A highstate that changes nothing, against stock Salt, and its round trips
@@ -117,6 +121,8 @@ enum Worker {
     Load(load::Args),
     /// Run many clients of Salt's protocol in this process
     StockLoad(stock_load::Args),
+    #[command(hide = true)]
+    SimulatedSyndics(parts::million::syndics::Args),
     #[command(hide = true)]
     FloorServer(floor::Args),
     #[command(hide = true)]
@@ -144,6 +150,7 @@ fn work(worker: Worker) -> Result<()> {
     let outcome = match worker {
         Worker::Load(args) => runtime.block_on(load::run(args)),
         Worker::StockLoad(args) => runtime.block_on(stock_load::run(args)),
+        Worker::SimulatedSyndics(args) => runtime.block_on(parts::million::syndics::run(args)),
         Worker::FloorServer(args) => runtime.block_on(floor::server::run(args)),
         Worker::FloorClient { args, server } => runtime.block_on(floor::client::run(args, server)),
     };
@@ -177,6 +184,7 @@ fn measure(options: &Options) -> Result<ExitCode> {
             Part::Memory => parts::memory::measure(options, &brine),
             Part::Chaos => parts::chaos::measure(&options.chaos, &brine),
             Part::Backlog => parts::backlog::measure(&options.backlog, &brine),
+            Part::Million => parts::million::measure(&options.million, &brine),
             Part::Stock => parts::stock::measure(options, &brine),
             Part::States => parts::states::measure(options, &brine),
             Part::Reactor => parts::reactor::measure(options, &brine),

@@ -2,6 +2,7 @@
 
 pub mod lines;
 pub mod regions;
+pub mod simulated;
 
 use std::net::{SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};

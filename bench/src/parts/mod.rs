@@ -4,6 +4,7 @@ pub mod backlog;
 pub mod chaos;
 pub mod fleet;
 pub mod memory;
+pub mod million;
 pub mod reactor;
 pub mod single;
 pub mod soak;
