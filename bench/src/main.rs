@@ -4,10 +4,13 @@
 //! only if its answers are right. The harness starts processes from one thread, since a child dies with
 //! the thread that started it.
 
+mod chart;
 mod floor;
+mod groups;
 mod interrupt;
 mod line;
 mod load;
+mod nats;
 mod parts;
 mod process;
 mod report;
@@ -77,6 +80,12 @@ struct Options {
     #[command(flatten)]
     stock: parts::stock::Options,
     #[command(flatten)]
+    real: parts::syndics::Options,
+    #[command(flatten)]
+    nats: parts::nats::Options,
+    #[command(flatten)]
+    highstate: parts::highstate::Options,
+    #[command(flatten)]
     states: parts::states::Options,
     #[command(flatten)]
     reactor: parts::reactor::Options,
@@ -94,6 +103,12 @@ enum Part {
     Command,
     /// A ping of one minion, against stock Salt
     Single,
+    /// A ping of real minion processes behind two syndics, against stock Salt with its waits tuned
+    Syndics,
+    /// A ping of the fleet, against the same fan-out over NATS
+    Nats,
+    /// A highstate with per-minion pillar on the fleet, and the master's CPU against stock Salt's
+    Highstate,
     /// Idle memory, against stock Salt
     Memory,
     /// Jobs under random crashes and partitions, counted from their side effects
@@ -114,13 +129,19 @@ enum Part {
     Reactor,
 }
 
-/// The processes that the harness starts from its own binary.
+/// The processes that the harness starts from its own binary, and `chart`.
 #[derive(Subcommand)]
 enum Worker {
     /// Run many minions in this process
     Load(load::Args),
     /// Run many clients of Salt's protocol in this process
     StockLoad(stock_load::Args),
+    /// Print one chart of saved reports, as SVG
+    Chart(chart::Args),
+    #[command(hide = true)]
+    NatsFleet(nats::clients::Args),
+    #[command(hide = true)]
+    NatsRequest(nats::clients::Args),
     #[command(hide = true)]
     SimulatedSyndics(parts::million::syndics::Args),
     #[command(hide = true)]
@@ -150,6 +171,9 @@ fn work(worker: Worker) -> Result<()> {
     let outcome = match worker {
         Worker::Load(args) => runtime.block_on(load::run(args)),
         Worker::StockLoad(args) => runtime.block_on(stock_load::run(args)),
+        Worker::Chart(args) => chart::print(&args),
+        Worker::NatsFleet(args) => runtime.block_on(nats::clients::answer(args)),
+        Worker::NatsRequest(args) => runtime.block_on(nats::clients::request(args)),
         Worker::SimulatedSyndics(args) => runtime.block_on(parts::million::syndics::run(args)),
         Worker::FloorServer(args) => runtime.block_on(floor::server::run(args)),
         Worker::FloorClient { args, server } => runtime.block_on(floor::client::run(args, server)),
@@ -166,11 +190,9 @@ fn measure(options: &Options) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     // Better to miss Salt now than after the fleet's minutes.
-    if options
-        .parts
-        .iter()
-        .any(|part| matches!(part, Part::Single | Part::Memory | Part::Stock | Part::States | Part::Reactor))
-    {
+    let with_salt =
+        [Part::Single, Part::Syndics, Part::Highstate, Part::Memory, Part::Stock, Part::States, Part::Reactor];
+    if options.parts.iter().any(|part| with_salt.contains(part)) {
         options.salt_venv()?;
     }
     let mut report = Report::new(&brine)?;
@@ -181,6 +203,9 @@ fn measure(options: &Options) -> Result<ExitCode> {
             Part::Command => parts::fleet::measure_command(options, &brine),
             Part::Fleet => parts::fleet::measure(options, &brine),
             Part::Single => parts::single::measure(options, &brine),
+            Part::Syndics => parts::syndics::measure(options, &brine),
+            Part::Nats => parts::nats::measure(options, &brine),
+            Part::Highstate => parts::highstate::measure(options, &brine),
             Part::Memory => parts::memory::measure(options, &brine),
             Part::Chaos => parts::chaos::measure(&options.chaos, &brine),
             Part::Backlog => parts::backlog::measure(&options.backlog, &brine),
@@ -200,6 +225,11 @@ fn measure(options: &Options) -> Result<ExitCode> {
 }
 
 impl Options {
+    /// The defaults, but for the fleet's size.
+    fn with_fleet(minions: usize, syndics: usize) -> Self {
+        Cli::parse_from(["brine-bench", &format!("--minions={minions}"), &format!("--syndics={syndics}")]).options
+    }
+
     fn brine(&self) -> Result<PathBuf> {
         let beside = std::env::current_exe()?.with_file_name("brine");
         fs_err::canonicalize(self.brine.as_ref().unwrap_or(&beside)).context("build brine, or give --brine")

@@ -1,4 +1,6 @@
-//! A stock Salt master, with no syndic.
+//! A stock Salt master.
+
+mod minions;
 
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
@@ -79,11 +81,15 @@ impl Salt {
         Ok(self.run(&["--version"])?.text()?.trim().to_owned())
     }
 
-    fn start_daemon(&mut self, daemon: &str, file: &str, mut settings: Value) -> Result<()> {
+    fn start_daemon(&mut self, daemon: &str, file: &str, settings: Value) -> Result<()> {
+        self.configure(daemon, file, settings)?;
+        self.sandbox.start(daemon, &mut self.command(daemon, daemon)).map(drop)
+    }
+
+    fn configure(&self, folder: &str, file: &str, mut settings: Value) -> Result<()> {
         settings["user"] = User::from_uid(geteuid())?.context("Salt needs a user with a name")?.name.into();
         settings["enable_fqdns_grains"] = false.into();
-        self.sandbox.configure(daemon, file, settings)?;
-        self.sandbox.start(daemon, &mut self.command(daemon, daemon)).map(drop)
+        self.sandbox.configure(folder, file, settings).map(drop)
     }
 
     pub fn command(&self, program: &str, config: &str) -> Command {

@@ -130,7 +130,7 @@ impl Fleet {
         })
     }
 
-    fn ping(&self) -> Result<Duration> {
+    pub fn ping(&self) -> Result<Duration> {
         let finished = self.tree.run(&["exec", "*", "test.ping", "--out=json", "--static"])?;
         let wrong = wrong_answers(&self.ids, &finished.json()?, |answer| answer == true);
         ensure!(wrong.is_empty(), "{} minions did not answer the ping, such as {}", wrong.len(), wrong[0]);

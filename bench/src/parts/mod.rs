@@ -3,11 +3,14 @@
 pub mod backlog;
 pub mod chaos;
 pub mod fleet;
+pub mod highstate;
 pub mod memory;
+pub mod nats;
 pub mod million;
 pub mod reactor;
 pub mod single;
 pub mod soak;
 pub mod states;
 pub mod stock;
+pub mod syndics;
 pub mod transfer;

@@ -95,7 +95,7 @@ impl Costs {
             master.sandbox().check_running()?;
             let processes = usage::process_tree(root)?;
             let watched: Vec<(String, Pid)> = processes.iter().map(|pid| (pid.to_string(), *pid)).collect();
-            let round = Round::measure(&watched, || check(&ids, &master.ping()?))?;
+            let round = Round::measure(&watched, || check_ping(&ids, &master.ping()?))?;
             anyhow::Ok((round, usage::tree_pss_mib(root)?))
         };
         round().with_context(|| format!("{name}: the ping that warms up"))?;
@@ -123,9 +123,10 @@ pub fn start_clients(sandbox: &mut Sandbox, ports: Ports, minions: usize) -> Res
     Ok(start.elapsed())
 }
 
-fn check(ids: &[String], ping: &Finished) -> Result<Duration> {
+/// Returns the time of a ping that all answered.
+pub fn check_ping(ids: &[String], ping: &Finished) -> Result<Duration> {
     let wrong = wrong_answers(ids, &ping.json()?, |answer| answer == true);
-    ensure!(wrong.is_empty(), "{} clients did not answer the ping, such as {}", wrong.len(), wrong[0]);
+    ensure!(wrong.is_empty(), "{} minions did not answer the ping, such as {}", wrong.len(), wrong[0]);
     ping.text().context("the ping failed")?;
     Ok(ping.wall)
 }

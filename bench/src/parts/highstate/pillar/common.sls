@@ -1,0 +1,7 @@
+domain: example.com
+sites:
+{%- for name in ['admin', 'api', 'assets', 'docs', 'shop', 'www'] %}
+  {{ name }}:
+    port: {{ 8000 + loop.index }}
+    backends: [blue, green]
+{%- endfor %}

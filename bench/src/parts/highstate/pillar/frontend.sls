@@ -1,0 +1,3 @@
+sites:
+  www:
+    tls: true

@@ -1,0 +1,3 @@
+limits:
+  workers: {{ grains['num_cpus'] * 2 }}
+  open_files: 65536

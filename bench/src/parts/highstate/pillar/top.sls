@@ -1,0 +1,9 @@
+base:
+  '*':
+    - common
+    - host
+  'web-* or api-*':
+    - frontend
+  'kernel:Linux':
+    - match: grain
+    - limits
