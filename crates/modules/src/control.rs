@@ -23,6 +23,11 @@ impl Deadline {
         Self(DEADLINE.replace(DEADLINE.get().into_iter().chain(time).min()))
     }
 
+    /// This thread's, for [`Self::set`] in a thread that takes over some of its work.
+    pub fn current() -> Option<Instant> {
+        DEADLINE.get()
+    }
+
     /// The shorter of `timeout` and the time that is left.
     pub fn shorten(timeout: Option<Duration>) -> Option<Duration> {
         let left = DEADLINE.get().map(|time| time.saturating_duration_since(Instant::now()));

@@ -12,6 +12,7 @@ use brine_value::{Map, Value, map};
 use nix::sys::stat::{Mode, umask};
 
 use super::request::{Run, Setting};
+use crate::control::Deadline;
 use crate::error::{Error, Result};
 use crate::extensions::{self, Kind};
 use crate::function::{Context, Report, State};
@@ -117,10 +118,11 @@ impl<'job: 'scope, 'scope> Host for Minion<'_, 'job, 'scope, '_> {
         let Context { host, job, control, is_test, .. } = *self.cx;
         let Self { setting, scope, .. } = *self;
         let (lowstate, accumulators) = (self.cx.lowstate.clone(), self.cx.accumulators.clone());
-        let sources = self.cx.sources();
+        let (sources, deadline) = (self.cx.sources(), Deadline::current());
         let started = std::thread::Builder::new().name("state".into()).stack_size(STACK_BYTES).spawn_scoped(
             scope,
             move || {
+                let _limit = Deadline::set(deadline);
                 let mut cx = Context::new(host, job, control);
                 sources.into_iter().for_each(|sources| cx.adopt_sources(sources));
                 setting.impose(&mut cx);

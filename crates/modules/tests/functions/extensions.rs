@@ -73,6 +73,9 @@ def unlucky():
     __context__['retcode'] = 7
 def pid(): return os.getpid()
 def published(**kwargs): return [kwargs['__pub_fun'], kwargs['__pub_user']]
+def hang_in_parallel():
+    line = 'touch HOME/started; sleep 30; touch HOME/ended'
+    return __salt__['state.high']({line: {'cmd': ['run', {'parallel': True}]}})
 ";
 
 #[test]
@@ -138,6 +141,16 @@ fn the_timeout_covers_what_python_asks_of_the_node() {
         settings
     });
     fails_with(&minion, &["faulty.hang_in_node"], &["timed out after 5 seconds", "`python_timeout`"]);
+}
+
+#[test]
+fn the_timeout_covers_parallel_states() {
+    let minion = restarted(synced("{}", &[("_modules/faulty.py", FAULTY)]), |mut settings| {
+        settings.options.set("python_timeout", 5);
+        settings
+    });
+    fails_with(&minion, &["faulty.hang_in_parallel"], &["timed out after 5 seconds"]);
+    assert_eq!(["started", "ended"].map(|name| minion.folder.path().join(name).exists()), [true, false]);
 }
 
 #[test]
