@@ -20,6 +20,7 @@ mod exec;
 mod failover;
 mod files;
 mod fleet;
+mod grouping;
 mod haproxy;
 mod hostile;
 mod keys;

@@ -5,10 +5,10 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use brine_output::{Format, Options, Results, StateOutput, StateStyle};
-use brine_proto::Work;
+use brine_output::{Format, Group, Options, Results, StateOutput, StateStyle};
+use brine_proto::{NodeId, Work};
 use brine_topology::Config;
-use brine_value::{Map, Value};
+use brine_value::{Map, Value, map};
 
 /// The functions whose returns the highstate outputter shows, unless another is asked for.
 const STATE_RUNS: [&str; 10] =
@@ -154,6 +154,24 @@ impl Printer {
         }
         let render = if succeeded { brine_output::render } else { brine_output::render_failed };
         self.text(&render(self.format.unwrap_or_default(), value, &self.options));
+    }
+
+    /// Folded returns: one list of records, or each return under a heading where its id would be. Says whether
+    /// a heading that is shown leaves out ids, which none does if it `lists_all`.
+    pub fn groups(&mut self, groups: Vec<Group<NodeId>>, lists_all: bool) -> bool {
+        if matches!(self.format, Some(Format::Json | Format::Yaml | Format::Raw | Format::Pprint)) {
+            self.value(&groups.into_iter().map(Group::into_record).collect());
+            return false;
+        }
+        // A group has no times.
+        self.states.iter_mut().for_each(|style| style.profile = false);
+        let mut is_cut = false;
+        for group in groups {
+            let (heading, succeeded) = (group.heading(lists_all), group.succeeded());
+            is_cut |= heading.is_cut;
+            self.result(&map! { heading.text => group.value }.into(), succeeded);
+        }
+        is_cut && !matches!(self.format, Some(Format::Quiet | Format::NewlineValuesOnly))
     }
 
     /// Lists of keys under their states.

@@ -1,19 +1,25 @@
-//! Salt's outputters: a value in, the text that Salt prints for it out.
+//! Salt's outputters: a value in, the text that Salt prints for it out. Also the folding of a large
+//! job's returns into [`Groups`].
 //!
 //! Nothing here does I/O or fails. Data that doesn't suit a format is shown as `nested` shows it.
 
 mod format;
+mod groups;
 mod highstate;
+mod incidentals;
 mod key;
 mod lines;
 mod nested;
 mod paint;
 mod pprint;
+mod ranges;
 
 use brine_value::{Value, json, text, yaml};
 
 pub use format::{Format, UnknownFormat};
+pub use groups::{Ending, Group, Groups, Heading, MAX_HEADING_ID_BYTES};
 pub use highstate::{Results, StateOutput, StateStyle, render_states};
+pub use ranges::{HostRange, host_ranges, patterns};
 
 /// A wider `--out-indent` is narrowed to this.
 pub const MAX_INDENT_COLUMNS: usize = 256;

@@ -87,7 +87,10 @@ pub struct ReportArgs {
     /// Print all returns at the end, as one value
     #[arg(short = 's', long = "static")]
     pub all_at_once: bool,
-    /// Show the job's id, and names in the summary
+    /// Print each distinct return once, at the end, under the ranges of the ids that gave it
+    #[arg(long)]
+    pub group: bool,
+    /// Show the job's id, names in the summary, and every id of a group
     #[arg(short, long)]
     pub verbose: bool,
     /// Show the job's id

@@ -7,6 +7,7 @@ mod report;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use brine_output::patterns;
 use brine_proto::local::{Batch, Exec, Request, Response, Share};
 use brine_proto::{NodeId, TargetSpec};
 use brine_topology::Config;
@@ -29,6 +30,9 @@ impl Verb for Args {
         &[options::OUTPUT, options::CREDENTIALS, options::EXECUTORS, args::SALT_FLAGS];
 
     fn run(self, program: Program) -> Result<ExitCode> {
+        if self.report.group && self.pace.detach {
+            return Err(crate::usage("--group folds the returns, and --async does not wait for them"));
+        }
         let target = self.target()?;
         let work = if self.preview_target {
             None
@@ -38,7 +42,7 @@ impl Verb for Args {
         let config = self.config.load()?;
         client::require_relay(&config)?;
         let mut printer = Printer::new(&self.output, &config)?;
-        let Some(work) = work else { return preview(&config, target, printer) };
+        let Some(work) = work else { return preview(&config, target, self.report.group, printer) };
         printer.expect(&work, &self.output, &config.master_options)?;
 
         let batch = self.batch(&config, &target, &mut printer)?;
@@ -76,7 +80,9 @@ impl Verb for Args {
             }
             Event::Response(Response::NoMatch) => {
                 printer.note("No minions matched the target. No command was sent, no jid was assigned.");
-                if printer.is_for_programs() {
+                if self.report.group {
+                    printer.groups(Vec::new(), false);
+                } else if printer.is_for_programs() {
                     printer.value(&Map::new().into());
                 }
                 nothing_matched(printer)
@@ -187,9 +193,10 @@ fn matching(config: &Config, target: TargetSpec) -> Result<Vec<NodeId>> {
     }
 }
 
-fn preview(config: &Config, target: TargetSpec, mut printer: Printer) -> Result<ExitCode> {
+fn preview(config: &Config, target: TargetSpec, as_ranges: bool, mut printer: Printer) -> Result<ExitCode> {
     let ids = matching(config, target)?;
-    printer.value(&ids.iter().map(NodeId::as_str).collect::<Value>());
+    let names = ids.iter().map(NodeId::as_str);
+    printer.value(&if as_ranges { patterns(names).collect::<Value>() } else { names.collect() });
     if ids.is_empty() {
         return nothing_matched(printer);
     }

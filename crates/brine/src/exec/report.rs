@@ -1,5 +1,6 @@
 //! Turns the news of a job into output.
 
+use brine_output::{Ending, Groups, patterns};
 use brine_proto::local::Progress;
 use brine_proto::{JobId, NodeId, Outcome};
 use brine_value::{Map, Value, map};
@@ -20,6 +21,8 @@ pub struct Report {
     runner: String,
     /// All minions' documentation, if it is to be shown once instead of under each id.
     docs: Option<Map>,
+    /// What `--group` will print.
+    groups: Groups<NodeId>,
 }
 
 pub struct Minion {
@@ -63,7 +66,7 @@ impl Report {
             .into_iter()
             .map(|(id, site)| Minion { id, site, stage: Stage::Waiting, held: None })
             .collect();
-        Self { printer, jid, minions, args, runner, docs: None }
+        Self { printer, jid, minions, args, runner, docs: None, groups: Groups::default() }
     }
 
     pub fn merge_docs(&mut self) {
@@ -107,7 +110,7 @@ impl Report {
     pub fn finish(&mut self, interrupted: bool) -> bool {
         self.minions.retain(|minion| minion.stage != Stage::Dissolved);
         self.minions.sort_by(|one, other| one.id.cmp(&other.id));
-        if self.args.all_at_once || !interrupted {
+        if !self.streams() || !interrupted {
             for index in 0..self.minions.len() {
                 match self.minions[index].stage {
                     Stage::Running if interrupted => self.end(index, &Outcome::Running),
@@ -116,7 +119,9 @@ impl Report {
                 }
             }
         }
-        if self.args.all_at_once {
+        if self.args.group {
+            self.show_groups();
+        } else if self.args.all_at_once {
             let held =
                 self.minions.iter_mut().filter_map(|minion| Some((minion.id.as_str(), minion.held.take()?)));
             let returns: Map = held.collect();
@@ -144,8 +149,12 @@ impl Report {
         )
     }
 
+    fn streams(&self) -> bool {
+        !self.args.all_at_once && !self.args.group
+    }
+
     fn announce(&mut self, released: Vec<Value>) {
-        if !released.is_empty() && !self.args.all_at_once {
+        if !released.is_empty() && self.streams() {
             self.printer.note(&format!("\nExecuting run on {}\n", Value::List(released)));
         }
     }
@@ -155,7 +164,7 @@ impl Report {
             Outcome::Returned(result) => {
                 self.minions[index].stage =
                     if outcome.is_success() { Stage::Succeeded } else { Stage::Failed };
-                return self.show(index, result.value());
+                return self.show(index, Ending::Returned { retcode: result.retcode }, result.value());
             }
             Outcome::Queued | Outcome::Expired | Outcome::Cancelled => Stage::NotConnected,
             Outcome::Running | Outcome::Interrupted | Outcome::Unknown => Stage::NoResponse,
@@ -172,17 +181,30 @@ impl Report {
         if !outcome.is_final() {
             text = format!("{text}\n{}", self.how_to_look_up());
         }
-        self.show(index, text.into());
+        self.show(index, Ending::Absent(outcome.name()), text.into());
     }
 
-    fn show(&mut self, index: usize, value: Value) {
+    fn show(&mut self, index: usize, ending: Ending, value: Value) {
         let minion = &mut self.minions[index];
         match (value, &mut self.docs) {
             (Value::Map(docs), Some(merged)) => merged.extend(docs),
+            (value, _) if self.args.group => self.groups.add(minion.id.clone(), ending, value),
             (value, _) if self.args.all_at_once => minion.held = Some(value),
             (value, _) => self
                 .printer
                 .result(&map! { minion.id.as_str() => value }.into(), minion.stage == Stage::Succeeded),
+        }
+    }
+
+    fn show_groups(&mut self) {
+        let groups = std::mem::take(&mut self.groups).largest_first();
+        if self.printer.groups(groups, self.args.verbose) {
+            // The job may not be safe to run again just to see the rest.
+            let Self { runner, jid, .. } = self;
+            self.printer.note(&format!(
+                "\nA heading leaves out ids, which -v or --out=json would list. To see each minion of this job:\n\
+                 {runner} jobs.lookup_jid {jid}\n{runner} jobs.status {jid}"
+            ));
         }
     }
 
@@ -211,7 +233,11 @@ impl Report {
                 ("with failures", at(Stage::Failed)),
             ];
             let groups = groups.iter().filter(|(_, ids)| !ids.is_empty());
-            lines.extend(groups.map(|(label, ids)| format!("Minions {label}: {}", ids.join(" "))));
+            let list = |ids: &[&str]| match self.args.group {
+                true => patterns(ids.iter().copied()).collect::<Vec<_>>().join(","),
+                false => ids.join(" "),
+            };
+            lines.extend(groups.map(|(label, ids)| format!("Minions {label}: {}", list(ids))));
         }
         lines.push(RULE.to_owned());
         lines.join("\n")
@@ -304,6 +330,24 @@ mod tests {
         report.update(vec![(0, returned(1, 0)), (1, Progress::Ended(Outcome::Expired)), (2, returned(2, 0))]);
         assert!(!report.finish(false));
         assert_eq!(report.printer.pending().0, "a:\n    1\nc:\n    2\n");
+    }
+
+    #[test]
+    fn a_cut_heading_says_how_to_see_the_rest() {
+        let printed = |format, verbose| {
+            let minions = (0..1000).map(|n| (format!("web{}", 2 * n).parse().unwrap(), 0)).collect();
+            let args = ReportArgs { group: true, verbose, ..ReportArgs::default() };
+            let printer = Printer::plain(format, Options::default());
+            let mut report = Report::new(JID.parse().unwrap(), minions, args, "salt-run".to_owned(), printer);
+            report.update((0..1000).map(|index| (index, returned(true, 0))).collect());
+            assert!(report.finish(false));
+            <[&str; 2]>::from(report.printer.pending()).concat()
+        };
+        let cut = printed(None, false);
+        assert!(cut.len() < 500 && cut.contains(" more (1000 minions):\n    True\n"), "{cut}");
+        assert!(cut.contains(&format!("salt-run jobs.lookup_jid {JID}")), "{cut}");
+        assert!(printed(None, true).ends_with(",1996,1998] (1000 minions):\n    True\n"));
+        assert_eq!(printed(Some(Format::NewlineValuesOnly), false), "True\n");
     }
 
     #[test]
