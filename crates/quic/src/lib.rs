@@ -4,6 +4,7 @@
 //! - A peer that is malformed, oversized or slow loses its own connection, and nothing else.
 //! - Control messages and reports travel on separate streams, so a large return delays no job.
 
+mod congestion;
 mod dialer;
 mod error;
 mod link;

@@ -51,6 +51,7 @@ pub(crate) fn transport(timing: Timing, side: Side) -> Arc<TransportConfig> {
         .max_concurrent_uni_streams(streams.into())
         .stream_receive_window(STREAM_WINDOW_BYTES.into())
         .receive_window(window.into())
+        .congestion_controller_factory(Arc::new(crate::congestion::Factory))
         .datagram_receive_buffer_size(None)
         // Discovery doubles the packets of each connection's set-up.
         .mtu_discovery_config(None)
