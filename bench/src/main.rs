@@ -92,6 +92,8 @@ struct Options {
     #[command(flatten)]
     transfer: parts::transfer::Options,
     #[command(flatten)]
+    wan: parts::wan::Options,
+    #[command(flatten)]
     soak: parts::soak::Options,
 }
 
@@ -123,6 +125,8 @@ enum Part {
     States,
     /// A large file to a site's minions, and the bytes on the site's link
     Transfer,
+    /// A site behind a long, lossy link: a ping's bytes and time, also beside a large file
+    Wan,
     /// Mixed jobs for half an hour while minions come and go, and what the relays hold
     Soak,
     /// Reactions to an event from every minion, against stock Salt
@@ -214,6 +218,7 @@ fn measure(options: &Options) -> Result<ExitCode> {
             Part::States => parts::states::measure(options, &brine),
             Part::Reactor => parts::reactor::measure(options, &brine),
             Part::Transfer => parts::transfer::measure(&options.transfer, &brine),
+            Part::Wan => parts::wan::measure(&options.wan, &brine),
             Part::Soak => parts::soak::measure(&options.soak, &brine),
         }?;
         println!("\n{section}");

@@ -14,3 +14,4 @@ pub mod states;
 pub mod stock;
 pub mod syndics;
 pub mod transfer;
+pub mod wan;

@@ -5,12 +5,15 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use super::{Binaries, MASTER, Tree, domain};
 use crate::line::Line;
+use crate::process;
 use crate::sandbox::{LOOPBACK, START_TIMEOUT, Sandbox};
 
 pub const SYNDIC: &str = "syndic";
+const LOAD: &str = "load";
 
 impl Tree {
     /// A master with no topology. Minions dial its address, or else the line.
@@ -50,6 +53,17 @@ impl Tree {
     pub fn add_minion(&mut self, id: &str, parent: SocketAddr) -> Result<()> {
         let dir = self.sandbox.configure(id, "minion", json!({"id": id, "master": parent}))?;
         self.start_node(id, &dir)
+    }
+
+    /// Starts a load generator. Its minions' files are in the folder returned, which is in memory.
+    pub fn add_load(&mut self, minions: usize) -> Result<TempDir> {
+        let dir = self.sandbox.configure(LOAD, "minion", json!({"id": LOAD, "master": LOOPBACK}))?;
+        let files = tempfile::Builder::new().prefix("brine-bench-").tempdir_in("/dev/shm")?;
+        fs_err::os::unix::fs::symlink(files.path(), dir.join("minions"))?;
+        let mut generator = process::worker("load")?;
+        generator.arg(dir).arg(minions.to_string()).args(self.syndics.iter().map(ToString::to_string));
+        self.sandbox.start(LOAD, &mut generator)?;
+        Ok(files)
     }
 
     pub fn empty_file_cache(&self, id: &str) -> Result<()> {

@@ -34,7 +34,7 @@ const MIN_MINIONS: usize = 20;
 #[derive(clap::Args)]
 #[group(id = "soak")]
 pub struct Options {
-    /// How long the soak lasts. The relays need about five minutes to fill
+    /// How long the soak lasts. The relays fill for twelve minutes, as they track lost jobs that long
     #[arg(long, default_value = "30")]
     soak_minutes: NonZeroU32,
     /// The load generators' minions in the soak
