@@ -8,7 +8,7 @@ use std::path::Path;
 use nix::sys::signal::Signal;
 use nix::unistd::{Uid, User};
 
-use crate::fleet::{Fleet, Running, binary, program};
+use crate::fleet::{Fleet, Node, Running, binary, program};
 
 const TOP: &str = "sites:\n  global:\n    relays: {top: '127.0.0.1:TOP_PORT'}\n";
 
@@ -47,6 +47,17 @@ fn a_misspelt_key_is_a_warning_and_an_unenforced_restriction_an_error() {
     for verb in ["check", "node"] {
         top.brine(verb).exits(1).says("external_auth").says("acl.conf:1");
     }
+}
+
+#[test]
+fn check_warns_a_relay_of_low_limits_and_passes() {
+    let fleet = Fleet::new();
+    // No kernel allows a process enough files for these.
+    let check = |node: Node| node.brine("check --minions 2000000000").succeeds();
+    check(fleet.stock_relay("stock")).says("warning: the open-file limit is ").prints("is valid");
+    let native = check(fleet.relay("native"));
+    assert!(!native.stderr.contains("open-file limit"), "{native}");
+    assert_eq!(check(fleet.minion("web1", "native")).stderr, "");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! `brine check`: would the node start, and would its states run?
 
+mod kernel;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -7,16 +9,17 @@ use std::sync::Arc;
 use anyhow::Result;
 use brine_modules::{Host, Settings};
 use brine_proto::{Call, NodeId, Role};
-use brine_topology::Config;
+use brine_topology::{Config, Serving};
 use brine_value::Map;
 use tempfile::TempDir;
 
+use self::kernel::{Kernel, Load};
 use crate::call::{Daemon, new_job};
 use crate::options::{ConfigArgs, RootArgs};
 use crate::printer::{to_stderr, to_stdout};
 use crate::program::{Program, Verb};
 
-/// Check the configuration, topology, folders and keys, without starting the node
+/// Check the configuration, topology, folders, keys and a relay's kernel settings, without starting the node
 #[derive(clap::Parser, Debug)]
 pub struct Args {
     /// Check the state tree instead, in `file_roots` or in this folder: list what it needs and Brine lacks
@@ -25,6 +28,9 @@ pub struct Args {
     /// With --states: compile for this minion's id
     #[arg(long, requires = "states")]
     id: Option<NodeId>,
+    /// How many minions may attach to this relay, which some of the kernel's limits must allow for
+    #[arg(long, value_name = "N", default_value = "5000", conflicts_with = "states")]
+    minions: u32,
     #[command(flatten)]
     roots: RootArgs,
     #[command(flatten)]
@@ -53,6 +59,13 @@ impl Verb for Args {
         };
         for warning in &config.warnings {
             to_stderr(format_args!("warning: {warning}"));
+        }
+        if config.role.is_relay() {
+            let serves_stock = config.stock.serving != Serving::No;
+            let load = Load { minions: self.minions, serves_stock, max_open_files: config.max_open_files };
+            for warning in Kernel::of_this_host().warnings(load) {
+                to_stderr(format_args!("warning: {warning}"));
+            }
         }
         to_stdout(describe(&config))?;
         let problems = brine_node::check(&config);

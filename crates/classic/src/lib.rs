@@ -29,4 +29,4 @@ pub use requests::parse;
 pub use rsa_keys::{Hash, KeyPair, PublicKey};
 pub use salt_pki::{ListedKey, SaltPki};
 pub use secrets::discard_secrets;
-pub use server::{Order, Ports, Server, Settings};
+pub use server::{LISTEN_BACKLOG, Order, Ports, Server, Settings, open_files_for};

@@ -29,9 +29,11 @@ use crate::watches::{FIRST_QUESTION, Finding, Watches};
 use crate::{Hash, KeyPair, Notice, PublicKey};
 
 const TICK: Duration = Duration::from_millis(100);
-const BACKLOG: i32 = 8192;
+pub const LISTEN_BACKLOG: i32 = 8192;
 /// Open files that connections may not take.
 const RESERVED_FILES: u64 = 256;
+/// One connection in this many is kept for addresses that have authenticated.
+const RESERVED_SHARE: u64 = 8;
 /// From one address that has not authenticated.
 const MAX_STRANGER_CONNECTIONS: usize = 2048;
 /// A host that has died or stopped reading loses its connections after this long.
@@ -116,6 +118,12 @@ pub(crate) struct State {
     rotate_not_before: Instant,
 }
 
+/// The open-file limit under which this many minions find room, with two connections each, before any of them
+/// has authenticated.
+pub fn open_files_for(minions: u64) -> u64 {
+    (2 * minions * RESERVED_SHARE).div_ceil(RESERVED_SHARE - 1) + RESERVED_FILES
+}
+
 impl Ports {
     pub fn bind(interface: IpAddr, ret_port: u16, publish_port: u16) -> Result<Self> {
         let bind = |key, port| {
@@ -124,7 +132,7 @@ impl Ports {
                 let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
                 socket.set_reuse_address(true)?;
                 socket.bind(&address.into())?;
-                socket.listen(BACKLOG).map(|()| socket.into())
+                socket.listen(LISTEN_BACKLOG).map(|()| socket.into())
             };
             listen().with_context(|| {
                 format!("cannot listen on TCP {address} (stop a salt-master that has it, or change `{key}`)")
@@ -172,7 +180,7 @@ impl Server {
             rsa_threads: Semaphore::new(threads),
             strangers_at_rsa: Semaphore::new(threads + 1),
             connections: Semaphore::new(connections).into(),
-            reserved_connections: connections / 8,
+            reserved_connections: connections / RESERVED_SHARE as usize,
             complaints: Mutex::new((Instant::now(), 0)),
         });
         let mut tasks = JoinSet::new();

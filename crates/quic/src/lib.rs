@@ -22,5 +22,5 @@ pub use link::{Incoming, Link, Message, Pump, Sender};
 pub use listener::Listener;
 pub use queries::{Answers, Inquiry, Queries};
 pub use reader::{Budget, Hold, Limits};
-pub use settings::Timing;
+pub use settings::{SOCKET_BUFFER_BYTES, Timing};
 pub use tls::Pin;

@@ -9,7 +9,7 @@ use quinn::{IdleTimeout, TransportConfig};
 use socket2::{Domain, Socket, Type};
 
 /// quinn leaves the kernel's default, which a few hundred replies overflow. `net.core.rmem_max` may cap it.
-const SOCKET_BUFFER_BYTES: usize = 4 << 20;
+pub const SOCKET_BUFFER_BYTES: usize = 4 << 20;
 
 /// Unread data that one stream may hold: enough to fill a long, fast path.
 const STREAM_WINDOW_BYTES: u32 = 4 << 20;
