@@ -26,7 +26,9 @@ mod succession;
 mod throttle;
 mod whereabouts;
 
-pub use brine_classic::{LISTEN_BACKLOG as STOCK_LISTEN_BACKLOG, open_files_for as open_files_for_stock_minions};
+pub use brine_classic::{
+    LISTEN_BACKLOG as STOCK_LISTEN_BACKLOG, open_files_for as open_files_for_stock_minions,
+};
 pub use brine_quic::SOCKET_BUFFER_BYTES;
 pub use daemon::{Options, check, local_fingerprints, raise_open_file_limit, run, stock_fingerprint};
 pub use hub::public_pem;
