@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::net::IpAddr;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
 use brine_value::{Map, Value, yaml};
 
@@ -93,20 +94,15 @@ type TemplateKey = (Rc<Options>, Rc<str>, usize);
 
 /// Salt gives templates one copy of the grains or pillar, and execution functions another.
 pub(crate) struct Shared {
-    original: Map,
+    original: Arc<Map>,
     is_ordered: bool,
     variable: OnceCell<Obj>,
     for_functions: OnceCell<Obj>,
 }
 
 impl Shared {
-    fn new(original: &Map, is_ordered: bool) -> Self {
-        Self {
-            original: original.clone(),
-            is_ordered,
-            variable: OnceCell::new(),
-            for_functions: OnceCell::new(),
-        }
+    fn new(original: Arc<Map>, is_ordered: bool) -> Self {
+        Self { original, is_ordered, variable: OnceCell::new(), for_functions: OnceCell::new() }
     }
 
     pub fn variable(&self) -> &Obj {
@@ -135,17 +131,17 @@ enum Changed {
 }
 
 impl Session {
-    pub fn new(grains: &Map, pillar: &Map, opts: &Map) -> Self {
+    pub fn new(grains: Arc<Map>, pillar: Arc<Map>, opts: Arc<Map>) -> Self {
         // Salt's pillar is made of ordered dicts until it crosses the network.
         let is_remote = opts.get_str("file_client").and_then(Value::as_str) == Some("remote");
         Self {
             grains: Shared::new(grains, false),
             pillar: Shared::new(pillar, !is_remote),
-            opts: Shared::new(opts, false),
+            opts: Shared::new(opts.clone(), false),
             budget: Budget::default(),
             allows_undefined: opts.get_str("allow_undefined").is_some_and(Value::is_truthy),
-            file_options: Options::from_opts(opts, "jinja_env").into(),
-            sls_options: Options::from_opts(opts, "jinja_sls_env").into(),
+            file_options: Options::from_opts(&opts, "jinja_env").into(),
+            sls_options: Options::from_opts(&opts, "jinja_sls_env").into(),
             files: Cache::default(),
             templates: Cache::default(),
             documents: Cache::default(),

@@ -61,6 +61,15 @@ impl Expression {
         }
     }
 
+    pub fn uses_grains(&self) -> bool {
+        match self {
+            Self::Grain(_) | Self::Network(_) => true,
+            Self::Ids(_) | Self::Glob(_) | Self::Regex(_) | Self::Pillar(_) | Self::Site(_) => false,
+            Self::Not(inner) => inner.uses_grains(),
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(Self::uses_grains),
+        }
+    }
+
     pub fn uses_pillar(&self) -> bool {
         match self {
             Self::Pillar(_) => true,

@@ -24,6 +24,10 @@ impl Target {
         Ok(Self(Expression::All(vec![sites, expression])))
     }
 
+    pub fn uses_grains(&self) -> bool {
+        self.0.uses_grains()
+    }
+
     pub fn uses_pillar(&self) -> bool {
         self.0.uses_pillar()
     }

@@ -34,7 +34,9 @@ impl Context<'_> {
             };
         let mut inventory = Inventory::default();
         inventory.insert(id.clone(), "global".parse().expect("a valid site"));
-        inventory.set_grains(id, Map::clone(&self.host.grains()));
+        if target.uses_grains() {
+            inventory.set_grains(id, Map::clone(&self.host.grains()));
+        }
         if target.uses_pillar() {
             inventory.set_pillar(id, Map::clone(&*self.sound_pillar()?));
         }

@@ -1,5 +1,7 @@
 //! What `opts` holds where the config says nothing.
 
+use std::sync::LazyLock;
+
 use brine_value::{Map, Value, map, yaml};
 use nix::unistd::{Uid, User};
 
@@ -7,12 +9,12 @@ use crate::Settings;
 
 /// Text, so that it takes no memory until a job needs it.
 const DEFAULTS: &str = include_str!("options.yaml");
+/// A master needs them for every minion's pillar.
+static MASTERS_DEFAULTS: LazyLock<Map> = LazyLock::new(parse_defaults);
 
 /// Salt's defaults, with its paths, since that is what trees expect.
 pub fn default_options(settings: &Settings, is_master: bool) -> Map {
-    let Ok(Value::Map(mut options)) = yaml::load(DEFAULTS) else {
-        unreachable!("the defaults are a YAML mapping")
-    };
+    let mut options = if is_master { MASTERS_DEFAULTS.clone() } else { parse_defaults() };
     let role = if is_master { "master" } else { "minion" };
     let rooted = |path: &str| settings.root_dir.join(path).to_string_lossy().into_owned();
     let user =
@@ -30,5 +32,12 @@ pub fn default_options(settings: &Settings, is_master: bool) -> Map {
         "pki_dir" => rooted(&format!("etc/salt/pki/{role}")),
         "sock_dir" => rooted(&format!("var/run/salt/{role}")),
     });
+    options
+}
+
+fn parse_defaults() -> Map {
+    let Ok(Value::Map(options)) = yaml::load(DEFAULTS) else {
+        unreachable!("the defaults are a YAML mapping")
+    };
     options
 }

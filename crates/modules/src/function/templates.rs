@@ -172,7 +172,7 @@ impl Context<'_> {
         }
         let session = match &self.templates.session {
             Some((was_test, session)) if *was_test == self.is_test => session.clone(),
-            _ => Rc::new(Session::new(&self.host.grains(), &*self.pillar()?, &self.opts())),
+            _ => Rc::new(Session::new(self.host.grains(), self.pillar()?, self.opts().into())),
         };
         self.templates.session = Some((self.is_test, session.clone()));
         self.templates.open_renders += 1;

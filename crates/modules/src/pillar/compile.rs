@@ -10,6 +10,7 @@ use brine_proto::{Call, Job, JobId, Work};
 use brine_value::{MAX_DEPTH, Map, Value};
 
 use super::ERRORS;
+use super::located::Located;
 use super::sls::Tree;
 use crate::error::{Error, Result};
 use crate::extensions::pillar::merge_external;
@@ -72,6 +73,7 @@ fn standing_in(
         (Host::with_detected(settings, Arc::new(StandIn(relay)), grains), JobControl::default());
     let mut cx = Context::new(&host, &job, &control);
     cx.policy = Arc::new(Policy::for_pillar(&cx.settings.options));
+    let roots: Arc<dyn Files> = Arc::new(Located::new(roots));
     cx.templates.roots = Some(roots.clone());
     cx.set_pillar_options(request.saltenv.clone(), request.pillarenv.clone(), request.overrides.clone());
 

@@ -158,6 +158,20 @@ fn gpg_decrypts_files_and_listed_keys() {
 }
 
 #[test]
+fn the_next_compile_follows_a_link_that_has_changed() {
+    let folder = tempfile::tempdir().unwrap();
+    let (root, base) = (folder.path(), folder.path().join("pillar/base"));
+    write_files(&base, map! { "top.sls" => "base: {'*': [a]}", "old" => "is: old", "new" => "is: new" });
+    let roots = Arc::new(Roots::new(&options(root, &Map::new()), "pillar_roots", &[]).unwrap());
+    for name in ["old", "new"] {
+        symlink(name, base.join("a.sls")).unwrap();
+        let pillar = compile_pillar(settings(root, Map::new()), roots.clone(), &PillarRequest::default());
+        assert_eq!(pillar, map! { "is" => name });
+        fs::remove_file(base.join("a.sls")).unwrap();
+    }
+}
+
+#[test]
 fn a_copy_replaces_the_file_behind_a_link_and_keeps_its_mode() {
     let minion = minion(&map! { "files" => map! { "base/motd" => "new" } });
     let (file, link) = (minion.folder.path().join("file"), minion.folder.path().join("link"));

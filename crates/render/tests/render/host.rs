@@ -14,7 +14,7 @@ fn section(name: &str) -> Map {
 }
 
 pub fn session(opts: &Map) -> Session {
-    Session::new(&section("grains"), &section("pillar"), opts)
+    Session::new(section("grains").into(), section("pillar").into(), opts.clone().into())
 }
 
 pub fn sls(bytes: &[u8]) -> Source<'_> {
