@@ -129,7 +129,7 @@ impl Facts {
     /// The tables and the values that are kept.
     #[cfg(test)]
     pub fn counts(&self) -> [usize; 2] {
-        [self.tables.len(), self.values.len()]
+        [self.tables.items().count(), self.values.items().count()]
     }
 }
 

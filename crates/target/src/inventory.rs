@@ -101,6 +101,11 @@ impl Inventory {
         self.rows.get(id).is_some_and(|&row| self.grains.has(row, name))
     }
 
+    /// The sites that have minions, in no order.
+    pub fn sites(&self) -> impl Iterator<Item = &SitePath> {
+        self.sites.items()
+    }
+
     /// The minions that match, in id order.
     pub fn select(&self, target: &Target) -> Result<Vec<&NodeId>, Error> {
         let mut candidates = Vec::new();

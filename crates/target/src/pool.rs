@@ -69,14 +69,13 @@ impl<T: Keyed> Pool<T> {
         self.slots[handle.index()].as_ref().expect(RELEASED).holders > 1
     }
 
+    pub fn items(&self) -> impl Iterator<Item = &T> {
+        self.slots.iter().flatten().map(|slot| &slot.item)
+    }
+
     /// Room for a note on each item, at its [`Handle::index`].
     pub fn notes<N>(&self) -> Vec<Option<N>> {
         self.slots.iter().map(|_| None).collect()
-    }
-
-    #[cfg(test)]
-    pub fn len(&self) -> usize {
-        self.handles.len()
     }
 }
 

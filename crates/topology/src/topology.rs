@@ -44,8 +44,9 @@ impl Topology {
         let depth = |site: &Site| site.path.names().count();
         let open = || self.sites.iter().filter(|site| site.minions.is_none());
         let claimants = self.sites.iter().filter(|site| site.claims(id));
-        claimants
-            .min_by_key(|site| (site.path != *asked_at, Reverse(depth(site)), site.position))
+        self.site(asked_at)
+            .filter(|site| site.claims(id))
+            .or_else(|| claimants.min_by_key(|site| (Reverse(depth(site)), site.position)))
             .or_else(|| open().filter(|site| site.path.contains(asked_at)).max_by_key(|site| depth(site)))
             .or_else(|| open().min_by_key(|site| site.position))
     }

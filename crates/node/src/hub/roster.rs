@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use brine_proto::NodeId;
 use brine_proto::record::KnownMember;
 use brine_proto::wire::{Kind, Member};
+use brine_proto::{NodeId, SitePath};
 use brine_target::{Inventory, PackedMap, Target};
 use brine_value::Map;
 use bytes::Bytes;
@@ -71,6 +71,11 @@ impl Roster {
 
     pub fn stock_syndics(&self) -> impl Iterator<Item = &Member> {
         self.stock_syndics.iter().filter_map(|id| self.get(id))
+    }
+
+    /// The sites that have members, in no order.
+    pub fn sites(&self) -> impl Iterator<Item = &SitePath> {
+        self.inventory.sites().chain(self.stock_syndics().map(|syndic| &syndic.site))
     }
 
     pub fn can_have_grains(&self, id: &NodeId) -> bool {

@@ -63,12 +63,7 @@ impl Hub {
     /// Our site and those below it, parents first.
     pub(super) fn known_sites(&self) -> Vec<SitePath> {
         let mut sites: BTreeSet<_> = self.known_relays().into_keys().map(|(site, _)| site).collect();
-        let mut last = None;
-        for member in self.roster.members() {
-            if last.replace(&member.site) != Some(&member.site) && !sites.contains(&member.site) {
-                sites.insert(member.site.clone());
-            }
-        }
+        sites.extend(self.roster.sites().cloned());
         let mut sites = Vec::from_iter(sites);
         sites.sort_by(|a, b| a.names().cmp(b.names()));
         sites

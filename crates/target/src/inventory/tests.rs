@@ -22,6 +22,7 @@ fn a_move_keeps_grains_and_a_removal_forgets_them() {
     assert_eq!(inventory.grains(&id("a")), None);
     inventory.set_grains(&id("a"), map! { "os" => "Debian" });
     inventory.insert(id("a"), site("global/eu"));
+    assert!(inventory.sites().eq([&site("global/eu")]));
     assert_eq!(inventory.grains(&id("a")), Some(map! { "os" => "Debian" }));
     assert!(inventory.has_grain(&id("a"), "os") && !inventory.has_grain(&id("a"), "kernel"));
 
@@ -53,7 +54,7 @@ fn holds_exactly_the_values_in_use_through_any_changes() {
     }
     model.keys().for_each(|minion| inventory.remove(minion));
     assert_eq!(
-        (inventory.sites.len(), inventory.grains.counts(), inventory.pillar.counts()),
+        (inventory.sites().count(), inventory.grains.counts(), inventory.pillar.counts()),
         (0, [0; 2], [0; 2])
     );
 }
