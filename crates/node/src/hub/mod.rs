@@ -248,16 +248,13 @@ impl Hub {
     async fn run(mut self, mut inputs: Inputs, surroundings: &mut Surroundings) {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        let mut messages = Vec::new();
         while !self.must_restart && !self.has_drained() {
             self.settle();
             let has_room = self.disk.is_keeping_up();
             let deadline = self.next_deadline();
             tokio::select! {
                 Some(errand) = inputs.errands.recv() => errand(&mut self),
-                _ = inputs.traffic.recv_many(&mut messages, INBOX_MESSAGES), if has_room => {
-                    messages.drain(..).for_each(|message| self.receive(message));
-                }
+                Some(first) = inputs.traffic.recv(), if has_room => self.receive_all(first, &mut inputs.traffic),
                 Some((address, link)) = surroundings.accepted.recv() => self.accept(address, link),
                 () = clock::sleep_until(deadline) => {}
                 _ = ticks.tick() => self.tick(),
@@ -304,6 +301,15 @@ impl Hub {
             Request::Exec(exec) => self.exec(*exec, client),
             Request::Preview(target) => self.preview(&target, &client),
             other => self.answer(other, client),
+        }
+    }
+
+    /// Stops where the disk falls behind. The links' own tasks share this thread, and must not wait for long.
+    fn receive_all(&mut self, first: Traffic, inbox: &mut mpsc::Receiver<Traffic>) {
+        self.receive(first);
+        for _ in 1..INBOX_MESSAGES {
+            let Some(Ok(next)) = self.disk.is_keeping_up().then(|| inbox.try_recv()) else { return };
+            self.receive(next);
         }
     }
 

@@ -12,8 +12,10 @@ use bytes::Bytes;
 use super::Hub;
 use crate::{clock, profile};
 
-/// Small enough that handling one message never holds up jobs for long.
-const PRESENCE_MESSAGE_BYTES: usize = 512 << 10;
+/// Small enough that a parent's inbox, which counts messages, is neither large nor slow when full of these.
+const PRESENCE_MESSAGE_BYTES: usize = 128 << 10;
+/// This many changes go to disk without waiting for the tick.
+const MAX_UNHURRIED_CHANGES: usize = 1024;
 const PRESENCE_OVERHEAD_BYTES: usize = 128;
 
 impl Hub {
@@ -99,6 +101,10 @@ impl Hub {
                 Presence::Retired(member) if self.is_relay(&member) => self.retire(member),
                 Presence::Retired(_) => {}
             }
+        }
+        // Like reports, they then count against what may wait for the disk, so a large fleet cannot outrun it.
+        if self.unhurried.len() >= MAX_UNHURRIED_CHANGES {
+            self.commit_intake(Vec::new(), |_| {});
         }
         Ok(())
     }
