@@ -34,7 +34,7 @@ pub struct Fleet {
 /// A simulated syndic and its minions.
 pub struct Site<'a> {
     fleet: &'a Fleet,
-    index: usize,
+    pub index: usize,
     pub key: Arc<NodeKey>,
     pub syndic: KeyRecord,
 }
@@ -79,7 +79,7 @@ impl Fleet {
 }
 
 impl Site<'_> {
-    pub fn minions(&self) -> impl Iterator<Item = usize> + use<> {
+    pub fn minions(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
         (self.index..self.fleet.minions.get()).step_by(self.fleet.syndics.get())
     }
 

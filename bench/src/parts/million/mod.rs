@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use brine_proto::Outcome;
-use serde_json::Value;
+use serde_json::json;
 
 use self::fleet::Fleet;
 use crate::report::{Section, Series, Target};
@@ -19,6 +19,7 @@ use crate::{process, usage};
 
 const SYNDICS: &str = "simulated-syndics";
 const MAX_PEAK_MIB: f64 = 4096.0;
+const SINGLE_PINGS: usize = 11;
 const LOAD_TIMEOUT: Duration = Duration::from_secs(1200);
 
 #[derive(clap::Args)]
@@ -34,7 +35,8 @@ pub struct Options {
 pub fn measure(Options { fleet, million_rounds }: &Options, brine: &Path) -> Result<Section> {
     let (minions, syndics) = (fleet.minions.get(), fleet.syndics.get());
     let connected = (0..minions).filter(|&index| !fleet.is_absent(index)).count();
-    ensure!(connected > 0, "so small a fleet would have only absent minions");
+    let last = (0..minions).rfind(|&index| !fleet.is_absent(index));
+    let last = fleet.id(last.context("so small a fleet would have only absent minions")?);
     eprintln!("million: writing the keys of {minions} minions");
     let mut tree = Tree::for_simulated_syndics(brine, syndics)?;
     let dir = tree.sandbox.dir(MASTER);
@@ -53,10 +55,18 @@ pub fn measure(Options { fleet, million_rounds }: &Options, brine: &Path) -> Res
     let (start, cpu_before) = (Instant::now(), usage::cpu_time(master)?);
     let mut worker = process::worker(SYNDICS)?;
     worker.arg(&dir).arg(format!("--million-minions={minions}")).arg(format!("--million-syndics={syndics}"));
-    // Counting takes the master a walk through all, so it is not asked until all is sent.
-    tree.sandbox.start(SYNDICS, &mut worker)?.read_line()?;
+    tree.sandbox.start(SYNDICS, &mut worker)?;
+    // Counting takes the master a walk through all, so it is not asked to until the last one's grains have come.
+    let by_grain = format!("G@fqdn:{last}");
+    tree.sandbox.wait_for(LOAD_TIMEOUT, || {
+        let matched =
+            tree.run(&["exec", "-C", &format!("{last} and {by_grain}"), "--preview-target", "--out=json"])?;
+        ensure!(matched.json()? == json!([last]), "the master has no grains of {last}");
+        Ok(())
+    })?;
     tree.wait_for_minions(connected, LOAD_TIMEOUT)?;
-    check_grains(&tree, fleet)?;
+    // A job goes to disk behind all that came before it.
+    ping_one(&tree, &last, &last)?;
     costs.extend([
         Series::milliseconds("announcing all, until it is on disk", [start.elapsed()]),
         Series::milliseconds("announcing all: CPU of master", [usage::cpu_time(master)? - cpu_before]),
@@ -67,10 +77,11 @@ pub fn measure(Options { fleet, million_rounds }: &Options, brine: &Path) -> Res
 
     eprintln!("million: pinging");
     let watched = rounds::watched(&tree.sandbox);
-    let mut per_return = Vec::new();
+    let (mut per_return, mut most_unknown) = (Vec::new(), 0);
     let pings = Round::repeat(million_rounds.get(), &watched, || {
         let before = usage::cpu_time(master)?;
-        let wall = ping(&tree, fleet)?;
+        let (wall, unknown) = ping(&tree, fleet)?;
+        most_unknown = most_unknown.max(unknown);
         per_return.push((usage::cpu_time(master)? - before).as_secs_f64() * 1e6 / connected as f64);
         Ok(wall)
     })?;
@@ -79,6 +90,10 @@ pub fn measure(Options { fleet, million_rounds }: &Options, brine: &Path) -> Res
     let mut series = vec![rounds::wall_series("test.ping", &pings)];
     series.extend(rounds::cpu_series("test.ping", &pings));
     series.push(Series::new("master's CPU per return", "µs", per_return.split_off(1)));
+    for (name, target) in [("test.ping of one, by id", &last), ("test.ping of one, by grain", &by_grain)] {
+        let times = (0..SINGLE_PINGS).map(|_| ping_one(&tree, target, &last));
+        series.push(Series::milliseconds(name, times.collect::<Result<Vec<_>>>()?));
+    }
     series.extend(costs);
     series.extend([
         memory("master's RSS after the pings", "VmRSS")?,
@@ -88,45 +103,50 @@ pub fn measure(Options { fleet, million_rounds }: &Options, brine: &Path) -> Res
     Ok(Section {
         title: format!("One real master, with {minions} simulated minions behind {syndics} simulated syndics"),
         series,
-        targets: vec![Target::at_most("master's peak RSS, MiB", usage::status_mib(master, "VmHWM")?, MAX_PEAK_MIB)],
+        targets: vec![
+            Target::at_most("master's peak RSS, MiB", usage::status_mib(master, "VmHWM")?, MAX_PEAK_MIB),
+            Target::at_most("absent, but given as unknown", most_unknown as f64, 0.0),
+        ],
         notes: vec![
             "the syndics are simulated: each has a real certificate and link, and answers at once for minions that do \
              not exist."
                 .into(),
             format!(
-                "every ping accounted for all: {connected} answered true, and it was withdrawn from the {} that \
-                 are absent.",
+                "every ping accounted for all: {connected} answered true, and {} are absent, whose job is withdrawn.",
                 minions - connected
             ),
-            "the peak is that of the master's whole life, from its first start.".into(),
+            "the peak is that of the master's whole life, which begins with the keys and no grains.".into(),
         ],
     })
 }
 
-/// Pings the last minion by a grain. The job goes to disk behind all that was announced.
-fn check_grains(tree: &Tree, fleet: &Fleet) -> Result<()> {
-    let last = (0..fleet.minions.get()).rfind(|&index| !fleet.is_absent(index)).context("all are absent")?;
-    let id = fleet.id(last);
-    let answers =
-        tree.run(&["exec", "-G", &format!("fqdn:{id}"), "test.ping", "--out=json", "--static"])?.json()?;
-    ensure!(answers == serde_json::json!({&id: true}), "a ping of {id} by its grain gave {answers}");
-    Ok(())
+fn ping_one(tree: &Tree, target: &str, id: &str) -> Result<Duration> {
+    let finished = tree.run(&["exec", "-C", target, "test.ping", "--out=json", "--static"])?;
+    ensure!(finished.json()? == json!({id: true}), "a ping of {target} gave {}", finished.text()?);
+    Ok(finished.wall)
 }
 
-fn ping(tree: &Tree, fleet: &Fleet) -> Result<Duration> {
+/// Returns the time, and how many absent minions were given as unknown, since word of the withdrawal came late.
+fn ping(tree: &Tree, fleet: &Fleet) -> Result<(Duration, usize)> {
     let finished = tree.run(&["exec", "*", "test.ping", "--out=json", "--static"])?;
-    let (answers, absence) = (finished.json()?, Value::from(Outcome::Cancelled.absence()));
+    let (answers, mut unknown) = (finished.json()?, 0);
     for index in 0..fleet.minions.get() {
-        let (id, expected) =
-            (fleet.id(index), if fleet.is_absent(index) { &absence } else { &Value::Bool(true) });
-        ensure!(answers[&id] == *expected, "{id} is given as {}, and not as {expected}", answers[&id]);
+        let id = fleet.id(index);
+        let answer = &answers[&id];
+        let says =
+            |outcome: Outcome| answer.as_str().is_some_and(|text| text.starts_with(&outcome.absence()));
+        if fleet.is_absent(index) {
+            ensure!(
+                says(Outcome::Cancelled) || says(Outcome::Unknown),
+                "the absent {id} is given as {answer}"
+            );
+            unknown += usize::from(says(Outcome::Unknown));
+        } else {
+            ensure!(answer == true, "{id} is given as {answer}");
+        }
     }
-    let count = answers.as_object().map_or(0, |answers| answers.len());
+    let (count, status) = (answers.as_object().map_or(0, |all| all.len()), finished.output.status);
     ensure!(count == fleet.minions.get(), "the ping has {count} answers");
-    ensure!(
-        finished.output.status.code() == Some(1),
-        "with absent minions, the ping had {}",
-        finished.output.status
-    );
-    Ok(finished.wall)
+    ensure!(status.code() == Some(1), "with absent minions, the ping had {status}");
+    Ok((finished.wall, unknown))
 }

@@ -14,14 +14,13 @@ use brine_quic::{Dialer, Incoming, Limits, Pin, Sender, Timing};
 use brine_topology::Config;
 use brine_value::Map;
 use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::LOAD_TIMEOUT;
 use super::fleet::{Fleet, Site, master_config};
 use crate::load;
 
-/// About the half megabyte that a real syndic puts in one message.
-const MINIONS_PER_PRESENCE: usize = 128;
+/// About the 128 KiB that a real syndic puts in one message.
+const MINIONS_PER_PRESENCE: usize = 32;
 const REPORTS_PER_BATCH: usize = 1024;
 /// A syndic announces more only when it has less than this queued, which bounds this process and not the master.
 const MAX_QUEUED_BYTES: usize = 1 << 20;
@@ -43,7 +42,10 @@ pub struct Args {
     fleet: Fleet,
 }
 
-struct Syndic {
+struct Syndic<'a> {
+    site: Site<'a>,
+    /// It stands for each minion's: a master has its own records, and reads only the dates.
+    certificate: Vec<u8>,
     sender: Sender<Up>,
     started: Instant,
     absent: HashSet<NodeId>,
@@ -53,63 +55,53 @@ struct Syndic {
 /// A syndic's number, and what it heard or why its link ended.
 type Heard = (usize, Result<Down>);
 
-/// Prints a line once every minion has been announced.
 pub async fn run(Args { master, fleet }: Args) -> Result<()> {
     let config = master_config(&master)?;
     let authority = PkiFolder::new(&config.pki_dir).authority()?.context("the master has no CA")?;
+    let grains = brine_modules::detect_grains(&config.id, &Map::new());
     let (inbox, mut heard) = mpsc::channel(INBOX_MESSAGES);
-    let (mut syndics, mut unannounced) = (Vec::new(), Vec::new());
+    let mut syndics = Vec::new();
     for index in 0..fleet.syndics.get() {
-        let site = fleet.site(&master, index)?;
-        syndics.push(Syndic::link(&config, &authority, &site, index, inbox.clone()).await?);
-        // One stands for all of the site: the master reads only its dates, since it has its own records.
-        let certificate =
-            certify(&config, &authority, &KeyRecord { role: Role::Minion, ..site.syndic.clone() })?;
-        unannounced.push((index, site.minions().peekable(), site, certificate));
+        syndics.push(Syndic::link(&config, &authority, fleet.site(&master, index)?, inbox.clone()).await?);
     }
-
-    let mut grains = brine_modules::detect_grains(&config.id, &Map::new());
-    let announce_all = async {
-        while !unannounced.is_empty() || syndics.iter().any(|it| it.sender.queued_bytes() > 0) {
-            let mut is_held_up = true;
-            for (index, minions, site, certificate) in &mut unannounced {
-                let syndic = &mut syndics[*index];
-                if syndic.sender.queued_bytes() < MAX_QUEUED_BYTES {
-                    let known = minions.take(MINIONS_PER_PRESENCE).map(|index| {
-                        let member = member_of(&site.minion(index)?);
-                        Ok(syndic.presence(member, index, !fleet.is_absent(index), certificate, &mut grains))
-                    });
-                    let message = Up::Presence(known.collect::<Result<_>>()?);
-                    syndic.sender.send(&message);
-                    is_held_up = false;
-                    tokio::task::yield_now().await;
-                }
-            }
-            unannounced.retain_mut(|(_, minions, ..)| minions.peek().is_some());
-            while let Ok((index, message)) = heard.try_recv() {
-                syndics[index].answer(message?)?;
-            }
-            if is_held_up {
-                sleep(QUEUE_POLL).await;
-            }
-        }
-        anyhow::Ok(())
-    };
-    timeout(LOAD_TIMEOUT, announce_all).await.context("the master does not take the announcements")??;
-    println!("announced");
-
+    announce_all(&fleet, &mut syndics, &mut heard, grains).await?;
     while let Some((index, message)) = heard.recv().await {
         syndics[index].answer(message?)?;
     }
     Ok(())
 }
 
-impl Syndic {
+/// All sites at once, as fast as the master takes them.
+async fn announce_all(
+    fleet: &Fleet,
+    syndics: &mut [Syndic<'_>],
+    heard: &mut mpsc::Receiver<Heard>,
+    mut grains: Map,
+) -> Result<()> {
+    let mut unannounced: Vec<_> = syndics.iter().map(|syndic| syndic.site.minions()).collect();
+    while unannounced.iter().any(|minions| minions.len() > 0) {
+        for (syndic, minions) in syndics.iter_mut().zip(&mut unannounced) {
+            if minions.len() > 0 && syndic.sender.queued_bytes() < MAX_QUEUED_BYTES {
+                let some = minions.take(MINIONS_PER_PRESENCE);
+                let known = some.map(|index| syndic.presence(index, !fleet.is_absent(index), &mut grains));
+                let message = Up::Presence(known.collect::<Result<_>>()?);
+                syndic.sender.send(&message);
+                tokio::task::yield_now().await;
+            }
+        }
+        while let Ok((index, message)) = heard.try_recv() {
+            syndics[index].answer(message?)?;
+        }
+        sleep(QUEUE_POLL).await;
+    }
+    Ok(())
+}
+
+impl<'a> Syndic<'a> {
     async fn link(
         config: &Config,
         authority: &Authority,
-        site: &Site<'_>,
-        index: usize,
+        site: Site<'a>,
         inbox: mpsc::Sender<Heard>,
     ) -> Result<Self> {
         let trust = Arc::new(authority.trust().clone());
@@ -120,30 +112,33 @@ impl Syndic {
             Timing { keepalive_interval: config.keepalive_interval, link_timeout: config.link_timeout };
         let introduction =
             Dialer::default().dial(&address, &Pin::Known(trust), Some(&credentials), timing).await?;
-        let (sender, pump) = introduction.link.split();
+        let ((sender, pump), index) = (introduction.link.split(), site.index);
         tokio::spawn(async move {
             let ended =
                 pump.run(&FROM_MASTER, &inbox, |it: Incoming<Down>| Some((index, Ok(it.message)))).await;
             let _ = inbox.send((index, Err(anyhow::anyhow!("a syndic lost its link: {ended}")))).await;
         });
-        let syndic = Self { sender, started: Instant::now(), absent: HashSet::new(), last_serial: 0 };
+        let certificate =
+            certify(config, authority, &KeyRecord { role: Role::Minion, ..site.syndic.clone() })?;
+        let syndic = Self {
+            site,
+            certificate,
+            sender,
+            started: Instant::now(),
+            absent: HashSet::new(),
+            last_serial: 0,
+        };
         syndic.send_clock();
         Ok(syndic)
     }
 
     /// `grains` are this host's, and get the minion's own in place of the last one's.
-    fn presence(
-        &mut self,
-        member: Member,
-        index: usize,
-        connected: bool,
-        certificate: &[u8],
-        grains: &mut Map,
-    ) -> Presence {
+    fn presence(&mut self, index: usize, connected: bool, grains: &mut Map) -> Result<Presence> {
+        let member = member_of(&self.site.minion(index)?);
         self.absent.extend((!connected).then(|| member.id.clone()));
         grains.extend(load::host_grains(member.id.as_str(), index));
-        let (certificate, grains) = (certificate.to_vec().into(), Some(codec::pack(grains).into()));
-        Presence::Known { member, connected, certificate, grains }
+        let (certificate, grains) = (self.certificate.clone().into(), Some(codec::pack(grains).into()));
+        Ok(Presence::Known { member, connected, certificate, grains })
     }
 
     /// All that knows how jobs and reports travel.
