@@ -15,7 +15,7 @@ const ROW: f64 = 24.0;
 const BAR_HEIGHT: f64 = 14.0;
 /// A bar is never thinner, so that a small value still shows.
 const MIN_BAR_WIDTH: f64 = 2.0;
-const MAX_NAME_CHARS: usize = 46;
+const MAX_NAME_CHARS: usize = 44;
 const MAX_TITLE_CHARS: usize = 104;
 
 const NAMES_X: f64 = LEFT + 12.0;
@@ -92,10 +92,8 @@ fn draw_headlines(canvas: &mut Canvas, section: &Section) {
     for (series, side) in headlines(section) {
         let peers = headlines(section).filter(|(peer, _)| peer.unit == series.unit);
         let most = peers.map(|(peer, _)| peer.max).fold(0.0, f64::max);
-        // `max` also turns what is not a number into the least width.
-        let x = |value: f64| {
-            HEADLINES_X + (value / most * HEADLINES_WIDTH).max(MIN_BAR_WIDTH).min(HEADLINES_WIDTH)
-        };
+        // `max` also passes over what is not a number.
+        let x = |value: f64| HEADLINES_X + MIN_BAR_WIDTH.max(value / most * HEADLINES_WIDTH);
         let (least_x, most_x) = (x(series.min), x(series.max));
         canvas.advance(ROW);
         canvas.shortened_text(NAMES_X, "name", &series.name, MAX_NAME_CHARS);

@@ -1,6 +1,6 @@
 //! A stock Salt master.
 
-mod minions;
+pub mod minions;
 
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};

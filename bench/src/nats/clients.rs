@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tokio::sync::Semaphore;
@@ -57,7 +57,7 @@ pub async fn answer(args: Args) -> Result<()> {
     members.join_next().await.transpose()?.unwrap_or(Ok(()))
 }
 
-/// Succeeds once every id has answered this very request, each of them once.
+/// Prints the nanoseconds from its publish until every id has answered this very request, each of them once.
 pub async fn request(args: Args) -> Result<()> {
     let (config, token) = (client_config(&args.dir)?, format!("{:016x}", fastrand::u64(..)));
     let inbox = format!("_INBOX.{token}");
@@ -65,12 +65,14 @@ pub async fn request(args: Args) -> Result<()> {
         let mut connection =
             Connection::subscribed(config, Ipv4Addr::LOCALHOST, args.server, &inbox, REQUESTER_READ_BYTES)
                 .await?;
-        connection.publish(SUBJECT, Some(&inbox), &padded(&token, REQUEST_BYTES)).await?;
         let mut silent: HashSet<_> =
             (0..args.connections).map(|index| load::minion_id(index, SITES)).collect();
+        let start = Instant::now();
+        connection.publish(SUBJECT, Some(&inbox), &padded(&token, REQUEST_BYTES)).await?;
         while !silent.is_empty() {
             tick_off(&mut silent, &token, &connection.next_message().await?.payload)?;
         }
+        println!("{}", start.elapsed().as_nanos());
         Ok(())
     };
     timeout(PATIENCE, round).await.context("not every id has answered")?

@@ -69,11 +69,10 @@ impl Nats {
         Ok(nats)
     }
 
-    /// Returns the time from the requester's spawn to its exit.
+    /// Returns the time from the publish to the last reply.
     pub fn request(&self) -> Result<Duration> {
         let finished = Finished::run(&mut self.client("nats-request")?)?;
-        finished.text().context("the request over NATS failed")?;
-        Ok(finished.wall)
+        Ok(Duration::from_nanos(finished.text().context("the request over NATS failed")?.trim().parse()?))
     }
 
     fn client(&self, worker: &str) -> Result<Command> {

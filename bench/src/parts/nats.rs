@@ -52,8 +52,9 @@ pub fn measure(options: &crate::Options, brine: &Path) -> Result<Section> {
         series: first.into_iter().chain(our_costs).chain(their_costs).collect(),
         targets: Vec::new(),
         notes: vec![
-            format!("Brine takes {ratio:.2} times as long as NATS, which is {:.2} the other way.", ratio.recip()),
-            "every id answered in every round. Both are timed from a command's spawn to its exit.".into(),
+            format!("Brine takes {ratio:.2} times as long as NATS. Every id answered in every round."),
+            "Brine is timed from the CLI's spawn to its exit. NATS is timed inside its requester, from the publish \
+             to the last reply, which leaves out a spawn and a handshake.".into(),
             "over NATS, one publish of 200 bytes reaches all, and each replies with 100 bytes to an inbox.".into(),
             "NATS writes nothing to disk, has no second hop, runs no job, and keeps no account of who should \
              answer: its requester is told the ids, and prints nothing."

@@ -11,11 +11,12 @@ use serde_json::json;
 
 use super::stock::check_ping;
 use crate::groups::{self, GroupRound, Groups};
-use crate::load;
 use crate::report::{Section, Series, Side, Target};
+use crate::salt::minions::SYNDIC_TRANSPORT;
 use crate::salt::{self, Ports, Salt};
 use crate::sandbox::{LOOPBACK, START_TIMEOUT};
 use crate::tree::{Binaries, Tree};
+use crate::{interrupt, load};
 
 const MIN_SPEED_UP: f64 = 50.0;
 const SITES: usize = 2;
@@ -74,16 +75,20 @@ pub fn measure(options: &crate::Options, brine: &Path) -> Result<Section> {
     let (mut working, mut tried) = (Vec::new(), Vec::new());
     for waits in LADDER {
         eprintln!("syndics: trying Salt with {waits}");
-        match salt.time(waits, count)? {
-            Some(timing) => {
+        match salt.time(waits, count) {
+            Ok(timing) => {
                 tried.push(format!("{waits}: {:.0} ms", timing.wall.median()));
                 working.push((waits, timing));
             }
-            None => tried.push(format!("{waits}: lost answers")),
+            Err(error) => {
+                eprintln!("syndics: {error:#}");
+                salt.check_running()?;
+                tried.push(format!("{waits}: failed"));
+            }
         }
     }
     let fastest = working.into_iter().min_by(|(_, a), (_, b)| a.wall.median().total_cmp(&b.wall.median()));
-    let (waits, theirs) = fastest.context("Salt lost answers with every setting, its default too")?;
+    let (waits, theirs) = fastest.context("Salt failed with every setting, its default too")?;
 
     let targets = vec![Target::at_least("Salt / Brine", theirs.wall.over(&ours.wall), MIN_SPEED_UP)];
     let walls = [ours.wall.headline(Side::Brine), theirs.wall.headline(Side::Reference)];
@@ -100,6 +105,7 @@ pub fn measure(options: &crate::Options, brine: &Path) -> Result<Section> {
                 "each Salt syndic has the id of one of its minions, so the CLI ends with the last answer, and \
                  never waits out its `timeout` of {SALT_TIMEOUT_SECONDS} s."
             ),
+            "Salt's syndics reach their parent over its TCP transport, since over ZeroMQ they hung at their start.".into(),
             "CPU is that of all of a role's processes, during a ping and the pause after it.".into(),
         ],
     })
@@ -126,8 +132,11 @@ impl<'a> SaltTree<'a> {
     fn start(venv: &Path, ids: &'a [String]) -> Result<Self> {
         eprintln!("syndics: starting Salt with {} minions", ids.len());
         let top_ports = Ports::choose()?;
-        let top =
-            Salt::master(venv, top_ports, json!({"order_masters": true, "timeout": SALT_TIMEOUT_SECONDS}))?;
+        let top = Salt::master(
+            venv,
+            top_ports,
+            json!({"order_masters": true, "transport": SYNDIC_TRANSPORT, "timeout": SALT_TIMEOUT_SECONDS}),
+        )?;
         let (mut sites, mut minions) = (Vec::new(), Vec::new());
         for first in 0..SITES {
             let ports = Ports::choose()?;
@@ -140,8 +149,8 @@ impl<'a> SaltTree<'a> {
         Ok(Self { sites, top, top_ports, ids, minions })
     }
 
-    /// `None` if a round lacked an answer.
-    fn time(&mut self, waits: Waits, count: usize) -> Result<Option<Timing>> {
+    /// Fails if a round lacks an answer.
+    fn time(&mut self, waits: Waits, count: usize) -> Result<Timing> {
         let (mut masters, mut syndics) = (Vec::new(), Vec::new());
         // The top master expects an answer from each key that it holds, so from each syndic's id too.
         for (site, id) in self.sites.iter_mut().zip(self.ids) {
@@ -155,6 +164,8 @@ impl<'a> SaltTree<'a> {
             .wait_for(START_TIMEOUT, || self.ping().map(drop))
             .context("Salt's tree is not whole")?;
         self.top.set_for_commands("syndic_wait", waits.syndic_wait.into())?;
+        // What a syndic says until it is connected is no news.
+        self.sites.iter_mut().flat_map(|site| &mut site.sandbox.daemons).for_each(|it| drop(it.read_log()));
 
         let groups = Groups(vec![
             ("the master", vec![self.top.sandbox.pid(salt::MASTER)?]),
@@ -162,16 +173,13 @@ impl<'a> SaltTree<'a> {
             ("the syndics' masters", masters),
             ("the minions", self.minions.clone()),
         ]);
-        let mut has_lost_answers = false;
-        match groups.repeat(count, || self.ping().inspect_err(|_| has_lost_answers = true)) {
-            Ok(rounds) => Ok(Some(Timing::new("Salt", &groups, &rounds))),
-            Err(error) if has_lost_answers => {
-                eprintln!("syndics: {error:#}");
-                self.sites.iter().try_for_each(|site| site.sandbox.check_running())?;
-                Ok(None)
-            }
-            Err(error) => Err(error),
-        }
+        Ok(Timing::new("Salt", &groups, &groups.repeat(count, || self.ping())?))
+    }
+
+    /// Tells a setting that does not work from a run that cannot go on.
+    fn check_running(&self) -> Result<()> {
+        ensure!(!interrupt::has_come(), "interrupted");
+        self.sites.iter().chain([&self.top]).try_for_each(|salt| salt.sandbox.check_running())
     }
 
     fn ping(&self) -> Result<Duration> {

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use super::{MASTER, MINION, Ports, Salt};
 use crate::sandbox::{LOOPBACK, START_TIMEOUT};
 
+/// Between a syndic and its parent. Over ZeroMQ, the syndic of 3008.4 hangs as it sends its start event.
+pub const SYNDIC_TRANSPORT: &str = "tcp";
 const SYNDIC: &str = "salt-syndic";
 
 impl Salt {
@@ -32,6 +34,7 @@ impl Salt {
         let mut settings = dialling(id, parent);
         // A syndic lays the minion's config over the master's.
         settings["syndic_event_forward_timeout"] = forward_seconds.into();
+        settings["transport"] = SYNDIC_TRANSPORT.into();
         self.configure(MASTER, "minion", settings)?;
         Ok(self.sandbox.start(SYNDIC, &mut self.command(SYNDIC, MASTER))?.pid())
     }

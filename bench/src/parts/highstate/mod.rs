@@ -54,11 +54,7 @@ pub fn measure(options: &crate::Options, brine: &Path) -> Result<Section> {
     let (ours, fewest_right) = measure_brine(options, brine)?;
     let (theirs, version) = measure_salt(options)?;
     let targets = vec![
-        Target::at_least(
-            "minions that succeeded, in the worst round",
-            fewest_right as f64,
-            minions.get() as f64,
-        ),
+        Target::at_least("minions that succeeded, worst round", fewest_right as f64, minions.get() as f64),
         Target::at_least("master's CPU per minion: Salt / Brine", theirs.cpu.over(&ours.cpu), MIN_CPU_SAVING),
     ];
     Ok(Section {
