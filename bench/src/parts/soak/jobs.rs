@@ -18,14 +18,21 @@ use crate::tree::regions::Regions;
 
 /// How long the command line waits for a silent minion. The machine may be busy with other work.
 const TIMEOUT_SECONDS: &str = "30";
+/// Without it, `exec` would withdraw a job from a minion that is slow to change relays.
+const TTL_SECONDS: &str = "60";
 const MAX_OPEN: usize = 64;
 const MAX_JOB_TIME: Duration = Duration::from_secs(300);
+/// Until every minion that stayed up must have answered. The job is still in the cache then.
+const MAX_ANSWER_TIME: Duration = Duration::from_secs(super::KEEP_JOBS_SECONDS - 20);
 const LOOKUP_DELAY: Duration = Duration::from_secs(30);
+const JID_DIGITS: usize = 20;
 const NO_RETURN: &str = "Minion did not return";
 
 pub struct Jobs<'a> {
     pub issued: usize,
     pub right_answers: usize,
+    /// Right, but not there at the first look, as when a link was lost for a moment.
+    pub late_answers: usize,
     /// From minions that were away at some time during the job.
     pub excused: usize,
     pub mistakes: Vec<String>,
@@ -41,6 +48,8 @@ struct Job {
     order: Order,
     issued: Instant,
     command: Background,
+    /// Minions that stayed up, and had not answered at the first look.
+    awaited: Vec<String>,
 }
 
 /// A command line that runs until it ends or is dropped.
@@ -59,8 +68,19 @@ impl<'a> Jobs<'a> {
             ensure!(!listener.read()?[0].is_empty(), "the listener has heard nothing");
             Ok(())
         })?;
-        let (issued, right_answers, excused, mistakes, open, events) = Default::default();
-        Ok(Self { issued, right_answers, excused, mistakes, brine, random, open, listener, events })
+        let (issued, right_answers, late_answers, excused, mistakes, open, events) = Default::default();
+        Ok(Self {
+            issued,
+            right_answers,
+            late_answers,
+            excused,
+            mistakes,
+            brine,
+            random,
+            open,
+            listener,
+            events,
+        })
     }
 
     pub fn are_done(&self) -> bool {
@@ -75,8 +95,9 @@ impl<'a> Jobs<'a> {
         }
         let order = Order::new(self.issued, present, &mut self.random);
         let mut command = at_master(self.brine, regions, "exec");
-        command.args(["-t", TIMEOUT_SECONDS, "--static", "--out=json"]).args(order.arguments());
-        self.open.push(Job { order, issued, command: Background::start(&mut command)? });
+        command.args(["-t", TIMEOUT_SECONDS, "--ttl", TTL_SECONDS, "--show-jid", "--static", "--out=json"]);
+        command.args(order.arguments());
+        self.open.push(Job { order, issued, command: Background::start(&mut command)?, awaited: Vec::new() });
         self.issued += 1;
         Ok(())
     }
@@ -87,8 +108,12 @@ impl<'a> Jobs<'a> {
             match job.answers(regions) {
                 Ok(None) => self.open.push(job),
                 Ok(Some(answers)) => {
-                    self.check(&job, &answers, hosts);
+                    job.awaited = match job.awaited.is_empty() {
+                        true => self.check(&job, &answers, hosts),
+                        false => self.check_awaited(&job, &answers, hosts),
+                    };
                     hosts.note_answers(job.issued, &answers);
+                    self.open.extend((!job.awaited.is_empty()).then_some(job));
                 }
                 Err(error) => self.blame(&job.order, &format!("{error:#}")),
             }
@@ -109,24 +134,57 @@ impl<'a> Jobs<'a> {
         Ok((self.events.len(), lost + repeats))
     }
 
-    fn check(&mut self, Job { order, issued, .. }: &Job, answers: &Value, hosts: &Hosts) {
-        let mut owing: HashSet<_> = hosts.steady_since(*issued).filter(|id| order.is_for(id)).collect();
+    /// Returns the minions that still owe an answer.
+    fn check(&mut self, Job { order, issued, .. }: &Job, answers: &Value, hosts: &Hosts) -> Vec<String> {
+        let mut unlisted: HashSet<_> = hosts.steady_since(*issued).filter(|id| order.is_for(id)).collect();
+        let mut awaited = Vec::new();
         for (id, answer) in answers.as_object().into_iter().flatten() {
-            let was_steady = owing.remove(id);
+            let was_steady = unlisted.remove(id);
             if !order.is_for(id) || hosts.was_retired_by(id, *issued) {
                 self.blame(order, &format!("{id} should not have matched"));
-            } else if order.is_right(id, answer) {
-                self.right_answers += 1;
-                if order.kind == Kind::Event {
-                    self.events.push((format!("{EVENT_PREFIX}{}", order.token), id.clone()));
-                }
-            } else if !was_steady && answer.as_str().is_some_and(|text| text.starts_with(NO_RETURN)) {
-                self.excused += 1;
+            } else if is_return(answer) {
+                self.check_return(order, id, answer);
+            } else if was_steady {
+                awaited.push(id.clone());
             } else {
-                self.blame(order, &format!("{id} gave {:.300}", answer.to_string()));
+                self.excused += 1;
             }
         }
-        owing.into_iter().for_each(|id| self.blame(order, &format!("{id} is missing")));
+        // A lookup lists only returns, but `exec` accounts for every minion.
+        match order.kind {
+            Kind::Async => awaited.extend(unlisted.into_iter().cloned()),
+            _ => unlisted.into_iter().for_each(|id| self.blame(order, &format!("{id} is missing"))),
+        }
+        awaited
+    }
+
+    /// The same, for a later look.
+    fn check_awaited(&mut self, job: &Job, answers: &Value, hosts: &Hosts) -> Vec<String> {
+        let steady: HashSet<_> = hosts.steady_since(job.issued).collect();
+        let mut awaited = Vec::new();
+        for id in &job.awaited {
+            if let Some(answer) = answers.get(id).filter(|answer| is_return(answer)) {
+                self.late_answers += 1;
+                self.check_return(&job.order, id, answer);
+            } else if !steady.contains(id) {
+                self.excused += 1;
+            } else if job.issued.elapsed() < MAX_ANSWER_TIME {
+                awaited.push(id.clone());
+            } else {
+                self.blame(&job.order, &format!("{id} has not answered in {MAX_ANSWER_TIME:?}"));
+            }
+        }
+        awaited
+    }
+
+    fn check_return(&mut self, order: &Order, id: &str, answer: &Value) {
+        if !order.is_right(id, answer) {
+            return self.blame(order, &format!("{id} gave {:.300}", answer.to_string()));
+        }
+        self.right_answers += 1;
+        if order.kind == Kind::Event {
+            self.events.push((format!("{EVENT_PREFIX}{}", order.token), id.to_owned()));
+        }
     }
 
     fn blame(&mut self, order: &Order, mistake: &str) {
@@ -150,8 +208,10 @@ impl Job {
             return Ok(Some(Value::Null));
         }
         let failure = || format!("{status}: {}", errors.trim_end());
-        if self.order.kind == Kind::Async {
-            let jid = output.split_whitespace().next_back().with_context(failure)?;
+        if self.order.kind == Kind::Async || !self.awaited.is_empty() {
+            let mut numbers =
+                [&errors, &output].into_iter().flat_map(|text| text.split(|it: char| !it.is_ascii_digit()));
+            let jid = numbers.find(|number| number.len() == JID_DIGITS).with_context(failure)?;
             return regions.ask("jobs.lookup_jid", jid).map(Some);
         }
         serde_json::from_str(&output).with_context(failure).map(Some)
@@ -176,6 +236,10 @@ impl Drop for Background {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+fn is_return(answer: &Value) -> bool {
+    !answer.as_str().is_some_and(|text| text.starts_with(NO_RETURN))
 }
 
 fn at_master(brine: &Path, regions: &Regions, subcommand: &str) -> Command {

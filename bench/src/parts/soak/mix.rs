@@ -29,7 +29,6 @@ pub const FILES: [(&str, &str); 3] = [
     ),
 ];
 pub const EVENT_PREFIX: &str = "soak/";
-const TTL_SECONDS: &str = "60";
 const FEW: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -101,7 +100,7 @@ impl Order {
             Kind::Command => &["cmd.run", &format!("echo {token}"), "shell=/bin/sh"],
             Kind::Batch => &["test.echo", token, "-b", "25%"],
             Kind::Event => &["event.send", &format!("{EVENT_PREFIX}{token}")],
-            Kind::Async => &["test.echo", token, "--async", "--ttl", TTL_SECONDS],
+            Kind::Async => &["test.echo", token, "--async"],
         };
         target.into_iter().chain(call.iter().map(ToString::to_string)).collect()
     }

@@ -98,6 +98,7 @@ pub fn measure(options: &Options, brine: &Path) -> Result<Section> {
     let counts = [
         ("jobs", jobs.issued),
         ("right answers", jobs.right_answers),
+        ("answers found only by a later lookup", jobs.late_answers),
         ("no answer, from a minion that was away", jobs.excused),
         ("events", events),
     ];
