@@ -12,8 +12,8 @@ use std::any::Any;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use quinn::congestion::{Controller, ControllerFactory, Cubic, CubicConfig};
 use quinn_proto::RttEstimator;
+use quinn_proto::congestion::{Controller, ControllerFactory, Cubic, CubicConfig};
 
 /// On a shorter path, Cubic recovers from a loss soon enough.
 const LONG_ROUND_TRIP: Duration = Duration::from_millis(10);

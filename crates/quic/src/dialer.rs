@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use brine_pki::{Credentials, Identity, Trust};
 use brine_proto::Address;
-use quinn::{ClientConfig, Connection, Endpoint, EndpointConfig, NoneTokenStore, TokioRuntime};
+use quinn_proto::{ClientConfig, EndpointConfig, NoneTokenStore};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::engine::{Connection, Endpoint};
 use crate::settings::{self, HANDSHAKE_TIMEOUT, Side};
 use crate::{Link, LinkError, Pin, Timing, tls};
 
@@ -27,6 +29,7 @@ const MAX_ADDRESSES: usize = 4;
 #[derive(Clone, Default)]
 pub struct Dialer {
     endpoints: Arc<[OnceLock<Endpoint>; 2]>,
+    turns: Option<Arc<Semaphore>>,
 }
 
 /// A link to a relay, and the CA that vouches for it.
@@ -37,6 +40,11 @@ pub struct Introduction {
 }
 
 impl Dialer {
+    /// For a process that stands in for many hosts, and so cannot do all their handshakes at once.
+    pub fn taking_turns(turns: Arc<Semaphore>) -> Self {
+        Self { turns: Some(turns), ..Self::default() }
+    }
+
     /// Without `credentials`, the link serves only to apply for some.
     pub async fn dial(
         &self,
@@ -45,6 +53,10 @@ impl Dialer {
         credentials: Option<&Credentials>,
         timing: Timing,
     ) -> Result<Introduction, LinkError> {
+        let _turn = match &self.turns {
+            Some(turns) => turns.acquire().await.ok(),
+            None => None,
+        };
         let mut config = ClientConfig::new(tls::client(pin, credentials).map_err(LinkError::failed)?);
         config
             .transport_config(settings::transport(timing, Side::Child))
@@ -89,9 +101,9 @@ impl Dialer {
         let mut failure = unresolved(&"it has no address");
         let mut attempts = JoinSet::new();
         for remote in found.map_err(|error| unresolved(&error))?.take(MAX_ADDRESSES) {
-            let start = |endpoint: &Endpoint| endpoint.connect_with(config.clone(), remote, "brine");
+            let start = |endpoint: &Endpoint| endpoint.connect(config.clone(), remote);
             match self.endpoint(remote).and_then(|endpoint| start(endpoint).map_err(LinkError::failed)) {
-                Ok(connecting) => drop(attempts.spawn(connecting)),
+                Ok(connection) => drop(attempts.spawn(connection.established())),
                 Err(error) => failure = error,
             }
         }
@@ -112,7 +124,7 @@ impl Dialer {
         }
         let any = if remote.is_ipv6() { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
         let endpoint = settings::bind(SocketAddr::new(any, 0))
-            .and_then(|socket| Endpoint::new(EndpointConfig::default(), None, socket, Arc::new(TokioRuntime)))
+            .and_then(|socket| Endpoint::new(socket, EndpointConfig::default(), None))
             .map_err(|error| LinkError::Failed(format!("cannot open a UDP socket: {error}")))?;
         Ok(slot.get_or_init(|| endpoint))
     }

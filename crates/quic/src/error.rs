@@ -1,7 +1,7 @@
 //! Why a link could not be made or has ended, in words for an operator.
 
 use brine_proto::wire::Close;
-use quinn::{ConnectionError, ReadError, TransportErrorCode};
+use quinn_proto::{ConnectionError, TransportErrorCode};
 
 /// TLS's `no_application_protocol` alert.
 const NO_COMMON_PROTOCOL: u8 = 120;
@@ -68,15 +68,6 @@ impl From<ConnectionError> for LinkError {
                 Self::Failed(quoted(error.reason.trim_start_matches("unexpected error: ")))
             }
             other => Self::failed(other),
-        }
-    }
-}
-
-impl From<ReadError> for LinkError {
-    fn from(error: ReadError) -> Self {
-        match error {
-            ReadError::ConnectionLost(lost) => lost.into(),
-            other => Self::Violation(other.to_string()),
         }
     }
 }

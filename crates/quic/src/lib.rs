@@ -6,6 +6,7 @@
 
 mod congestion;
 mod dialer;
+mod engine;
 mod error;
 mod link;
 mod listener;

@@ -8,12 +8,13 @@ use brine_pki::Identity;
 use brine_proto::frame;
 use brine_proto::wire::{Close, Down, Up};
 use bytes::Bytes;
-use quinn::{Connection, RecvStream, SendStream};
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
+use crate::engine::{Connection, RecvStream, SendStream};
 use crate::reader::{Reader, SMALL_FRAME_BYTES};
 use crate::writer::Writer;
 use crate::{Hold, Limits, LinkError, Queries};
@@ -95,11 +96,11 @@ pub struct Incoming<In> {
 
 impl Link {
     pub fn address(&self) -> SocketAddr {
-        self.connection.remote_address()
+        self.connection.read(|it| it.remote_address())
     }
 
     pub fn close(&self, close: Close, reason: &str) {
-        close_connection(&self.connection, close, reason);
+        self.connection.close(close as u32, reason);
     }
 
     pub fn queries(&self) -> Queries {
@@ -109,7 +110,7 @@ impl Link {
     pub fn split<Out: Message>(self) -> (Sender<Out>, Pump) {
         let Self { connection, control: (control_out, control), reports, between_relays, .. } = self;
         // Control messages go first.
-        let reports = reports.inspect(|stream| drop(stream.set_priority(-1))).map(Writer::new);
+        let reports = reports.inspect(|stream| stream.set_priority(-1)).map(Writer::new);
         let pump = Pump { connection: connection.clone(), control, between_relays };
         (
             Sender {
@@ -141,7 +142,7 @@ impl<Out: Message> Sender<Out> {
 impl<Out> Sender<Out> {
     /// Closes at once. Messages that the peer has not received are dropped.
     pub fn close(&self, close: Close, reason: &str) {
-        close_connection(&self.connection, close, reason);
+        self.connection.close(close as u32, reason);
     }
 
     /// Sends no more reports, and waits until the peer has received those that are queued.
@@ -152,16 +153,16 @@ impl<Out> Sender<Out> {
     }
 
     pub fn round_trip(&self) -> Duration {
-        self.connection.rtt()
+        self.connection.read(|it| it.rtt())
     }
 
     /// The path's own delay, without the time that packets spent in queues.
     pub fn least_round_trip(&self) -> Duration {
-        self.connection.min_rtt()
+        self.connection.read(|it| it.min_rtt())
     }
 
     pub fn address(&self) -> SocketAddr {
-        self.connection.remote_address()
+        self.connection.read(|it| it.remote_address())
     }
 
     pub fn queued_bytes(&self) -> usize {
@@ -193,7 +194,7 @@ impl Pump {
         let narrow = (In::IS_UPWARD && !between_relays).then_some(&connection);
         let cut_off = |error: LinkError| {
             if let LinkError::Violation(reason) = &error {
-                close_connection(&connection, Close::Violation, reason);
+                connection.close(Close::Violation as u32, reason);
             }
             error
         };
@@ -248,13 +249,6 @@ async fn deliver<Event>(inbox: &mpsc::Sender<Event>, event: Option<Event>) -> Re
 async fn wait_until_open(mut gate: watch::Receiver<bool>, connection: &Connection) -> Result<(), LinkError> {
     tokio::select! {
         _ = gate.wait_for(|is_open| *is_open) => Ok(()),
-        closed = connection.closed() => Err(closed.into()),
-    }
-}
-
-fn close_connection(connection: &Connection, close: Close, reason: &str) {
-    // Closing again would replace the reason that the link's own task is about to read.
-    if connection.close_reason().is_none() {
-        connection.close((close as u32).into(), reason.as_bytes());
+        closed = connection.ends() => Err(closed.into()),
     }
 }

@@ -7,11 +7,11 @@ use anyhow::{Context, Result};
 use brine_pki::{Credentials, Identity, NodeKey};
 use brine_proto::wire::Close;
 use bytes::Bytes;
-use quinn::{Endpoint, EndpointConfig, ServerConfig, TokioRuntime};
-use quinn_proto::HashedConnectionIdGenerator;
+use quinn_proto::{Dir, EndpointConfig, HashedConnectionIdGenerator, ServerConfig};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use crate::engine::{Connection, Endpoint};
 use crate::places::{Place, Places};
 use crate::settings::{
     self, HANDSHAKE_TIMEOUT, LINK_WINDOW_BYTES, MINION_QUERIES, MINION_SEND_WINDOW_BYTES, RELAY_QUERIES, Side,
@@ -22,7 +22,7 @@ use crate::{Link, LinkError, Timing, tls};
 const MAX_WAITING_DIALS: usize = 4096;
 
 pub struct Listener {
-    endpoint: Endpoint,
+    endpoint: Arc<Endpoint>,
     /// `None` while the node has no certificate to show. Diallers are then told to retry.
     config: Arc<Mutex<Option<Arc<ServerConfig>>>>,
 }
@@ -44,7 +44,7 @@ impl Listener {
         // This one only reads first packets. A connection is accepted with the one that `present` makes.
         let mut gate = ServerConfig::with_crypto(tls::server_without_certificate()?);
         gate.max_incoming(MAX_WAITING_DIALS).incoming_buffer_size(16 << 10);
-        let endpoint = Endpoint::new(config, Some(gate), socket, Arc::new(TokioRuntime))?;
+        let endpoint = Arc::new(Endpoint::new(socket, config, Some(gate))?);
         Ok(Self { endpoint, config: Arc::default() })
     }
 
@@ -66,24 +66,25 @@ impl Listener {
         links: mpsc::Sender<(SocketAddr, Result<Link, LinkError>)>,
     ) -> impl Future<Output = ()> + use<> {
         let (endpoint, config) = (self.endpoint.clone(), self.config.clone());
-        let mut places = Places::new();
+        let (mut dials, mut places) = (endpoint.dials(), Places::new());
         async move {
-            while let Some(incoming) = endpoint.accept().await {
+            while let Some(incoming) = dials.recv().await {
                 let is_busy = places.is_busy();
                 let config = config.lock().unwrap_or_else(PoisonError::into_inner).clone();
                 let (Some(config), Some(mut place)) = (config, places.take(incoming.remote_address().ip()))
                 else {
-                    incoming.refuse();
+                    endpoint.refuse(incoming);
                     continue;
                 };
                 if is_busy && !incoming.remote_address_validated() {
-                    // It fails only for an address that is validated.
-                    let _ = incoming.retry();
+                    endpoint.retry(incoming);
                     continue;
                 }
                 let (links, address) = (links.clone(), incoming.remote_address());
+                let accepted = endpoint.accept(incoming, config);
                 tokio::spawn(async move {
-                    let link = timeout(HANDSHAKE_TIMEOUT, handshake(incoming, config, &mut place)).await;
+                    let link =
+                        timeout(HANDSHAKE_TIMEOUT, async { handshake(accepted?, &mut place).await }).await;
                     let _ = links.send((address, link.unwrap_or(Err(LinkError::Silent)))).await;
                     drop(place);
                 });
@@ -95,7 +96,7 @@ impl Listener {
 
     /// Closes every link, and waits until the peers have been told.
     pub async fn close(&self) {
-        self.endpoint.close((Close::Stopping as u32).into(), b"it is stopping");
+        self.endpoint.close(Close::Stopping as u32, "it is stopping");
         self.endpoint.wait_idle().await;
     }
 
@@ -104,23 +105,23 @@ impl Listener {
     }
 }
 
-async fn handshake(
-    incoming: quinn::Incoming,
-    config: Arc<ServerConfig>,
-    place: &mut Place,
-) -> Result<Link, LinkError> {
-    let connection = incoming.accept_with(config)?.await?;
+async fn handshake(connection: Connection, place: &mut Place) -> Result<Link, LinkError> {
+    let connection = connection.established().await?;
     let chain = tls::peer_chain(&connection).map_err(LinkError::failed)?;
     let peer = chain.first().map(|it| Identity::claimed_by(it)).transpose().map_err(LinkError::failed)?;
     if peer.as_ref().is_some_and(|peer| peer.role.is_relay()) {
-        connection.set_receive_window(LINK_WINDOW_BYTES.into());
-        connection.set_max_concurrent_bi_streams((1 + RELAY_QUERIES).into());
+        connection.adjust(|it| {
+            it.set_receive_window(LINK_WINDOW_BYTES.into());
+            it.set_max_concurrent_streams(Dir::Bi, (1 + RELAY_QUERIES).into());
+        });
     } else if peer.is_some() {
-        connection.set_send_window(MINION_SEND_WINDOW_BYTES);
-        connection.set_max_concurrent_bi_streams((1 + MINION_QUERIES).into());
+        connection.adjust(|it| {
+            it.set_send_window(MINION_SEND_WINDOW_BYTES);
+            it.set_max_concurrent_streams(Dir::Bi, (1 + MINION_QUERIES).into());
+        });
     } else if !place.move_to_lobby() {
         let reason = "too many nodes are applying; try again";
-        connection.close((Close::Busy as u32).into(), reason.as_bytes());
+        connection.close(Close::Busy as u32, reason);
         return Err(LinkError::Failed(reason.into()));
     }
     Ok(Link {

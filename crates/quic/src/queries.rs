@@ -3,8 +3,8 @@
 use brine_proto::files::{Answer, Query};
 use brine_proto::frame;
 use bytes::Bytes;
-use quinn::{Connection, RecvStream, SendStream};
 
+use crate::engine::{Connection, RecvStream, SendStream};
 use crate::reader::Reader;
 use crate::{Budget, LinkError};
 
@@ -29,24 +29,24 @@ pub struct Inquiry(SendStream, Option<RecvStream>);
 impl Queries {
     pub async fn ask(&self, query: &Query) -> Result<Answers, LinkError> {
         let (mut output, input) = self.0.open_bi().await?;
-        let _ = output.set_priority(PRIORITY);
-        output.write_all(&frame::encode(query, COMPRESS_ABOVE_BYTES)).await.map_err(LinkError::failed)?;
+        output.set_priority(PRIORITY);
+        output.write_all(frame::encode(query, COMPRESS_ABOVE_BYTES).into()).await?;
         Ok(Answers(Reader::new(input, MAX_ANSWER_BYTES, None, None)))
     }
 
     /// `None` once the link has ended.
     pub async fn next(&self) -> Option<Inquiry> {
         let (output, input) = self.0.accept_bi().await.ok()?;
-        let _ = output.set_priority(PRIORITY);
+        output.set_priority(PRIORITY);
         Some(Inquiry(output, Some(input)))
     }
 
     pub fn stream_frames_received(&self) -> u64 {
-        self.0.stats().frame_rx.stream
+        self.0.read(|it| it.stats().frame_rx.stream)
     }
 
     pub fn is_closed(&self) -> bool {
-        self.0.close_reason().is_some()
+        self.0.has_ended()
     }
 }
 
@@ -74,6 +74,6 @@ impl Inquiry {
     }
 
     pub async fn send(&mut self, bytes: Bytes) -> Result<(), LinkError> {
-        self.0.write_chunk(bytes).await.map_err(LinkError::failed)
+        self.0.write_all(bytes).await
     }
 }

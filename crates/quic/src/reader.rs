@@ -6,12 +6,13 @@ use std::time::Duration;
 use brine_proto::codec::Malformed;
 use brine_proto::frame::{HEADER_BYTES, Header};
 use bytes::Bytes;
-use quinn::{Connection, RecvStream};
+
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, timeout_at};
 
 use crate::LinkError;
+use crate::engine::{Connection, RecvStream};
 use crate::settings::{LINK_WINDOW_BYTES, NARROW_WINDOW_BYTES};
 
 /// A frame that has begun must arrive within this, plus the time that its bytes need at the slowest pace.
@@ -103,9 +104,10 @@ impl<'a> Reader<'a> {
         let widened = self.narrow.filter(|_| permit.is_some());
         let window =
             header.stored_bytes.clamp(NARROW_WINDOW_BYTES as usize, LINK_WINDOW_BYTES as usize) as u32;
-        widened.inspect(|connection| connection.set_receive_window(window.into()));
+        widened.inspect(|connection| connection.adjust(|it| it.set_receive_window(window.into())));
         let body = self.take(header.stored_bytes).await?;
-        widened.inspect(|connection| connection.set_receive_window(NARROW_WINDOW_BYTES.into()));
+        widened
+            .inspect(|connection| connection.adjust(|it| it.set_receive_window(NARROW_WINDOW_BYTES.into())));
         let message = header.decode(&body).map_err(malformed)?;
         Ok(Some((message, Hold { _permit: permit, bytes: header.unpacked_bytes })))
     }
@@ -144,8 +146,8 @@ impl<'a> Reader<'a> {
     async fn refill(&mut self) -> Result<bool, LinkError> {
         // Even an empty slice would keep its packet's buffer for as long as the link is idle.
         self.unread = Bytes::new();
-        let chunk = self.stream.read_chunk(SMALL_FRAME_BYTES, true).await?;
-        Ok(chunk.map(|chunk| self.unread = chunk.bytes).is_some())
+        let chunk = self.stream.read(SMALL_FRAME_BYTES).await?;
+        Ok(chunk.map(|chunk| self.unread = chunk).is_some())
     }
 }
 

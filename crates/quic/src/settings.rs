@@ -5,7 +5,7 @@ use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
-use quinn::{IdleTimeout, TransportConfig};
+use quinn_proto::{IdleTimeout, TransportConfig};
 use socket2::{Domain, Socket, Type};
 
 /// quinn leaves the kernel's default, which a few hundred replies overflow. `net.core.rmem_max` may cap it.

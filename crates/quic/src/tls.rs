@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use brine_pki::{Credentials, Identity, Trust};
 use brine_proto::Fingerprint;
 use brine_proto::wire::ALPN;
-use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
+use quinn_proto::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use rustls::client::Resumption;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls13_signature};
@@ -14,6 +14,8 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::NoServerSessionStorage;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{DigitallySignedStruct, DistinguishedName, Error, PeerIncompatible, SignatureScheme};
+
+use crate::engine::Connection;
 
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     let kx_groups = vec![aws_lc_rs::kx_group::X25519MLKEM768, aws_lc_rs::kx_group::X25519];
@@ -100,8 +102,10 @@ pub(crate) fn server_without_certificate() -> Result<Arc<QuicServerConfig>> {
 }
 
 /// The certificates that the peer presented, which the handshake has checked. Empty for a stranger.
-pub(crate) fn peer_chain(connection: &quinn::Connection) -> Result<Vec<CertificateDer<'static>>> {
-    let Some(identity) = connection.peer_identity() else { return Ok(Vec::new()) };
+pub(crate) fn peer_chain(connection: &Connection) -> Result<Vec<CertificateDer<'static>>> {
+    let Some(identity) = connection.read(|it| it.crypto_session().peer_identity()) else {
+        return Ok(Vec::new());
+    };
     Ok(*identity.downcast().ok().context("the peer's identity is not a certificate chain")?)
 }
 

@@ -5,13 +5,14 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::pin::Pin;
+
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
-use quinn::SendStream;
+use bytes::Bytes;
+
+use crate::engine::SendStream;
 
 const FINISH_POLL: Duration = Duration::from_millis(5);
 
@@ -33,18 +34,17 @@ impl Writer {
     /// Returns how much was waiting ahead of it. If the stream has failed, the link's reader says so.
     pub fn write(&self, frame: Vec<u8>) -> usize {
         let mut state = self.state();
-        let (ahead, mut written) = (state.backlog_bytes, 0);
+        let (ahead, mut frame) = (state.backlog_bytes, Bytes::from(frame));
         if state.backlog.is_empty() {
-            match Pin::new(&mut state.stream).poll_write(&mut Context::from_waker(Waker::noop()), &frame) {
-                Poll::Ready(Ok(count)) if count < frame.len() => written = count,
-                Poll::Ready(_) => return ahead,
-                Poll::Pending => {}
+            let written = state.stream.poll_write(&mut Context::from_waker(Waker::noop()), &mut frame);
+            if frame.is_empty() || matches!(written, Poll::Ready(Err(_))) {
+                return ahead;
             }
             let writer = self.clone();
             tokio::spawn(poll_fn(move |cx| writer.state().poll_backlog(cx)));
         }
-        state.backlog_bytes += frame.len() - written;
-        state.backlog.push_back(Bytes::from(frame).slice(written..));
+        state.backlog_bytes += frame.len();
+        state.backlog.push_back(frame);
         ahead
     }
 
@@ -57,13 +57,8 @@ impl Writer {
         while self.backlog_bytes() > 0 {
             tokio::time::sleep(FINISH_POLL).await;
         }
-        let received = {
-            let stream = &mut self.state().stream;
-            stream.finish().map(|()| stream.stopped())
-        };
-        if let Ok(received) = received {
-            let _ = received.await;
-        }
+        let received = self.state().stream.finish();
+        received.await;
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -74,9 +69,9 @@ impl Writer {
 impl State {
     fn poll_backlog(&mut self, cx: &mut Context) -> Poll<()> {
         while let Some(frame) = self.backlog.front_mut() {
-            let Ok(written) = ready!(Pin::new(&mut self.stream).poll_write(cx, frame)) else { break };
-            frame.advance(written);
-            self.backlog_bytes -= written;
+            let before = frame.len();
+            let Ok(()) = ready!(self.stream.poll_write(cx, frame)) else { break };
+            self.backlog_bytes -= before - frame.len();
             self.backlog.pop_front_if(|frame| frame.is_empty());
         }
         (self.backlog, self.backlog_bytes) = Default::default();
