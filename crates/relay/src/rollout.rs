@@ -9,6 +9,8 @@ use brine_proto::local::{Batch, Progress};
 use brine_proto::wire::{Kind, Member, Terms, Wish};
 use brine_proto::{Moment, NodeId, Outcome, codec};
 
+use foldhash::HashMap;
+
 use crate::{DEFAULT_TTL, first_terms};
 
 /// How long to wait once a minion is lost or its job withdrawn. Its last word may still be on the way,
@@ -37,6 +39,7 @@ pub enum RolloutOutput {
 
 pub struct Rollout {
     minions: Vec<Slot>,
+    indexes: HashMap<NodeId, usize>,
     /// Those whose turn has not come: site by site, and connected ones first.
     waiting: VecDeque<usize>,
     ttl: Duration,
@@ -46,6 +49,7 @@ pub struct Rollout {
     window: Option<Window>,
     /// When the minions of each release have been silent too long. Each first answer puts it off.
     silences: Vec<Moment>,
+    last_news: Moment,
     timers: BTreeSet<(Moment, Timer)>,
     /// Minions that have been released, and that the operator is still waiting for.
     awaited: usize,
@@ -124,6 +128,7 @@ impl Rollout {
         });
         Self {
             untold: minions.len(),
+            indexes: minions.iter().map(|slot| slot.member.id.clone()).zip(0..).collect(),
             minions,
             waiting: waiting.into(),
             ttl: ttl.unwrap_or(DEFAULT_TTL),
@@ -131,6 +136,7 @@ impl Rollout {
             withdraws: ttl.is_none(),
             window,
             silences: Vec::new(),
+            last_news: Moment::default(),
             timers: BTreeSet::new(),
             awaited: 0,
             progress: Vec::new(),
@@ -179,6 +185,7 @@ impl Rollout {
 
     pub fn observe(&mut self, now: Moment, id: &NodeId, outcome: Outcome) {
         let Some(index) = self.index_of(id) else { return };
+        self.last_news = now;
         let slot = &mut self.minions[index];
         match slot.state {
             State::Silent => self.silences[slot.release] = now + self.timeout,
@@ -277,7 +284,7 @@ impl Rollout {
     }
 
     fn index_of(&self, id: &NodeId) -> Option<usize> {
-        self.minions.binary_search_by(|slot| slot.member.id.cmp(id)).ok()
+        self.indexes.get(id).copied()
     }
 
     fn release(&mut self, now: Moment) {
@@ -324,6 +331,12 @@ impl Rollout {
                 }
             }
             Timer::StockSilence(index) if self.minions[index].state == State::Silent => self.give_up(index),
+            // In a large job, the answer to a withdrawal may be queued behind the others' returns.
+            Timer::GiveUp(index)
+                if self.minions[index].state == State::Queued && self.last_word_due() > now =>
+            {
+                self.timers.insert((self.last_word_due(), timer));
+            }
             Timer::GiveUp(index) if matches!(self.minions[index].state, State::Queued | State::Lost) => {
                 self.give_up(index);
             }
@@ -341,6 +354,10 @@ impl Rollout {
             Timer::StockSilence(_) | Timer::GiveUp(_) | Timer::Deadline(_) => {}
             Timer::PlaceFree(_) => self.window.iter_mut().for_each(|window| window.taken -= 1),
         }
+    }
+
+    fn last_word_due(&self) -> Moment {
+        self.last_news + LAST_WORD.min(self.timeout)
     }
 
     fn give_up(&mut self, index: usize) {

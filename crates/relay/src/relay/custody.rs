@@ -7,13 +7,16 @@ use brine_proto::custody::{Change, Note, Passed, Source};
 use brine_proto::wire::{Down, MAX_LIST_ITEMS, Member, Parcel, Precedent, Terms, Wish};
 use brine_proto::{JobId, Moment, NodeId, Outcome};
 
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
 use super::{Output, Relay, Violation};
 use crate::LinkId;
 
 /// One job, for the minions that have no final outcome yet.
 pub(super) struct Custody {
     pub parcel: Parcel,
-    pub deliveries: BTreeMap<NodeId, Delivery>,
+    pub deliveries: IndexMap<NodeId, Delivery, RandomState>,
 }
 
 pub(super) struct Delivery {
@@ -46,6 +49,18 @@ pub(super) enum State {
 
 /// Deliveries for child relays, gathered so that each link gets one copy of a job. Each waits for a commit.
 pub(super) type Passes = BTreeMap<(u64, JobId, LinkId, Terms), Vec<Member>>;
+
+impl Custody {
+    /// Returns whether there was such a delivery.
+    pub fn remove(&mut self, id: &NodeId) -> bool {
+        let was_there = self.deliveries.swap_remove(id).is_some();
+        // A few absent minions may keep a large job open for long.
+        if self.deliveries.len() < self.deliveries.capacity() / 8 {
+            self.deliveries.shrink_to_fit();
+        }
+        was_there
+    }
+}
 
 impl Delivery {
     pub fn new(member: Arc<Member>, terms: Terms, source: Source, from: Option<NodeId>) -> Self {
@@ -142,8 +157,7 @@ impl Relay {
         }
     }
 
-    /// A queue of jobs for one minion shares one copy of its name, and their maps are built full. Together
-    /// that makes a long queue a third of the size.
+    /// A queue of jobs for one minion shares one copy of its name, which makes a long queue much smaller.
     pub(super) fn hold(
         &mut self,
         parcel: &Parcel,
@@ -156,11 +170,11 @@ impl Relay {
             let member = shared.map_or_else(|| Arc::new(member.clone()), |it| it.member.clone());
             (member.id.clone(), delivery(member))
         };
-        let new: BTreeMap<_, _> = members.iter().map(entry).collect();
+        let new: IndexMap<_, _, _> = members.iter().map(entry).collect();
         let job = self
             .jobs
             .entry(parcel.jid)
-            .or_insert_with(|| Custody { parcel: parcel.clone(), deliveries: BTreeMap::new() });
+            .or_insert_with(|| Custody { parcel: parcel.clone(), deliveries: IndexMap::default() });
         let held_before = job.deliveries.len();
         if held_before == 0 {
             job.deliveries = new

@@ -13,6 +13,9 @@ use crate::LinkId;
 /// How long reports gather before they share a message and a disk sync. A job's last one ends the wait.
 const GATHER: Duration = Duration::from_millis(10);
 
+/// The same while orders are still going out, when more reports are certain to follow.
+const GATHER_DURING_FANOUT: Duration = Duration::from_millis(250);
+
 /// Whom to tell once the origin has some reports on disk.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Receipt {
@@ -26,7 +29,9 @@ pub(super) struct Ledger {
     notes: BTreeMap<JobId, Vec<Note>>,
     outcomes: BTreeMap<JobId, Vec<(NodeId, Outcome)>>,
     promises: Promises,
-    due: Option<Moment>,
+    /// When the oldest of these came, and whether something waits for them.
+    open_since: Option<Moment>,
+    is_urgent: bool,
     last_commit: u64,
     syncing: VecDeque<(u64, Promises)>,
     /// No job is sent on until this commit is on disk.
@@ -63,7 +68,7 @@ impl Ledger {
     pub fn discharge(&mut self, now: Moment, jid: JobId) {
         self.notes.remove(&jid);
         self.writes.push(Write::Discharged(jid));
-        self.due = Some(now);
+        self.hurry(now);
     }
 
     pub fn record(&mut self, now: Moment, jid: JobId, id: NodeId, outcome: Outcome) {
@@ -77,14 +82,14 @@ impl Ledger {
 
     pub fn say_once_synced(&mut self, now: Moment, progress: Output) {
         self.promises.progress.push(progress);
-        self.due = Some(now);
+        self.hurry(now);
     }
 
     /// Holds back whatever is queued for sending from now on, until what has been noted is on disk.
     /// Holding back all of it keeps jobs in order.
     pub fn raise_barrier(&mut self, now: Moment) {
         self.barrier = self.last_commit + 1;
-        self.due = Some(now);
+        self.hurry(now);
     }
 
     pub fn barrier(&self) -> u64 {
@@ -95,12 +100,13 @@ impl Ledger {
         self.synced
     }
 
-    pub fn due(&self) -> Option<Moment> {
-        self.due
+    pub fn open(&mut self, now: Moment) {
+        self.open_since.get_or_insert(now);
     }
 
-    pub fn open(&mut self, now: Moment) {
-        self.due.get_or_insert(now + GATHER);
+    fn hurry(&mut self, now: Moment) {
+        self.open(now);
+        self.is_urgent = true;
     }
 }
 
@@ -117,9 +123,10 @@ impl Relay {
     /// Commits all that has gathered, so that a read queued next will see it.
     pub fn commit_now(&mut self) {
         let ledger = &mut self.ledger;
-        if ledger.due.take().is_none() {
+        if ledger.open_since.take().is_none() {
             return;
         }
+        ledger.is_urgent = false;
         let mut writes = std::mem::take(&mut ledger.writes);
         writes.extend(std::mem::take(&mut ledger.notes).into_iter().map(|(jid, all)| Write::Notes(jid, all)));
         writes.extend(
@@ -132,8 +139,13 @@ impl Relay {
         self.outbox.resume(&mut self.out);
     }
 
+    pub(super) fn commit_due(&self) -> Option<Moment> {
+        let gather = if self.fanout.waiting() > 0 { GATHER_DURING_FANOUT } else { GATHER };
+        self.ledger.open_since.map(|since| if self.ledger.is_urgent { since } else { since + gather })
+    }
+
     pub(super) fn commit_if_due(&mut self, now: Moment) {
-        if self.ledger.due.is_some_and(|due| due <= now) {
+        if self.commit_due().is_some_and(|due| due <= now) {
             self.commit_now();
         }
     }

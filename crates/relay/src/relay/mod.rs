@@ -13,6 +13,7 @@ mod rerouting;
 mod routes;
 mod stock;
 mod strays;
+mod window;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -20,6 +21,8 @@ use std::time::Duration;
 use brine_proto::custody::{Note, Source};
 use brine_proto::wire::{Batch, Down, Member, Parcel, Terms, Up, Wish};
 use brine_proto::{JobId, Moment, NodeId, Outcome, PeerClock, Return, SitePath};
+
+use foldhash::HashMap;
 
 use self::backlogged::Backlogged;
 use self::custody::{Custody, Passes, State};
@@ -38,7 +41,7 @@ pub const MAX_OPEN_DELIVERIES: usize = 4_000_000;
 
 pub struct Relay {
     id: NodeId,
-    children: BTreeMap<LinkId, Downlink>,
+    children: HashMap<LinkId, Downlink>,
     /// The children that are syndics, and whether each owes us an answer to a hail.
     syndics: BTreeMap<LinkId, bool>,
     routes: Routes,
@@ -185,7 +188,7 @@ impl Relay {
     pub fn new(id: NodeId, undelivered: Vec<(u64, NodeId)>) -> Self {
         Self {
             id,
-            children: BTreeMap::new(),
+            children: HashMap::default(),
             syndics: BTreeMap::new(),
             routes: Routes::default(),
             jobs: BTreeMap::new(),
@@ -209,7 +212,7 @@ impl Relay {
     pub fn child_up(&mut self, now: Moment, link: LinkId, child: Child) {
         let minion = child.kind.minion().cloned();
         if minion.is_some() {
-            self.fanout.add_link(child.round_trip);
+            self.fanout.window.add_link(child.round_trip);
         }
         if matches!(child.kind, Below::Syndic(_)) {
             // It answers after it has announced its minions, so we will know which are absent.
@@ -327,7 +330,7 @@ impl Relay {
             self.disclaimers.until,
             self.trust_wall_clock_at,
             self.fanout.next_deadline(),
-            self.ledger.due(),
+            self.commit_due(),
         ]
         .into_iter()
         .flatten()
@@ -347,7 +350,7 @@ impl Relay {
     }
 
     pub fn attached_minions(&self) -> usize {
-        self.children.values().filter(|downlink| downlink.child.kind.minion().is_some()).count()
+        self.fanout.window.links()
     }
 
     /// Whether reports are waiting on disk for a way up.

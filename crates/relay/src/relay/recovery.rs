@@ -92,7 +92,7 @@ impl Relay {
                     match (&change, job.deliveries.get_mut(&id)) {
                         (_, None) => {}
                         (Change::Finished, Some(_)) => {
-                            job.deliveries.remove(&id);
+                            job.remove(&id);
                             self.open_deliveries -= 1;
                         }
                         (Change::Wish(wish), Some(delivery)) => delivery.terms.wish = *wish,

@@ -43,7 +43,7 @@ impl Relay {
                 return Err(Violation("too many outcomes for jobs that it was not sent".into()));
             }
         }
-        self.fanout.answered(link, jid);
+        self.fanout.answered(now, link, jid);
         let receipt = outcome.is_final().then_some(Receipt::Minion(link, jid));
         self.route_report(now, &lane, Report { jid, member, outcome, from_minion: true });
         if let Some(receipt) = receipt {
@@ -129,7 +129,7 @@ impl Relay {
 
     pub(super) fn finish(&mut self, now: Moment, jid: JobId, id: &NodeId) {
         let Some(job) = self.jobs.get_mut(&jid) else { return };
-        self.open_deliveries -= usize::from(job.deliveries.remove(id).is_some());
+        self.open_deliveries -= usize::from(job.remove(id));
         if job.deliveries.is_empty() {
             self.jobs.remove(&jid);
             self.ledger.discharge(now, jid);

@@ -1,9 +1,10 @@
 //! Which links lead to which minions.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use brine_proto::NodeId;
 use brine_proto::wire::Member;
+use foldhash::HashMap;
 
 use crate::LinkId;
 

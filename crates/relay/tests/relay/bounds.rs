@@ -22,6 +22,12 @@ fn fanning_out(count: usize, round_trip: Duration, job_bytes: usize) -> Relay {
     relay
 }
 
+fn answer(relay: &mut Relay, now: brine_proto::Moment, links: std::ops::Range<u64>) {
+    links.for_each(|link| {
+        relay.minion_reported(now, LinkId(link), jid(1), id("top-1"), Outcome::Running).unwrap()
+    });
+}
+
 fn batches_sent(outputs: &[Output]) -> usize {
     outputs.iter().filter(|output| matches!(output, Output::Up(_, Up::Batch(_)))).count()
 }
@@ -30,18 +36,60 @@ fn batches_sent(outputs: &[Output]) -> usize {
 fn an_answer_or_a_lapse_frees_a_slot_in_the_window() {
     let mut relay = fanning_out(600, Duration::ZERO, 0);
     assert_eq!(count_orders(&poll(&mut relay, START)), 128);
-    relay.minion_reported(START, LinkId(7), jid(1), id("top-1"), Outcome::Running).unwrap();
-    assert_eq!(count_orders(&poll(&mut relay, at(1))), 1);
+    answer(&mut relay, START, 0..63);
+    assert_eq!(count_orders(&poll(&mut relay, at(1))), 0);
+    answer(&mut relay, START, 63..64);
+    assert_eq!(count_orders(&poll(&mut relay, at(1))), 64);
     assert_eq!(relay.next_deadline(), Some(at(100)));
     assert_eq!(count_orders(&poll(&mut relay, at(99))), 0);
     assert_eq!(count_orders(&poll(&mut relay, at(101))), 128);
-    assert_eq!(relay.load().orders_waiting, 600 - 257);
+    assert_eq!(relay.load().orders_waiting, 600 - 320);
 }
 
 #[test]
-fn the_window_grows_with_distance_and_shrinks_for_large_jobs() {
-    for (millis, job_bytes, window) in [(50, 0, 500), (900, 0, 1024), (0, 48 << 10, 32), (0, 16 << 20, 1)] {
-        let mut relay = fanning_out(1100, Duration::from_millis(millis), job_bytes);
+fn slots_lapse_later_while_answers_come_late() {
+    let mut relay = fanning_out(600, Duration::ZERO, 0);
+    poll(&mut relay, START);
+    assert_eq!(count_orders(&poll(&mut relay, at(250))), 128);
+    answer(&mut relay, at(300), 0..128);
+    assert_eq!([400, 849, 850].map(|time| count_orders(&poll(&mut relay, at(time)))), [0, 0, 128]);
+}
+
+#[test]
+fn reports_gather_longer_while_orders_are_still_going_out() {
+    let commits =
+        |relay: &mut Relay, time| poll(relay, at(time)).iter().any(|it| matches!(it, Output::Commit(..)));
+    for (minions, expected) in [(100, [false, true, false]), (2000, [false, false, true])] {
+        let mut relay = fanning_out(minions, Duration::ZERO, 0);
+        poll(&mut relay, START);
+        relay.minion_reported(START, LinkId(0), jid(1), id("top-1"), success()).unwrap();
+        assert_eq!([9, 10, 250].map(|time| commits(&mut relay, time)), expected);
+    }
+}
+
+#[test]
+fn the_window_widens_with_distance_but_not_into_a_queue() {
+    // The round trip, what each order under way adds to the delay, and the window that it ends with.
+    for (millis, micros_each, expected) in
+        [(0, 0, 128..=128), (50, 0, 500..=500), (200, 0, 1024..=1024), (200, 500, 128..=330)]
+    {
+        let mut relay = fanning_out(8000, Duration::from_millis(millis), 0);
+        let (mut now, mut sent, mut window) = (START, 0, 0);
+        for _ in 0..8 {
+            window = count_orders(&poll(&mut relay, now)) as u64;
+            now = now
+                + Duration::from_micros(if micros_each > 0 { micros_each * window } else { 1000 * millis });
+            answer(&mut relay, now, sent..sent + window);
+            sent += window;
+        }
+        assert!(expected.contains(&window), "{millis} ms: {window}");
+    }
+}
+
+#[test]
+fn the_window_shrinks_for_large_jobs() {
+    for (job_bytes, window) in [(48 << 10, 32), (16 << 20, 1)] {
+        let mut relay = fanning_out(1100, Duration::ZERO, job_bytes);
         assert_eq!(count_orders(&poll(&mut relay, START)), window);
     }
 }
@@ -55,7 +103,10 @@ fn word_of_settled_jobs_goes_out_in_bursts() {
     }
     poll(&mut relay, START);
     relay.committed(START, 2);
-    assert_eq!([4999, 5000, 5010, 5020].map(|time| poll(&mut relay, at(time)).len()), [0, 64, 36, 0]);
+    assert_eq!(
+        [4999, 5000, 5010, 5020, 5030].map(|time| poll(&mut relay, at(time)).len()),
+        [0, 32, 32, 32, 4]
+    );
 }
 
 #[test]

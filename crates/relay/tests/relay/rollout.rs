@@ -80,6 +80,20 @@ fn without_a_ttl_the_job_is_withdrawn_from_an_absent_minion() {
 }
 
 #[test]
+fn the_answer_to_a_withdrawal_is_awaited_while_others_keep_coming() {
+    let mut run = Run::new(&[false, false, true], None, None);
+    run.poll(0);
+    run.hear(0, 0, Outcome::Queued);
+    run.hear(0, 1, Outcome::Queued);
+    run.hear(900, 2, success());
+    run.poll(1800);
+    run.hear(1800, 0, Outcome::Cancelled);
+    run.poll(2800);
+    let ended = [(2, success()), (0, Outcome::Cancelled), (1, Outcome::Unknown)];
+    assert_eq!(run.told(), ended.map(|(index, outcome)| (index, Progress::Ended(outcome))));
+}
+
+#[test]
 fn with_a_ttl_nothing_is_withdrawn() {
     let mut run = Run::new(&[false, true], Some(600), None);
     run.poll(0);
