@@ -14,7 +14,7 @@ mod words;
 
 use std::cell::OnceCell;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use brine_proto::Job;
 use brine_value::{Map, Value, map};
@@ -69,7 +69,13 @@ impl Function {
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {
-        Self::all().find(|function| function.name == name)
+        static BY_NAME: LazyLock<Vec<&'static Function>> = LazyLock::new(|| {
+            let mut all: Vec<_> = Function::all().collect();
+            all.sort_by_key(|function| function.name);
+            all
+        });
+        let first = BY_NAME.get(BY_NAME.partition_point(|function| function.name < name));
+        first.copied().filter(|function| function.name == name)
     }
 }
 
