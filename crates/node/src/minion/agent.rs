@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use anyhow::Result;
 use brine_modules::{Host, JobControl, Replies};
-use brine_proto::event::{Fired, Kind};
+use brine_proto::event::Kind;
 use brine_proto::local::RunningJob;
 use brine_proto::wire::{Down, MAX_GRAINS_BYTES, MAX_UNSETTLED_JOBS, Parcel, Terms, Up, Wish};
 use brine_proto::{Job, JobId, Moment, NodeId, Outcome, Return};
 use brine_relay::{Minion, MinionOutput};
 use brine_store::Journal;
 use brine_topology::Config;
-use brine_value::{Map, Value, msgpack};
+use brine_value::{Map, msgpack};
 use tokio::sync::mpsc;
 
 use super::module_settings;
 use super::orphans::Groups;
-use super::outgoing::{Intake, Outgoing, Slot};
+use super::outgoing::{Intake, Outgoing, Slot, cut};
 use super::running::Running;
 use crate::backoff::jittered;
 use crate::clock::{self, Alarm};
@@ -314,8 +314,7 @@ impl Agent {
             Event::Down(_) => {}
             Event::Spooled(slot) => self.outgoing.push(slot),
             Event::Finished(jid, result) => {
-                self.shed_at = self.is_real_host.then(|| now + QUIET_TIME);
-                self.handle.running.remove(jid);
+                self.thread_ended(now, jid);
                 self.minion.finished(now, jid, result);
             }
             Event::StartOwn(..) if self.stopping.is_some() => {}
@@ -328,10 +327,7 @@ impl Agent {
                 let _ =
                     self.start_thread(*job, finish).inspect_err(|reason| log::error!("job {jid}: {reason}"));
             }
-            Event::FinishedOwn(jid) => {
-                self.shed_at = self.is_real_host.then(|| now + QUIET_TIME);
-                self.handle.running.remove(jid);
-            }
+            Event::FinishedOwn(jid) => self.thread_ended(now, jid),
             Event::GrainsChanged => self.send_grains(),
             Event::Refresh(config) => {
                 config.as_ref().inspect(|config| self.host.reconfigure(module_settings(config)));
@@ -436,6 +432,11 @@ impl Agent {
         })
     }
 
+    fn thread_ended(&mut self, now: Moment, jid: JobId) {
+        self.shed_at = self.is_real_host.then(|| now + QUIET_TIME);
+        self.handle.running.remove(jid);
+    }
+
     async fn on_disk(
         &self,
         write: impl FnOnce(&Journal) -> std::io::Result<()> + Send + 'static,
@@ -530,22 +531,6 @@ impl Agent {
 fn start_grains(config: &Config, host: &Host) -> Option<Map> {
     let (names, grains) = (config.minion_options.get_str("start_event_grains")?.as_list()?, host.grains());
     Some(names.iter().filter_map(|name| Some((name.clone(), grains.get(name)?.clone()))).collect())
-}
-
-/// Leaves the small fields, so that the event still says what it was.
-fn cut(fired: &mut Fired, relay: &str) {
-    const MAX_FIELD_BYTES: usize = 256;
-    log::error!(
-        "the event {:?} was cut: it is above what {relay} takes; raise max_output_bytes there",
-        fired.tag
-    );
-    let data: Map = brine_proto::codec::unpack(&fired.data).unwrap_or_default();
-    let is_small = |value: &Value| msgpack::pack(value).len() <= MAX_FIELD_BYTES;
-    let mut kept = Map::new();
-    for (key, value) in data.into_iter().filter(|(key, _)| is_small(key)).take(64) {
-        kept.set(key, if is_small(&value) { value } else { "VALUE_TRIMMED".into() });
-    }
-    fired.data = msgpack::pack(&kept).into();
 }
 
 fn failure(reason: &str) -> Return {

@@ -11,7 +11,7 @@ use brine_proto::event::{Fired, Kind, MAX_FIRED_AT_ONCE, Serial};
 use brine_proto::wire::{Down, Up};
 use brine_proto::{JobId, Moment, NodeId, codec};
 use brine_store::Spool;
-use brine_value::{Map, Value, map};
+use brine_value::{Map, Value, map, msgpack};
 
 use crate::backoff::jittered;
 use crate::clock;
@@ -189,4 +189,20 @@ fn fire(next: &mut Serial, kind: Kind, tag: String, data: &Map, cause: Option<Jo
     let serial = std::mem::replace(next, Serial { number: next.number + 1, ..*next });
     let unix_micros = clock::since_epoch().as_micros() as u64;
     Fired { serial, kind, unix_micros, cause, tag, data: codec::pack(data).into() }
+}
+
+/// Leaves the small fields, so that the event still says what it was.
+pub fn cut(fired: &mut Fired, relay: &str) {
+    const MAX_FIELD_BYTES: usize = 256;
+    log::error!(
+        "the event {:?} was cut: it is above what {relay} takes; raise max_output_bytes there",
+        fired.tag
+    );
+    let data: Map = codec::unpack(&fired.data).unwrap_or_default();
+    let is_small = |value: &Value| msgpack::pack(value).len() <= MAX_FIELD_BYTES;
+    let mut kept = Map::new();
+    for (key, value) in data.into_iter().filter(|(key, _)| is_small(key)).take(64) {
+        kept.set(key, if is_small(&value) { value } else { "VALUE_TRIMMED".into() });
+    }
+    fired.data = msgpack::pack(&kept).into();
 }
