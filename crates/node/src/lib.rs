@@ -10,6 +10,7 @@ mod daemon;
 mod desk;
 mod enrolment;
 mod hub;
+mod huge_pages;
 mod library;
 pub mod logging;
 mod lowstate;
@@ -32,6 +33,7 @@ pub use brine_classic::{
 pub use brine_quic::SOCKET_BUFFER_BYTES;
 pub use daemon::{Options, check, local_fingerprints, raise_open_file_limit, run, stock_fingerprint};
 pub use hub::public_pem;
+pub use huge_pages::{HugePages, keep_huge_pages};
 pub use library::sources_by;
 pub use minion::{MinionNode, module_settings};
 pub use socket::connect;

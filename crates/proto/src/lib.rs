@@ -15,6 +15,7 @@ pub mod keys;
 pub mod local;
 pub mod mine;
 mod moment;
+pub mod numbering;
 pub mod record;
 pub mod wire;
 

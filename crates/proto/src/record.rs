@@ -13,7 +13,8 @@ use crate::{Job, JobId, NodeId, Outcome, Return, SitePath, TargetSpec, frame};
 
 pub const VERSION: u8 = 1;
 
-const COMPRESS_ABOVE_BYTES: usize = 4096;
+/// Low enough for a host's grains, which are most of an idle relay's cache.
+const COMPRESS_ABOVE_BYTES: usize = 2048;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::codec::{self, Malformed};
 use crate::event::{Event, Fired};
 use crate::keys::{KeyName, KeyRecord, Revocation, SignedApplication, SiteKey, Verdict};
+use crate::numbering::{Mention, NumberedBatch};
 use crate::record::HistoryEntry;
 use crate::{Address, Fingerprint, Job, JobId, Moment, NodeId, Outcome, SitePath, TargetKind};
 
@@ -197,7 +198,15 @@ pub struct Batch {
 pub enum Presence {
     /// The certificate lets a syndic check the claim, as it has no list of accepted keys.
     #[serde(rename = "1")]
-    Known { member: Member, connected: bool, certificate: Bytes, grains: Option<Bytes> },
+    Known {
+        member: Member,
+        connected: bool,
+        certificate: Bytes,
+        grains: Option<Bytes>,
+        /// What it is called on this link: see [`crate::numbering`].
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        number: Option<u32>,
+    },
     #[serde(rename = "2")]
     Left(Member),
     /// A relay that runs no jobs itself, and so is no longer to be targeted.
@@ -259,6 +268,8 @@ pub enum Up {
     /// The same from a relay's log. The sender's site has reacted to the first `claimed` of them.
     #[serde(rename = "12")]
     Events { through: u64, events: Vec<Event>, claimed: usize },
+    #[serde(rename = "13")]
+    NumberedBatch(NumberedBatch),
 }
 
 /// From parent to child.
@@ -310,6 +321,9 @@ pub enum Down {
     /// The last events were not taken, for want of room or because they came too fast.
     #[serde(rename = "16")]
     EventsDeferred,
+    /// [`Down::Dispatch`] with its targets by number.
+    #[serde(rename = "17")]
+    NumberedDispatch { parcel: Parcel, terms: Terms, targets: Vec<Mention> },
 }
 
 /// Why a link was closed: the QUIC application error code.

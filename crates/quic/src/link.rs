@@ -46,7 +46,12 @@ impl Message for Up {
     fn is_report(&self) -> bool {
         matches!(
             self,
-            Up::Outcome { .. } | Up::Batch(_) | Up::History { .. } | Up::Fired { .. } | Up::Events { .. }
+            Up::Outcome { .. }
+                | Up::Batch(_)
+                | Up::NumberedBatch(_)
+                | Up::History { .. }
+                | Up::Fired { .. }
+                | Up::Events { .. }
         )
     }
 }

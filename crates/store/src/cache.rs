@@ -205,8 +205,8 @@ impl Cache {
         self.table.scan(&Kind::BatchOrigin.all()).collect()
     }
 
-    pub(crate) fn members(&self) -> Result<Vec<KnownMember>> {
-        self.table.scan(&Kind::Member.all()).collect()
+    pub(crate) fn members(&self) -> impl Iterator<Item = Result<KnownMember>> {
+        self.table.scan(&Kind::Member.all())
     }
 
     pub(crate) fn last_jid(&self) -> Result<Option<JobId>> {
@@ -445,5 +445,7 @@ fn stage_job(
 ) -> Result<()> {
     let job = CachedJob { issued: issued.clone(), issued_below: site.cloned(), started_by: None };
     transaction.replace(&job.key(Kind::Job), &job)?;
-    transaction.replace(&job.key(Kind::Targets), &targets)
+    transaction.remove_all(&job.key(Kind::Targets))?;
+    transaction.insert_bulky(&job.key(Kind::Targets), &targets);
+    Ok(())
 }

@@ -22,6 +22,7 @@ const MAX_GROUP: usize = 256;
 
 /// Changes to this many jobs at once share a record.
 const MIN_BUNDLED_JOBS: usize = 16;
+const MEMBERS_READ_AHEAD: usize = 1024;
 
 #[derive(Debug)]
 pub enum Change {
@@ -64,7 +65,7 @@ pub enum Change {
 pub struct Contents {
     pub keys: Vec<KeyRecord>,
     pub revocations: Vec<Revocation>,
-    pub members: Vec<KnownMember>,
+
     pub notes: BTreeMap<JobId, NoteLog>,
     pub rollouts: Vec<OpenRollout>,
     pub undelivered: Vec<(u64, NodeId)>,
@@ -99,10 +100,12 @@ impl Store {
         let path = cache_dir.join("jobs");
         let (cache, mut contents) = damage::open_or_set_aside(&path, || {
             let cache = Cache::open(&path)?;
+            // They are read again later, but damage must show now, while the cache can still be set aside.
+            cache.members().try_for_each(|member| member.map(drop))?;
             let contents = Contents {
                 keys: Vec::new(),
                 revocations: Vec::new(),
-                members: cache.members()?,
+
                 notes: cache.notes()?,
                 rollouts: cache.rollouts()?,
                 undelivered: cache.undelivered()?,
@@ -129,6 +132,14 @@ impl Store {
     /// The size of the job cache's records. sled's files take up to three times that.
     pub fn used_bytes(&self) -> u64 {
         self.used_bytes.load(Ordering::Relaxed)
+    }
+
+    /// The minions that the relay has heard of, a few at a time: with their grains, they may take gigabytes.
+    /// Commits wait until this is dropped.
+    pub fn members(&self) -> impl Iterator<Item = Result<KnownMember>> + use<> {
+        let (sender, members) = mpsc::sync_channel(MEMBERS_READ_AHEAD);
+        self.read(move |cache| _ = cache.members().try_for_each(|member| sender.send(member).map_err(drop)));
+        members.into_iter()
     }
 
     /// Calls `done` on the store's thread once the changes are synced, or cannot be.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use brine_pki::{Credentials, Identity};
 use brine_proto::keys::{KeyRecord, Verdict};
+use brine_proto::numbering::{Mention, NumberedBatch};
 use brine_proto::record::{HistoryEntry, HistoryPart, IssuedJob};
 use brine_proto::wire::{Batch, Close, Down, Member, Presence, RelayStatus, Report, Up};
 use brine_proto::{Job, JobId, Moment, SitePath, TargetKind, TargetSpec, codec};
@@ -84,7 +85,13 @@ fn a_syndic_cannot_announce_another_sites_minion() {
     let member = victim.identity.member();
     let arrival = |member| {
         let grains = Some(codec::pack(&json!({"id": "web1", "mask": "on"})).into());
-        Presence::Known { member, connected: true, certificate: victim.certificate.clone(), grains }
+        Presence::Known {
+            member,
+            connected: true,
+            certificate: victim.certificate.clone(),
+            grains,
+            number: None,
+        }
     };
     for rogue in &mutiny.rogues {
         for news in
@@ -164,6 +171,22 @@ fn a_syndic_has_no_say_over_keys_jobs_or_other_sites_relays() {
 }
 
 #[test]
+fn a_syndic_cannot_report_under_a_number_that_was_not_believed() {
+    let mutiny = Mutiny::start();
+    let victim = credentials_of(&mutiny.web1);
+    let [us, _] = &mutiny.rogues;
+    let (member, certificate) = (us.claim(&victim.identity.member()), victim.certificate);
+    let mut peer = us.join();
+    let (connected, number) = (false, Some(0));
+    peer.send(&Up::Presence(vec![Presence::Known { member, connected, certificate, grains: None, number }]));
+    let news = vec![(issue(&mutiny.top, "web1 test.ping"), returned("forged"), true)];
+    let (origin, members) = ("top".parse().unwrap(), vec![Mention::Step(0)]);
+    peer.send(&Up::NumberedBatch(NumberedBatch { serial: 1, origin, only_via: None, members, news }));
+    peer.assert_expelled("no minion on this link has the number 0");
+    mutiny.assert_unharmed();
+}
+
+#[test]
 fn a_syndic_sees_only_the_jobs_and_targets_of_its_own_subtree() {
     let mutiny = Mutiny::start();
     let [us, lab] = &mutiny.rogues;
@@ -177,7 +200,13 @@ fn a_syndic_sees_only_the_jobs_and_targets_of_its_own_subtree() {
             _ => None,
         });
         let member = Identity::claimed_by(&certificate).unwrap().member();
-        let arrival = Presence::Known { member: member.clone(), connected: true, certificate, grains: None };
+        let arrival = Presence::Known {
+            member: member.clone(),
+            connected: true,
+            certificate,
+            grains: None,
+            number: None,
+        };
         peer.send(&Up::Presence(vec![arrival]));
 
         assert_answers(&mutiny.top, "web1");

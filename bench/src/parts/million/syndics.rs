@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, bail, ensure};
 use brine_pki::{Authority, Credentials, PkiFolder, member_of};
 use brine_proto::keys::KeyRecord;
+use brine_proto::numbering::Announcer;
 use brine_proto::wire::{Batch, Down, Member, Presence, Report, Up, Wish};
 use brine_proto::{Moment, NodeId, Outcome, Return, Role, codec};
 use brine_quic::{Dialer, Incoming, Limits, Pin, Sender, Timing};
@@ -49,6 +50,7 @@ struct Syndic<'a> {
     sender: Sender<Up>,
     started: Instant,
     absent: HashSet<NodeId>,
+    numbers: Announcer,
     last_serial: u64,
 }
 
@@ -126,6 +128,7 @@ impl<'a> Syndic<'a> {
             sender,
             started: Instant::now(),
             absent: HashSet::new(),
+            numbers: Announcer::default(),
             last_serial: 0,
         };
         syndic.send_clock();
@@ -138,7 +141,7 @@ impl<'a> Syndic<'a> {
         self.absent.extend((!connected).then(|| member.id.clone()));
         grains.extend(load::host_grains(member.id.as_str(), index));
         let (certificate, grains) = (self.certificate.clone().into(), Some(codec::pack(grains).into()));
-        Ok(Presence::Known { member, connected, certificate, grains })
+        Ok(Presence::Known { number: self.numbers.number(&member), member, connected, certificate, grains })
     }
 
     /// All that knows how jobs and reports travel.
@@ -146,7 +149,8 @@ impl<'a> Syndic<'a> {
         match message {
             Down::Hail => self.send_clock(),
             Down::Reapply(member) => bail!("the master does not accept the key of {}", member.id),
-            Down::Dispatch { parcel, terms, targets } => {
+            Down::NumberedDispatch { parcel, terms, targets } => {
+                let targets = self.numbers.targets(targets)?;
                 let work = parcel.open()?.work.to_string();
                 ensure!(work == "test.ping", "simulated minions cannot run {work}");
                 let returned = Outcome::Returned(Return::new(&true.into(), 0));
@@ -163,7 +167,7 @@ impl<'a> Syndic<'a> {
                 for some in targets.chunks(REPORTS_PER_BATCH) {
                     self.last_serial += 1;
                     let (origin, reports) = (parcel.origin.clone(), some.iter().map(report).collect());
-                    self.sender.send(&Up::Batch(Batch {
+                    self.sender.send(&self.numbers.batch(Batch {
                         serial: self.last_serial,
                         origin,
                         reports,

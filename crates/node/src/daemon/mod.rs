@@ -151,6 +151,7 @@ fn start(configs: watch::Receiver<Arc<Config>>, dialer: Dialer) -> Result<(Servi
         });
         return Ok((services, Started { task, stop }));
     }
+    tokio::spawn(crate::keep_huge_pages());
     let library = Library::new(config.clone())?;
     let agent = config.runs_jobs.then(|| Agent::new(&config, library.clone(), None)).transpose()?;
     let handle = agent.as_ref().map(Agent::handle);

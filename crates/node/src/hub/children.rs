@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use brine_pki::{Credentials, Identity};
+use brine_proto::numbering::Audience;
 use brine_proto::wire::{Close, Down, MAX_GRAINS_BYTES, MAX_LIST_ITEMS, RelayStatus, Up};
 use brine_proto::{Moment, PeerClock, Role};
 use brine_quic::{Budget, Incoming, Limits, Link, LinkError, Sender};
@@ -50,6 +51,8 @@ pub(super) struct ChildLink {
     pub peer: Option<Peer>,
     /// What a relay last said of itself and the relays below it.
     pub statuses: Vec<RelayStatus>,
+    /// Of the minions that a relay has announced.
+    pub numbers: Option<Box<Audience>>,
     /// A stranger gets one application for each connection.
     pub has_applied: bool,
 }
@@ -265,6 +268,10 @@ impl Hub {
                 let _timer = profile::time("relay: batch from a relay");
                 self.relay.batch_received(now, link, batch)?;
             }
+            Up::NumberedBatch(batch) => {
+                let batch = child.numbers.get_or_insert_default().batch(batch);
+                self.child_said(link, Up::Batch(batch.map_err(|error| Violation(error.to_string()))?))?;
+            }
             Up::Fired { through, events } => self.fired_by_minion(link, through, events)?,
             Up::Events { through, events, claimed } => {
                 self.passed_by_relay(link, through, events, claimed)?
@@ -292,7 +299,12 @@ impl Hub {
             return Ok(());
         };
         let clock = peer.clock.ok_or_else(|| Violation("it did not start with its clock".into()))?;
-        let (id, kind) = (peer.identity.id.clone(), peer.kind.clone());
+        // The roster's copy shares its id and its site.
+        let kind = match (&peer.kind, self.roster.get(&peer.identity.id)) {
+            (Below::Minion(member), Some(known)) if member == known => Below::Minion(known.clone()),
+            (kind, _) => kind.clone(),
+        };
+        let id = kind.minion().map_or(&peer.identity.id, |member| &member.id).clone();
         log::log!(
             if kind.minion().is_some() { log::Level::Debug } else { log::Level::Info },
             "{} linked",
@@ -321,10 +333,16 @@ impl Hub {
     }
 
     pub(super) fn send_down(&self, link: LinkId, message: Down) {
-        match self.children.get(&link).map(|child| &child.channel) {
-            Some(Channel::Remote(sender, _)) => sender.send(&message),
-            Some(Channel::Own(agent)) => agent.deliver(message),
-            None => {}
+        let Some(child) = self.children.get(&link) else { return };
+        let message = match (message, &child.numbers) {
+            (Down::Dispatch { parcel, terms, targets }, Some(numbers)) => {
+                numbers.dispatch(parcel, terms, targets)
+            }
+            (message, _) => message,
+        };
+        match &child.channel {
+            Channel::Remote(sender, _) => sender.send(&message),
+            Channel::Own(agent) => agent.deliver(message),
         }
     }
 
@@ -393,7 +411,10 @@ impl Hub {
         {
             self.expel(old, Close::Replaced, "another link has the same id; is this host a clone?");
         }
-        self.children.insert(link, ChildLink { channel, peer, statuses: Vec::new(), has_applied: false });
+        self.children.insert(
+            link,
+            ChildLink { channel, peer, statuses: Vec::new(), numbers: None, has_applied: false },
+        );
         link
     }
 

@@ -85,7 +85,7 @@ pub struct Hub {
     office: Option<KeyOffice>,
     own_minion: Option<AgentHandle>,
 
-    children: HashMap<LinkId, ChildLink>,
+    children: foldhash::HashMap<LinkId, ChildLink>,
     child_by_id: HashMap<NodeId, LinkId>,
     parents: BTreeMap<LinkId, ParentLink>,
     last_link: u64,
@@ -202,7 +202,7 @@ impl Hub {
             acl: Acl::default(),
             office,
             own_minion: surroundings.own_minion.clone(),
-            children: HashMap::new(),
+            children: Default::default(),
             child_by_id: HashMap::new(),
             parents: BTreeMap::new(),
             last_link: 0,
@@ -225,7 +225,7 @@ impl Hub {
             must_restart: false,
             credentials,
         };
-        hub.restore_roster(contents.members);
+        hub.restore_roster()?;
         hub.restore_jobs(contents.notes, contents.rollouts);
         hub.adopt_listed_keys()?;
         if hub.office.is_none() && has_keys_to_hand_over(hub.config()) {
@@ -359,7 +359,7 @@ impl Hub {
                 Output::Up(link, message) => {
                     // A job that changed a minion's grains must not return before the change is known.
                     self.announce_changes();
-                    self.send_up(link, &message);
+                    self.report_up(link, message);
                 }
                 Output::Commit(serial, writes) => self.commit_writes(serial, writes),
                 Output::Load(serial) => {

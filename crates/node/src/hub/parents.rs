@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, bail};
 use brine_pki::{Credentials, Identity};
+use brine_proto::numbering::Announcer;
 use brine_proto::wire::{Close, Down, Up};
 use brine_proto::{Address, Moment, NodeId, Role, SitePath};
 use brine_quic::{Introduction, Pump, Sender};
@@ -28,6 +29,7 @@ pub(super) struct ParentLink {
     pub address: Address,
     pub archiving: Archiving,
     pub shipping: Shipping,
+    pub numbers: Announcer,
     clock_due: Moment,
 }
 
@@ -95,6 +97,11 @@ impl Hub {
                 let _timer = profile::time("relay: job from above");
                 self.relay.dispatched(now, link, parcel, terms, targets)?;
             }
+            Down::NumberedDispatch { parcel, terms, targets } => {
+                let targets =
+                    parent.numbers.targets(targets).map_err(|error| Violation(error.to_string()))?;
+                self.parent_said(link, Down::Dispatch { parcel, terms, targets })?;
+            }
             Down::Hail => parent.sender.send(&Up::Clock(now)),
             Down::Closed(jid, member) => self.relay.closed(now, jid, &member),
             Down::Archived(through) => self.history_archived(link, through),
@@ -122,6 +129,14 @@ impl Hub {
     pub(super) fn send_up(&self, link: LinkId, message: &Up) {
         if let Some(parent) = self.parents.get(&link) {
             parent.sender.send(message);
+        }
+    }
+
+    /// Sends what the relay logic has for a parent.
+    pub(super) fn report_up(&self, link: LinkId, message: Up) {
+        match (self.parents.get(&link), message) {
+            (Some(parent), Up::Batch(batch)) => parent.sender.send(&parent.numbers.batch(batch)),
+            (_, message) => self.send_up(link, &message),
         }
     }
 
@@ -193,6 +208,7 @@ impl Hub {
             address,
             archiving: Archiving::Idle,
             shipping: Shipping::default(),
+            numbers: Announcer::default(),
             clock_due: now,
         };
         self.parents.insert(id, parent);

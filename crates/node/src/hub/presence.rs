@@ -19,9 +19,10 @@ const MAX_UNHURRIED_CHANGES: usize = 1024;
 const PRESENCE_OVERHEAD_BYTES: usize = 128;
 
 impl Hub {
-    pub(super) fn restore_roster(&mut self, members: Vec<KnownMember>) {
+    pub(super) fn restore_roster(&mut self) -> anyhow::Result<()> {
         let own = self.credentials.identity.clone();
-        for KnownMember { member, certificate, grains } in members {
+        for known in self.store.members() {
+            let KnownMember { member, certificate, grains } = known?;
             let is_current = match &self.office {
                 Some(office) => office.registry.admits(&member),
                 None => self.vouch(&member, &certificate, false).is_ok_and(|is_good| is_good),
@@ -43,6 +44,7 @@ impl Hub {
         if self.own_minion.is_none() {
             self.retire(own.member());
         }
+        Ok(())
     }
 
     /// A minion's first grains make it a member.
@@ -72,7 +74,7 @@ impl Hub {
         let now = clock::now();
         for presence in all {
             match presence {
-                Presence::Known { member, connected, certificate, grains } => {
+                Presence::Known { member, connected, certificate, grains, number } => {
                     let is_good = match self.office {
                         Some(_) => self.is_in_good_standing(link, &member, &certificate, connected),
                         None => self.vouch(&member, &certificate, true)?,
@@ -92,6 +94,9 @@ impl Hub {
                     self.learn(&member, certificate, grains);
                     // The roster's copy shares its id and its site.
                     let member = self.roster.get(&member.id).cloned().unwrap_or(member);
+                    if let Some((child, number)) = self.children.get_mut(&link).zip(number) {
+                        child.numbers.get_or_insert_default().learn(number, &member);
+                    }
                     match connected {
                         true => self.relay.member_arrived(now, link, member),
                         false => self.relay.member_left(now, link, &member),
@@ -125,15 +130,14 @@ impl Hub {
         if changed.is_empty() {
             return;
         }
-        for (link, parent) in self.welcomed_parents() {
-            self.announce(link, changed.iter().filter_map(|id| self.presence_of(id, parent.source, false)));
+        for link in self.welcomed_parents().map(|(link, _)| link).collect::<Vec<_>>() {
+            self.announce(link, &changed, false);
         }
     }
 
-    pub(super) fn announce_all(&self, link: LinkId) {
-        let Some(source) = self.parents.get(&link).map(|parent| parent.source) else { return };
+    pub(super) fn announce_all(&mut self, link: LinkId) {
         let ids = self.roster.members().map(|member| &member.id).chain(self.roster.retired.keys());
-        self.announce(link, ids.filter_map(|id| self.presence_of(id, source, true)));
+        self.announce(link, &ids.cloned().collect::<Vec<_>>(), true);
     }
 
     pub(super) fn forget_member(&mut self, member: &Member) {
@@ -227,14 +231,17 @@ impl Hub {
             return Some(Presence::Left(member.clone()));
         }
         let KnownMember { member, certificate, grains } = self.roster.record(id)?;
-        Some(Presence::Known { member, connected, certificate, grains })
+        Some(Presence::Known { member, connected, certificate, grains, number: None })
     }
 
-    fn announce(&self, link: LinkId, all: impl Iterator<Item = Presence>) {
+    fn announce<'a>(&mut self, link: LinkId, ids: impl IntoIterator<Item = &'a NodeId>, is_first: bool) {
+        let Some(source) = self.parents.get(&link).map(|parent| parent.source) else { return };
         let (mut message, mut bytes) = (Vec::new(), 0);
-        for presence in all {
+        for id in ids {
+            let Some(mut presence) = self.presence_of(id, source, is_first) else { continue };
             bytes += PRESENCE_OVERHEAD_BYTES;
-            if let Presence::Known { certificate, grains, .. } = &presence {
+            if let Presence::Known { member, certificate, grains, number, .. } = &mut presence {
+                *number = self.parents.get_mut(&link).and_then(|parent| parent.numbers.number(member));
                 bytes += certificate.len() + grains.as_ref().map_or(0, Bytes::len);
             }
             message.push(presence);

@@ -294,6 +294,7 @@ impl Attachment {
             Down::Reapply(_) | Down::Endorsement(_) | Down::Order { .. } | Down::Settled(_) => {}
             Down::EventsStored(_) | Down::EventsSettled(_) | Down::EventsDeferred => {}
             Down::Dispatch { .. }
+            | Down::NumberedDispatch { .. }
             | Down::Delivered(_)
             | Down::Hail
             | Down::SiteKey(_)

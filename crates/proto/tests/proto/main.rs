@@ -4,4 +4,5 @@ mod compatibility;
 mod decoders;
 mod file;
 mod names;
+mod numbering;
 mod samples;

@@ -6,6 +6,7 @@ use brine_proto::custody::{Anchor, Change, Note, Passed, Source};
 use brine_proto::files::{self, Catalogue, ContentId, FileInfo, Names, Overview, PillarRequest, Query};
 use brine_proto::keys::*;
 use brine_proto::local::{self, KeyState, Share};
+use brine_proto::numbering::{Mention, NumberedBatch};
 use brine_proto::record::{HistoryEntry, HistoryPart, IssuedJob, JournalEntry, KnownMember, Stage};
 use brine_proto::wire::*;
 use brine_proto::*;
@@ -25,7 +26,13 @@ pub fn ups() -> Vec<Up> {
         Up::Outcome { jid: jid(), origin: origin(), outcome: Outcome::Running },
         Up::Batch(Batch { serial: 300, origin: origin(), reports, only_via: Some(origin()) }),
         Up::Presence(vec![
-            Presence::Known { member: member(), connected: true, certificate: BLOB, grains: Some(BLOB) },
+            Presence::Known {
+                member: member(),
+                connected: true,
+                certificate: BLOB,
+                grains: Some(BLOB),
+                number: None,
+            },
             Presence::Left(member()),
             Presence::Retired(member()),
         ]),
@@ -45,6 +52,20 @@ pub fn ups() -> Vec<Up> {
             events: [event::Kind::Return, event::Kind::Relay].map(event).into(),
             claimed: 1,
         },
+        Up::Presence(vec![Presence::Known {
+            member: member(),
+            connected: false,
+            certificate: BLOB,
+            grains: None,
+            number: Some(300),
+        }]),
+        Up::NumberedBatch(NumberedBatch {
+            serial: 300,
+            origin: origin(),
+            only_via: None,
+            members: mentions(),
+            news: vec![(jid(), Outcome::Running, true); 3],
+        }),
     ]
 }
 
@@ -79,6 +100,11 @@ pub fn downs() -> Vec<Down> {
         Down::EventsStored(300),
         Down::EventsSettled(300),
         Down::EventsDeferred,
+        Down::NumberedDispatch {
+            parcel: Parcel::new(&job(Work::Single(call()))),
+            terms: terms()[0],
+            targets: mentions(),
+        },
     ]
 }
 
@@ -294,7 +320,7 @@ pub fn call() -> Call {
     }
 }
 
-fn terms() -> [Terms; 3] {
+pub fn terms() -> [Terms; 3] {
     [
         (true, Wish::Start, Precedent::None),
         (false, Wish::Withdraw, Precedent::Yours),
@@ -308,11 +334,11 @@ fn outcomes() -> [Outcome; 7] {
     [Returned(Return::new(&"up".into(), -1)), Running, Queued, Expired, Interrupted, Cancelled, Unknown]
 }
 
-fn jid() -> JobId {
+pub fn jid() -> JobId {
     "20260102030405678009".parse().unwrap()
 }
 
-fn origin() -> NodeId {
+pub fn origin() -> NodeId {
     "top-1".parse().unwrap()
 }
 
@@ -323,4 +349,8 @@ fn member() -> Member {
         site: "global/eu".parse().unwrap(),
         kind: Kind::Native,
     }
+}
+
+fn mentions() -> Vec<Mention> {
+    vec![Mention::Step(300), Mention::Named(member().into()), Mention::Step(-1)]
 }

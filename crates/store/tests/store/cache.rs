@@ -134,8 +134,8 @@ fn large_records_come_back_whole_and_shrink_cleanly() {
     );
     commit(&store, vec![Change::MemberGone(id("web1"))]);
     drop(store);
-    let (store, contents) = disk.open();
-    assert!(contents.members == members);
+    let (store, _) = disk.open();
+    assert!(store.members().map(Result::unwrap).eq(members));
     assert!(outcomes(&store, 1) == [large]);
 }
 

@@ -21,10 +21,8 @@ fn format_1_is_read() {
     let (store, contents) = disk.open();
     assert_eq!((contents.last_jid, contents.undelivered), (Some(jid(1)), vec![(5, id("top-1"))]));
     assert_eq!(contents.notes, [(jid(1), vec![notes("a")])].into());
-    assert_eq!(
-        (&contents.members[0].member, &contents.members[0].grains),
-        (&member("a"), &Some(noise(5000)))
-    );
+    let known = store.members().next().unwrap().unwrap();
+    assert_eq!((known.member, known.grains), (member("a"), Some(noise(5000))));
     let rollout = &contents.rollouts[0];
     assert_eq!((&rollout.issued.batch, &rollout.targets), (&Some(one_by_one()), &vec![member("a")]));
     assert_eq!([1, 2].map(|number| outcomes(&store, number)), [[Outcome::Expired], [Outcome::Cancelled]]);

@@ -62,7 +62,13 @@ impl Opened {
     }
 
     pub fn matching(&self, target: &Target) -> Result<Vec<Arc<Deposit>>> {
-        Ok(self.inventory.select(target)?.into_iter().filter_map(|id| self.deposits.get(id)).cloned().collect())
+        Ok(self
+            .inventory
+            .select(target)?
+            .into_iter()
+            .filter_map(|id| self.deposits.get(id))
+            .cloned()
+            .collect())
     }
 }
 

@@ -212,7 +212,13 @@ impl World {
                 let is_reachable = relay.route(member, source).is_some();
                 if is_reachable && announced.insert(member.clone()) {
                     let (member, certificate) = (member.clone(), Default::default());
-                    changes.push(Presence::Known { member, connected: true, certificate, grains: None });
+                    changes.push(Presence::Known {
+                        member,
+                        connected: true,
+                        certificate,
+                        grains: None,
+                        number: None,
+                    });
                 } else if !is_reachable && announced.remove(member) {
                     changes.push(Presence::Left(member.clone()));
                 }
