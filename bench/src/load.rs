@@ -11,18 +11,21 @@ use brine_proto::wire::MAX_GRAINS_BYTES;
 use brine_quic::Dialer;
 use brine_topology::Config;
 use brine_value::{Map, map};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::tree;
 
-/// The UDP sockets that the minions share, as the floor's clients do.
-pub const SOCKETS: usize = 32;
+/// The UDP sockets that the minions share. With many, this one thread would read more jobs than it can answer
+/// before their acknowledgements fall due, and send each in a packet of its own, as no real minion does.
+const SOCKETS: usize = 4;
 /// Below the 200 applications a second that a relay takes from one address.
 const STARTS_PER_SYNDIC_PER_SECOND: f64 = 150.0;
 /// Minions that await their certificates. It slows the starts to what a busy machine can enrol.
 const MAX_ENROLLING: usize = 256;
+/// With more, their handshakes would keep this one thread from the links that are up until those time out.
+pub const MAX_DIALS: usize = 512;
 pub const PAYLOAD_BYTES: usize = 1024;
 const ROLES: [&str; 7] = ["web", "api", "db", "cache", "worker", "queue", "search"];
 
@@ -55,9 +58,12 @@ pub fn payload(index: usize, job: usize) -> String {
 pub async fn run(args: Args) -> Result<()> {
     brine_node::logging::start("warning", None, None)?;
     brine_node::raise_open_file_limit(None)?;
+    // As in a relay. Real minions each have a machine, and do not push one another out of its caches.
+    tokio::spawn(brine_node::keep_huge_pages());
     let template = Config::load(&args.config, None).map_err(|problems| anyhow!("{problems}"))?;
     let detected = brine_modules::detect_grains(&template.id, &template.minion_options);
-    let dialers: [Dialer; SOCKETS] = Default::default();
+    let turns = Arc::new(Semaphore::new(MAX_DIALS));
+    let dialers = [(); SOCKETS].map(|()| Dialer::taking_turns(turns.clone()));
     let home = |index: usize| args.config.join("minions").join(index.to_string());
     let is_enrolled = |index| home(index).join("pki/node.crt").exists();
     let sites = args.syndics.len();

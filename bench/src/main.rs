@@ -45,7 +45,7 @@ struct Cli {
 #[derive(clap::Args)]
 struct Options {
     /// What to measure
-    #[arg(default_values = ["fleet", "single", "memory"])]
+    #[arg(default_values = ["scale", "syndics", "wan", "highstate", "million", "nats"])]
     parts: Vec<Part>,
     /// The size of the fleet, and the floor's number of connections
     #[arg(long, default_value = "10000")]
@@ -71,6 +71,8 @@ struct Options {
     /// Only bring the fleet up, print its config folder and pids, and wait for Ctrl-C
     #[arg(long)]
     hold: bool,
+    #[command(flatten)]
+    scale: parts::scale::Options,
     #[command(flatten)]
     chaos: parts::chaos::Options,
     #[command(flatten)]
@@ -101,6 +103,8 @@ struct Options {
 enum Part {
     /// A ping of the whole fleet, against bare QUIC
     Fleet,
+    /// 50,000 minions: pings, idle cost and a restart of all relays, against bare QUIC
+    Scale,
     /// `cmd.run uptime` on the whole fleet
     Command,
     /// A ping of one minion, against stock Salt
@@ -194,18 +198,27 @@ fn measure(options: &Options) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     // Better to miss Salt now than after the fleet's minutes.
-    let with_salt =
-        [Part::Single, Part::Syndics, Part::Highstate, Part::Memory, Part::Stock, Part::States, Part::Reactor];
+    let with_salt = [
+        Part::Single,
+        Part::Syndics,
+        Part::Highstate,
+        Part::Memory,
+        Part::Stock,
+        Part::States,
+        Part::Reactor,
+    ];
     if options.parts.iter().any(|part| with_salt.contains(part)) {
         options.salt_venv()?;
     }
     let mut report = Report::new(&brine)?;
     let path = options.json.clone().map_or_else(|| report.default_path(), Ok)?;
     println!("{}", report.machine());
+    let mut has_failed = false;
     for part in &options.parts {
         let section = match part {
             Part::Command => parts::fleet::measure_command(options, &brine),
             Part::Fleet => parts::fleet::measure(options, &brine),
+            Part::Scale => parts::scale::measure(options, &brine),
             Part::Single => parts::single::measure(options, &brine),
             Part::Syndics => parts::syndics::measure(options, &brine),
             Part::Nats => parts::nats::measure(options, &brine),
@@ -220,21 +233,26 @@ fn measure(options: &Options) -> Result<ExitCode> {
             Part::Transfer => parts::transfer::measure(&options.transfer, &brine),
             Part::Wan => parts::wan::measure(&options.wan, &brine),
             Part::Soak => parts::soak::measure(&options.soak, &brine),
-        }?;
+        };
+        // One part's failure must not cost the others' minutes.
+        let section = match section {
+            Err(error) if !interrupt::has_come() => {
+                eprintln!("error: {error:#}");
+                has_failed = true;
+                continue;
+            }
+            section => section?,
+        };
         println!("\n{section}");
         report.sections.push(section);
         report.write(&path)?;
     }
+    ensure!(!has_failed, "not everything could be measured");
     println!("Every sample is in {}", path.display());
     Ok(if report.is_met() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 impl Options {
-    /// The defaults, but for the fleet's size.
-    fn with_fleet(minions: usize, syndics: usize) -> Self {
-        Cli::parse_from(["brine-bench", &format!("--minions={minions}"), &format!("--syndics={syndics}")]).options
-    }
-
     fn brine(&self) -> Result<PathBuf> {
         let beside = std::env::current_exe()?.with_file_name("brine");
         fs_err::canonicalize(self.brine.as_ref().unwrap_or(&beside)).context("build brine, or give --brine")

@@ -54,6 +54,11 @@ impl Round {
         (0..count).map(|_| Self::measure(daemons, &mut work)).collect()
     }
 
+    /// Of one daemon, with the pause after.
+    pub fn cpu_of(&self, name: &str) -> Duration {
+        self.daemons.iter().filter(|it| it.name == name).map(|it| it.during + it.after).sum()
+    }
+
     /// Of all the daemons, with the pause after.
     pub fn daemons_cpu(&self) -> Duration {
         self.daemons.iter().map(|daemon| daemon.during + daemon.after).sum()

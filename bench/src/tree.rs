@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::process::{self, Finished};
@@ -17,6 +19,9 @@ use crate::sandbox::{self, LOOPBACK, START_TIMEOUT, Sandbox};
 
 pub const MASTER: &str = "master";
 pub const MINION: &str = "minion";
+
+/// Counting a fleet takes the master time in proportion.
+const POLL_PER_MINION: Duration = Duration::from_micros(15);
 
 pub struct Tree {
     pub sandbox: Sandbox,
@@ -92,8 +97,23 @@ impl Tree {
         Finished::run(process::command(&self.brine).args(args).arg("-c").arg(self.sandbox.dir(MASTER)))
     }
 
+    /// The master and the syndics.
+    pub fn relays(&self) -> Vec<(String, Pid)> {
+        let is_relay = |(name, _): &(String, Pid)| self.sandbox.dir(name).join("master").exists();
+        crate::rounds::watched(&self.sandbox).into_iter().filter(is_relay).collect()
+    }
+
+    /// `kill -9` for all at once, and a new start.
+    pub fn restart_relays(&mut self) -> Result<()> {
+        let relays = self.relays();
+        relays.iter().try_for_each(|(_, pid)| kill(*pid, Signal::SIGKILL))?;
+        self.sandbox.daemons.retain(|daemon| relays.iter().all(|(name, _)| *name != daemon.name));
+        relays.iter().try_for_each(|(name, _)| self.start_node(name, &self.sandbox.dir(name)))
+    }
+
     pub fn wait_for_minions(&self, count: usize, timeout: Duration) -> Result<()> {
         self.sandbox.wait_for(timeout, || {
+            crate::interrupt::sleep(POLL_PER_MINION * count.try_into()?)?;
             let connected: u64 =
                 self.sites()?.iter().filter_map(|site| site["minions_connected"].as_u64()).sum();
             ensure!(connected == count as u64, "{connected} of {count} minions are connected");

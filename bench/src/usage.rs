@@ -2,13 +2,32 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use nix::time::ClockId;
 use nix::unistd::Pid;
+
+use crate::interrupt;
+use crate::report::Series;
+
+/// Two of the default keep-alive intervals, since links that began together send theirs together.
+const IDLE_SAMPLE: Duration = Duration::from_secs(8);
+const IDLE_SAMPLES: usize = 3;
+
+/// The share of a core that some processes take together while nothing is asked of them.
+pub fn idle_cpu(name: &str, pids: &[Pid]) -> Result<Series> {
+    let used = || pids.iter().map(|pid| cpu_time(*pid)).sum::<Result<Duration>>();
+    let sample = |_| {
+        let (start, before) = (Instant::now(), used()?);
+        interrupt::sleep(IDLE_SAMPLE)?;
+        Ok(100.0 * (used()? - before).div_duration_f64(start.elapsed()))
+    };
+    interrupt::sleep(IDLE_SAMPLE)?;
+    Ok(Series::new(name, "%", (0..IDLE_SAMPLES).map(sample).collect::<Result<_>>()?))
+}
 
 /// The sum of `/proc/PID/task/*/schedstat`, plus the threads that have ended, which that would lose.
 pub fn cpu_time(pid: Pid) -> Result<Duration> {

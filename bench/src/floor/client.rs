@@ -9,12 +9,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
 use super::{Args, REPLY, REQUEST, settings};
-use crate::load::SOCKETS;
 
+const SOCKETS: usize = 32;
 const MAX_HANDSHAKES: usize = 128;
 
 pub async fn run(args: Args, server: SocketAddr) -> Result<()> {
     settings::pin_to_core(1)?;
+    super::offer_huge_pages()?;
     let config = settings::client(&args.dir)?;
     let endpoints = (0..SOCKETS).map(|_| settings::endpoint(None)).collect::<Result<Vec<_>>>()?;
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));

@@ -19,6 +19,7 @@ type Stream = (SendStream, RecvStream);
 
 pub async fn run(args: Args) -> Result<()> {
     settings::pin_to_core(0)?;
+    super::offer_huge_pages()?;
     let endpoint = settings::endpoint(Some(settings::server(&args.dir)?))?;
     println!("{}", endpoint.local_addr()?);
     let mut handshakes = JoinSet::new();

@@ -7,11 +7,12 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::floor::Floor;
 use crate::report::{Section, Series, Target};
 use crate::rounds::{self, PAUSE, Round};
 use crate::sandbox::{LOOPBACK, START_TIMEOUT};
 use crate::tree::{Binaries, MASTER, Tree};
-use crate::{Options, floor, interrupt, load, process, usage};
+use crate::{Options, interrupt, load, process, usage};
 
 const LOAD: &str = "load";
 const MAX_RATIO_TO_FLOOR: f64 = 2.0;
@@ -24,14 +25,16 @@ const COMMAND_BATCH: &str = "32";
 pub struct Fleet {
     pub tree: Tree,
     pub ids: Vec<String>,
-    enrolment: Duration,
+    pub enrolment: Duration,
+    /// The master's and all the syndics' own memory before the first minion.
+    empty_mib: [f64; 2],
     _minions_files: TempDir,
 }
 
 /// The floor runs before and after the fleet, never beside it, so that neither's keep-alives load the other.
 pub fn measure(options: &Options, brine: &Path) -> Result<Section> {
     let (minions, count) = (options.minions.get(), options.rounds.get());
-    let mut floor_rounds = floor::measure(minions, count)?;
+    let mut floor_rounds = Floor::open(minions)?.rounds(count)?;
 
     let fleet = Fleet::start(options, brine, minions)?;
     let watched = rounds::watched(&fleet.tree.sandbox);
@@ -46,7 +49,7 @@ pub fn measure(options: &Options, brine: &Path) -> Result<Section> {
     }
     drop(fleet);
 
-    floor_rounds.extend(floor::measure(minions, count)?);
+    floor_rounds.extend(Floor::open(minions)?.rounds(count)?);
     let (ping, floor) =
         (rounds::wall_series("test.ping", &pings), rounds::wall_series("floor", &floor_rounds));
     let targets = vec![Target::at_most("test.ping / floor", ping.over(&floor), MAX_RATIO_TO_FLOOR)];
@@ -102,14 +105,30 @@ pub fn hold(options: &Options, brine: &Path) -> Result<()> {
 
 impl Fleet {
     pub fn start(options: &Options, brine: &Path, per_process: usize) -> Result<Self> {
-        let (minions, syndics) = (options.minions.get(), options.syndics.get());
+        Self::in_processes(brine, options.minions.get(), options.syndics.get(), per_process)
+    }
+
+    pub fn of(brine: &Path, minions: usize, syndics: usize) -> Result<Self> {
+        Self::in_processes(brine, minions, syndics, minions)
+    }
+
+    /// What the master, and what the syndics, have grown by for each minion.
+    pub fn kib_per_minion(&self) -> Result<[Series; 2]> {
+        let now = own_mib(&self.tree)?;
+        Ok([(0, "master"), (1, "syndics")].map(|(index, who)| {
+            let kib = (now[index] - self.empty_mib[index]) * 1024.0 / self.ids.len() as f64;
+            Series::new(format!("{who}: memory per idle minion"), "KiB", vec![kib])
+        }))
+    }
+
+    pub fn in_processes(brine: &Path, minions: usize, syndics: usize, per_process: usize) -> Result<Self> {
         eprintln!("fleet: enrolling {minions} minions through {syndics} syndics");
         let mut tree = Tree::start(brine, syndics, Binaries::Shared)?;
         let dir = tree.sandbox.configure(LOAD, "minion", json!({"id": LOAD, "master": LOOPBACK}))?;
         // Each host of a real fleet has its own disk. Here they would all wear out the relays' one.
         let files = tempfile::Builder::new().prefix("brine-bench-").tempdir_in("/dev/shm")?;
         fs_err::os::unix::fs::symlink(files.path(), dir.join("minions"))?;
-        let start = Instant::now();
+        let (empty_mib, start) = (own_mib(&tree)?, Instant::now());
         for first in (0..minions).step_by(per_process) {
             let (count, mut generator) = (per_process.min(minions - first), process::worker("load")?);
             generator.arg(&dir).arg(count.to_string()).arg(format!("--first={first}"));
@@ -126,6 +145,7 @@ impl Fleet {
             tree,
             ids: (0..minions).map(|index| load::minion_id(index, syndics)).collect(),
             enrolment,
+            empty_mib,
             _minions_files: files,
         })
     }
@@ -158,6 +178,15 @@ impl Fleet {
         }
         Ok((finished.wall, self.ids.len() - wrong.len()))
     }
+}
+
+/// Of the master, and of all syndics, without the pages of the binary.
+fn own_mib(tree: &Tree) -> Result<[f64; 2]> {
+    let mut sums = [0.0; 2];
+    for (name, pid) in tree.relays() {
+        sums[usize::from(name != MASTER)] += usage::status_mib(pid, "RssAnon")?;
+    }
+    Ok(sums)
 }
 
 /// Describes each minion whose answer is missing or wrong.

@@ -38,7 +38,7 @@ pub fn measure(options: &crate::Options, brine: &Path) -> Result<Section> {
     let broker = Nats::start(size)?;
     let (theirs, their_costs) = time("NATS", "request", &broker.sandbox, count, || broker.request())?;
     drop(broker);
-    let fleet = Fleet::start(&crate::Options::with_fleet(size, SITES), brine, size)?;
+    let fleet = Fleet::of(brine, size, SITES)?;
     let (ours, our_costs) = time("Brine", "test.ping", &fleet.tree.sandbox, count, || fleet.ping())?;
 
     let ratio = ours.over(&theirs);

@@ -91,11 +91,7 @@ pub fn measure(options: &crate::Options, brine: &Path) -> Result<Section> {
 /// Also returns how many minions were right in the worst round.
 fn measure_brine(options: &crate::Options, brine: &Path) -> Result<(Costs, usize)> {
     let minions = options.highstate.highstate_minions.get();
-    let fleet = Fleet::start(
-        &crate::Options::with_fleet(minions, options.syndics.get()),
-        brine,
-        MINIONS_PER_PROCESS,
-    )?;
+    let fleet = Fleet::in_processes(brine, minions, options.syndics.get(), MINIONS_PER_PROCESS)?;
     let sandbox = &fleet.tree.sandbox;
     let mut tree = StateTree::write(&sandbox.dir(MASTER).join("srv"))?;
     let batch = options.highstate.highstate_batch.map(|size| format!("--batch-size={size}"));
