@@ -1,13 +1,14 @@
 //! The task that carries packets between the socket and the connections, and keeps their timers.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
-use quinn_proto::{ConnectionError, ConnectionHandle, DatagramEvent, EcnCodepoint, Incoming};
+use quinn_proto::{ConnectionError, ConnectionHandle, DatagramEvent, EcnCodepoint, EndpointEvent, Incoming};
 use quinn_udp::RecvMeta;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Sleep;
@@ -171,7 +172,8 @@ impl Core {
         for (RecvMeta { addr, dst_ip, ecn, .. }, datagram) in datagrams.drain(..) {
             let ecn = ecn.and_then(|ecn| EcnCodepoint::from_bits(ecn as u8));
             self.packet.clear();
-            match self.protocol.handle(now, addr, dst_ip, ecn, datagram, &mut self.packet) {
+            let handle = || self.protocol.handle(now, addr, dst_ip, ecn, datagram, &mut self.packet);
+            match catch_unwind(AssertUnwindSafe(handle)).unwrap_or(None) {
                 Some(DatagramEvent::ConnectionEvent(handle, event)) => events.push((handle.0, event)),
                 Some(DatagramEvent::NewConnection(dial)) => match &self.dials {
                     Some(dials) => dials.send(dial).unwrap_or_else(|unwanted| self.refuse(unwanted.0)),
@@ -186,11 +188,12 @@ impl Core {
         while let Some((slot, event)) = events.next() {
             let next = events.peek().map(|(next, _)| *next).filter(|next| *next != slot);
             next.and_then(|next| self.connection(next)).inspect(|shared| shared.prefetch());
-            let Some(mut state) = self.connection(slot).map(|shared| shared.lock()) else { continue };
-            state.protocol.handle_event(event);
-            acknowledge_at_once(&mut state, now);
-            state.wake_waiters();
-            state.schedule();
+            self.work_on(slot, |_, state| {
+                state.protocol.handle_event(event);
+                acknowledge_at_once(state, now);
+                state.wake_waiters();
+                state.schedule();
+            });
         }
     }
 
@@ -198,12 +201,12 @@ impl Core {
         let now = Instant::now();
         for _ in 0..CONNECTIONS_PER_TURN {
             let Some(slot) = self.timers.pop_due(now - grace) else { return };
-            if let Some(mut state) = self.connection(slot).map(|shared| shared.lock()) {
+            self.work_on(slot, |_, state| {
                 state.protocol.handle_timeout(now);
                 // As for a packet: the socket may be full, and its turn to send far off.
                 state.wake_waiters();
                 state.schedule();
-            }
+            });
         }
     }
 
@@ -215,16 +218,32 @@ impl Core {
             }
             let Some((slot, next)) = self.agenda.pop() else { break };
             next.and_then(|next| self.connection(next)).inspect(|shared| shared.prefetch());
-            self.drive(slot);
+            self.work_on(slot, |core, state| core.drive(slot, state));
         }
         self.socket.poll_flush(cx)
     }
 
-    fn drive(&mut self, slot: usize) {
+    /// Whatever a peer makes the protocol do, it costs only that peer's connection.
+    fn work_on(&mut self, slot: usize, work: impl FnOnce(&mut Self, &mut State)) {
         let Some(shared) = self.connection(slot).cloned() else { return };
-        let (mut state, now) = (shared.lock(), Instant::now());
+        let mut state = shared.lock();
+        if catch_unwind(AssertUnwindSafe(|| work(self, &mut state))).is_err() {
+            self.protocol.handle_event(ConnectionHandle(slot), EndpointEvent::drained());
+            self.remove(slot, &mut state);
+        }
+    }
+
+    fn remove(&mut self, slot: usize, state: &mut State) {
+        state.end(ConnectionError::LocallyClosed);
+        self.timers.set(slot, None);
+        self.connections[slot] = None;
+        self.open.send_modify(|open| *open -= 1);
+    }
+
+    fn drive(&mut self, slot: usize, state: &mut State) {
+        let now = Instant::now();
         state.is_on_agenda = false;
-        let mut is_gone = self.settle_with_endpoint(slot, &mut state);
+        let mut is_gone = self.settle_with_endpoint(slot, state);
         for written in 1..=WRITES_PER_CONNECTION {
             self.packet.clear();
             let segments = self.socket.max_segments();
@@ -234,14 +253,9 @@ impl Core {
                 state.schedule();
             }
         }
-        is_gone = is_gone || self.settle_with_endpoint(slot, &mut state);
+        is_gone = is_gone || self.settle_with_endpoint(slot, state);
         state.wake_waiters();
-        self.timers.set(slot, state.protocol.poll_timeout().filter(|_| !is_gone));
-        if is_gone {
-            state.end(ConnectionError::LocallyClosed);
-            self.connections[slot] = None;
-            self.open.send_modify(|open| *open -= 1);
-        }
+        if is_gone { self.remove(slot, state) } else { self.timers.set(slot, state.protocol.poll_timeout()) }
     }
 
     /// Returns whether the endpoint has let go of the connection.

@@ -4,6 +4,7 @@
 //! those is cold in the CPU's cache, and together they cost more than the protocol does. Here connections share
 //! them, and their packets share system calls.
 
+mod batch;
 mod connection;
 mod driver;
 mod endpoint;

@@ -1,19 +1,17 @@
 //! The UDP socket, read and written many datagrams at a time.
 
 use std::collections::VecDeque;
-use std::io::{self, IoSlice, IoSliceMut};
-use std::net::{IpAddr, Ipv4Addr};
+use std::io::{self, IoSliceMut};
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::task::{Context, Poll, ready};
 
 use bytes::BytesMut;
-use nix::cmsg_space;
-use nix::sys::socket::{ControlMessage, MsgFlags, MultiHeaders, SockaddrStorage, sendmmsg};
 use quinn_proto::Transmit;
 use quinn_udp::{BATCH_SIZE, EcnCodepoint, RecvMeta, UdpSocketState};
 use tokio::io::Interest;
 use tokio::net::UdpSocket;
+
+use super::batch::Options;
 
 /// The most datagrams that the kernel is asked to cut from one write.
 const MAX_SEGMENTS: usize = 10;
@@ -114,47 +112,14 @@ impl Socket {
 
     /// Sends the leading datagrams that differ only in content and destination, if there are several, and
     /// returns how many.
-    pub(super) fn send_alike(&self) -> nix::Result<usize> {
-        let options = |it: &Transmit| (it.destination.ip().to_canonical().is_ipv4(), it.ecn, it.src_ip);
-        let Some(shared @ (is_ipv4, ecn, source)) = self.unsent.front().map(|(it, _)| options(it)) else {
-            return Ok(0);
-        };
-        let alike =
-            self.unsent.iter().take_while(|(it, _)| it.segment_size.is_none() && options(it) == shared);
+    pub(super) fn send_alike(&self) -> io::Result<usize> {
+        let Some(options) = self.unsent.front().map(|(it, _)| Options::of(it)) else { return Ok(0) };
+        let is_alike = |(it, _): &&(Transmit, _)| it.segment_size.is_none() && Options::of(it) == options;
+        let alike = self.unsent.iter().take_while(is_alike);
         if alike.clone().nth(1).is_none() {
             return Ok(0);
         }
-        let (contents, destinations): (Vec<_>, Vec<_>) = alike
-            .map(|(it, place)| {
-                (
-                    [IoSlice::new(&self.unsent_bytes[place.clone()])],
-                    Some(SockaddrStorage::from(it.destination)),
-                )
-            })
-            .unzip();
-        let ecn = ecn.map_or(0, |ecn| ecn as u8);
-        let class = i32::from(ecn);
-        let marking =
-            if is_ipv4 { ControlMessage::Ipv4Tos(&ecn) } else { ControlMessage::Ipv6TClass(&class) };
-        let send = |options: &[ControlMessage], space| {
-            let (mut headers, socket) = (MultiHeaders::preallocate(contents.len(), Some(space)), &self.io);
-            sendmmsg(socket.as_raw_fd(), &mut headers, &contents, &destinations, options, MsgFlags::empty())
-                .map(Iterator::count)
-        };
-        // A host with several addresses must answer from the one that was dialled.
-        match source {
-            None => send(&[marking], cmsg_space!(i32)),
-            Some(IpAddr::V4(source)) => {
-                let raw = |ip: Ipv4Addr| libc::in_addr { s_addr: ip.to_bits().to_be() };
-                let (ipi_spec_dst, ipi_addr) = (raw(source), raw(Ipv4Addr::UNSPECIFIED));
-                let source = libc::in_pktinfo { ipi_ifindex: 0, ipi_spec_dst, ipi_addr };
-                send(&[marking, ControlMessage::Ipv4PacketInfo(&source)], cmsg_space!(i32, libc::in_pktinfo))
-            }
-            Some(IpAddr::V6(source)) => {
-                let ipi6_addr = libc::in6_addr { s6_addr: source.octets() };
-                let source = libc::in6_pktinfo { ipi6_ifindex: 0, ipi6_addr };
-                send(&[marking, ControlMessage::Ipv6PacketInfo(&source)], cmsg_space!(i32, libc::in6_pktinfo))
-            }
-        }
+        options
+            .send_all(&self.io, alike.map(|(it, place)| (it.destination, &self.unsent_bytes[place.clone()])))
     }
 }

@@ -6,7 +6,10 @@ use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use quinn_proto::{ClientConfig, ConnectionError, EcnCodepoint, EndpointConfig, ServerConfig, Transmit};
+use quinn_proto::congestion::{Controller, ControllerFactory};
+use quinn_proto::{
+    ClientConfig, ConnectionError, EcnCodepoint, EndpointConfig, ServerConfig, Transmit, TransportConfig,
+};
 use rustls::pki_types::PrivateKeyDer;
 use tokio::task::JoinSet;
 
@@ -16,6 +19,14 @@ use super::{Connection, Endpoint, RecvStream};
 
 /// Our end of a connection, and quinn's.
 async fn pair() -> (Endpoint, Connection, quinn::Connection) {
+    let (endpoint, mut pairs) = pairs([TransportConfig::default()]).await;
+    let (ours, theirs) = pairs.remove(0);
+    (endpoint, ours, theirs)
+}
+
+async fn pairs<const N: usize>(
+    transports: [TransportConfig; N],
+) -> (Endpoint, Vec<(Connection, quinn::Connection)>) {
     let certified = rcgen::generate_simple_self_signed(["brine".to_owned()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(certified.signing_key.serialize_der().into());
     let server = ServerConfig::with_single_cert(vec![certified.cert.der().clone()], key).unwrap();
@@ -28,10 +39,16 @@ async fn pair() -> (Endpoint, Connection, quinn::Connection) {
     let ours = Endpoint::new(socket, EndpointConfig::default(), Some(server.clone())).unwrap();
     let mut dials = ours.dials();
     let theirs = quinn::Endpoint::client("127.0.0.1:0".parse().unwrap()).unwrap();
-    let dialling = theirs.connect_with(client, address, "brine").unwrap();
-    let accepted = ours.accept(dials.recv().await.unwrap(), server.into()).unwrap();
-    let (accepted, dialled) = tokio::join!(accepted.established(), dialling);
-    (ours, accepted.unwrap(), dialled.unwrap())
+    let mut pairs = Vec::new();
+    for transport in transports {
+        let mut server = server.clone();
+        server.transport_config(transport.into());
+        let dialling = theirs.connect_with(client.clone(), address, "brine").unwrap();
+        let accepted = ours.accept(dials.recv().await.unwrap(), server.into()).unwrap();
+        let (accepted, dialled) = tokio::join!(accepted.established(), dialling);
+        pairs.push((accepted.unwrap(), dialled.unwrap()));
+    }
+    (ours, pairs)
 }
 
 async fn read_to_end(stream: &mut RecvStream) -> Vec<u8> {
@@ -99,6 +116,49 @@ async fn dropping_a_stream_stops_it_and_dropping_the_last_handle_closes_the_conn
     assert!(matches!(theirs.closed().await, ConnectionError::ApplicationClosed(_)));
 }
 
+/// Stands in for a bug in the protocol, which a large write sets off.
+#[derive(Clone)]
+struct Faulty(u64);
+
+impl ControllerFactory for Faulty {
+    fn build(self: Arc<Self>, _: Instant, _: u16) -> Box<dyn Controller> {
+        Box::new(Self(0))
+    }
+}
+
+impl Controller for Faulty {
+    fn on_sent(&mut self, _: Instant, bytes: u64, _: u64) {
+        self.0 += bytes;
+        assert!(self.0 < 50_000, "a bug");
+    }
+    fn on_congestion_event(&mut self, _: Instant, _: Instant, _: bool, _: u64) {}
+    fn on_mtu_update(&mut self, _: u16) {}
+    fn window(&self) -> u64 {
+        1 << 20
+    }
+    fn clone_box(&self) -> Box<dyn Controller> {
+        Box::new(self.clone())
+    }
+    fn initial_window(&self) -> u64 {
+        self.window()
+    }
+    fn into_any(self: Box<Self>) -> Box<dyn std::any::Any> {
+        self
+    }
+}
+
+#[tokio::test]
+async fn a_panic_in_one_connection_ends_no_other() {
+    let mut faulty = TransportConfig::default();
+    faulty.congestion_controller_factory(Arc::new(Faulty(0)));
+    let (_endpoint, pairs) = pairs([faulty, TransportConfig::default()]).await;
+    let [(doomed, _), (ours, theirs)] = &pairs[..] else { unreachable!() };
+    let _ = doomed.open_uni().await.unwrap().write_all(vec![0; 100_000].into()).await;
+    doomed.ends().await;
+    ours.open_uni().await.unwrap().write_all("still here".into()).await.unwrap();
+    assert_eq!(theirs.accept_uni().await.unwrap().read_to_end(100).await.unwrap(), b"still here");
+}
+
 /// A batch that the kernel refused would go one by one, and no other test would notice.
 #[tokio::test]
 async fn datagrams_share_a_system_call_and_leave_from_the_address_that_was_dialled() {
@@ -119,7 +179,7 @@ async fn datagrams_share_a_system_call_and_leave_from_the_address_that_was_diall
             let ecn = Some(EcnCodepoint::Ect0);
             socket.queue(Transmit { destination, ecn, size: 1, segment_size: None, src_ip }, &[byte]);
         }
-        assert_eq!(socket.send_alike(), Ok(3), "{peer} from {source:?}");
+        assert_eq!(socket.send_alike().unwrap(), 3, "{peer} from {source:?}");
         for (receiver, byte) in receivers.iter().zip(0..) {
             let mut buffer = [9];
             let (_, sender) = receiver.recv_from(&mut buffer).unwrap();
