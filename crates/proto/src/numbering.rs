@@ -80,7 +80,7 @@ impl Announcer {
 impl Audience {
     /// The caller has checked that the child may speak for the member.
     pub fn learn(&mut self, number: u32, member: &Member) {
-        if self.0.find(member).is_none_or(|(known, _)| known != number) {
+        if self.0.find(member).is_none() {
             self.0.insert(number, member, true);
         }
     }

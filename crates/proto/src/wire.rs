@@ -23,6 +23,8 @@ pub const ALPN: &[u8] = b"brine/1";
 pub const MAX_JOB_BYTES: usize = 16 << 20;
 /// One minion's grains, packed.
 pub const MAX_GRAINS_BYTES: usize = 1 << 20;
+/// Their number, at the top level. Each name costs every relay above far more than its bytes.
+pub const MAX_GRAINS: usize = 10_000;
 /// Jobs whose outcome a minion holds, or is still working on, without word that the origin has it.
 pub const MAX_UNSETTLED_JOBS: usize = 10_000;
 /// A longer list of members, revocations or keys is sent as several messages.

@@ -26,6 +26,10 @@ impl<'a> PackedMap<'a> {
         }
         Ok(Self(entries))
     }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
 }
 
 /// What [`PackedMap::new`] undoes.

@@ -83,6 +83,7 @@ fn bad_grains_stop_at_the_first_relay_and_extreme_ones_pass_all() {
     for (grains, reason) in [
         (one_grain(&nested_lists(500_000)), "nested more than"),
         (one_grain(&text(MAX_GRAINS_BYTES)), "above the limit"),
+        (Up::Grains([&b"\xde\x27\x11"[..], &[0; 2 * 10_001]].concat().into()), "more than 10000 grains"),
         (Up::Grains(nested_lists(1).into()), "its grains are a malformed"),
     ] {
         let mut peer = Peer::join(port, &rogue);

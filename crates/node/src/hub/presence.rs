@@ -3,7 +3,7 @@
 use brine_pki::Identity;
 use brine_proto::NodeId;
 use brine_proto::record::KnownMember;
-use brine_proto::wire::{Down, MAX_GRAINS_BYTES, Member, Presence, Up};
+use brine_proto::wire::{Down, MAX_GRAINS, MAX_GRAINS_BYTES, Member, Presence, Up};
 use brine_relay::{Below, LinkId, Source, Violation};
 use brine_store::Change;
 use brine_target::PackedMap;
@@ -260,5 +260,9 @@ pub(super) fn check_grains(packed: &[u8]) -> Result<PackedMap<'_>, Violation> {
     if packed.len() > MAX_GRAINS_BYTES {
         return Err(Violation(format!("its grains are above the limit of {MAX_GRAINS_BYTES} bytes")));
     }
-    PackedMap::new(packed).map_err(|error| Violation(format!("its grains are a {error}")))
+    let grains = PackedMap::new(packed).map_err(|error| Violation(format!("its grains are a {error}")))?;
+    if grains.count() > MAX_GRAINS {
+        return Err(Violation(format!("it has more than {MAX_GRAINS} grains")));
+    }
+    Ok(grains)
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use brine_modules::{Host, JobControl, Replies};
 use brine_proto::event::Kind;
 use brine_proto::local::RunningJob;
-use brine_proto::wire::{Down, MAX_GRAINS_BYTES, MAX_UNSETTLED_JOBS, Parcel, Terms, Up, Wish};
+use brine_proto::wire::{Down, MAX_GRAINS, MAX_GRAINS_BYTES, MAX_UNSETTLED_JOBS, Parcel, Terms, Up, Wish};
 use brine_proto::{Job, JobId, Moment, NodeId, Outcome, Return};
 use brine_relay::{Minion, MinionOutput};
 use brine_store::Journal;
@@ -482,6 +482,10 @@ impl Agent {
     fn send_grains(&mut self) {
         let Some(link) = &mut self.link else { return };
         let mut grains = Map::clone(link.grains_sent.insert(self.host.grains()));
+        if grains.len() > MAX_GRAINS {
+            log::error!("only the first {MAX_GRAINS} of {} grains can be targeted", grains.len());
+            grains = grains.into_iter().take(MAX_GRAINS).collect();
+        }
         let mut packed = msgpack::pack(&grains);
         while packed.len() > MAX_GRAINS_BYTES {
             let largest =

@@ -15,6 +15,8 @@ const GATHER: Duration = Duration::from_millis(10);
 
 /// The same while orders are still going out, when more reports are certain to follow.
 const GATHER_DURING_FANOUT: Duration = Duration::from_millis(250);
+/// This much of returns ends either wait.
+const GATHER_BYTES: usize = 4 << 20;
 
 /// Whom to tell once the origin has some reports on disk.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +34,7 @@ pub(super) struct Ledger {
     /// When the oldest of these came, and whether something waits for them.
     open_since: Option<Moment>,
     is_urgent: bool,
+    returned_bytes: usize,
     last_commit: u64,
     syncing: VecDeque<(u64, Promises)>,
     /// No job is sent on until this commit is on disk.
@@ -104,6 +107,13 @@ impl Ledger {
         self.open_since.get_or_insert(now);
     }
 
+    pub fn count_return(&mut self, now: Moment, bytes: usize) {
+        self.returned_bytes += bytes;
+        if self.returned_bytes >= GATHER_BYTES {
+            self.hurry(now);
+        }
+    }
+
     fn hurry(&mut self, now: Moment) {
         self.open(now);
         self.is_urgent = true;
@@ -126,7 +136,7 @@ impl Relay {
         if ledger.open_since.take().is_none() {
             return;
         }
-        ledger.is_urgent = false;
+        (ledger.is_urgent, ledger.returned_bytes) = (false, 0);
         let mut writes = std::mem::take(&mut ledger.writes);
         writes.extend(std::mem::take(&mut ledger.notes).into_iter().map(|(jid, all)| Write::Notes(jid, all)));
         writes.extend(

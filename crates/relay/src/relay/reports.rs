@@ -149,6 +149,9 @@ impl Relay {
                 self.backlogged.add(report.jid, member);
             }
         }
+        if let Outcome::Returned(result) = &report.outcome {
+            self.ledger.count_return(now, result.data.len());
+        }
         let is_news = self.apply(now, &lane.origin, &report);
         // If we forgot in a crash that a job will never start, we would start it. So that is said after the sync.
         let is_promise = !report.from_minion && report.outcome.is_final();

@@ -59,10 +59,15 @@ fn slots_lapse_later_while_answers_come_late() {
 fn reports_gather_longer_while_orders_are_still_going_out() {
     let commits =
         |relay: &mut Relay, time| poll(relay, at(time)).iter().any(|it| matches!(it, Output::Commit(..)));
-    for (minions, expected) in [(100, [false, true, false]), (2000, [false, false, true])] {
+    for (minions, bytes, expected) in [
+        (100, 1, [false, true, false]),
+        (2000, 1, [false, false, true]),
+        (2000, 4 << 20, [true, false, false]),
+    ] {
         let mut relay = fanning_out(minions, Duration::ZERO, 0);
         poll(&mut relay, START);
-        relay.minion_reported(START, LinkId(0), jid(1), id("top-1"), success()).unwrap();
+        let outcome = Outcome::Returned(Return { retcode: 0, data: vec![0; bytes].into() });
+        relay.minion_reported(START, LinkId(0), jid(1), id("top-1"), outcome).unwrap();
         assert_eq!([9, 10, 250].map(|time| commits(&mut relay, time)), expected);
     }
 }
