@@ -1,5 +1,6 @@
 //! The mine across the tree, and what minions may ask of each other.
 
+use brine_proto::record;
 use serde_json::{Value, json};
 
 use crate::fleet::{Fleet, Node, Region, names, wait_until};
@@ -118,7 +119,9 @@ fn a_cut_off_site_reads_its_own_news_and_the_last_of_the_rest() {
     wait_until("the mirror", || {
         call(a, "mine.get far word");
         let kept = fs_err::read_dir(syndic.cache_dir().join("last/mine")).into_iter().flatten().flatten();
-        kept.filter_map(|it| fs_err::read(it.path()).ok()).any(|it| it.windows(6).any(|it| it == b"secret"))
+        let mut kept =
+            kept.filter_map(|it| record::decode::<brine_value::Value>(&fs_err::read(it.path()).ok()?).ok());
+        kept.any(|it| it.to_string().contains("secret"))
     });
 
     fleet.network().cut(&["top"], &["eu-1"]);

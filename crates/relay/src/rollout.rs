@@ -79,6 +79,8 @@ struct Slot {
     deadline: Moment,
     holds_place: bool,
     has_failed: bool,
+    /// Its outcome is certain, and waits only for our own disk.
+    is_decided: bool,
     told: bool,
 }
 
@@ -114,6 +116,7 @@ impl Rollout {
             deadline: Moment::default(),
             holds_place: false,
             has_failed: false,
+            is_decided: false,
             told: false,
         };
         let minions: Vec<_> = minions.into_iter().map(slot).collect();
@@ -168,6 +171,17 @@ impl Rollout {
     /// Nobody is watching any more, so each minion gets its whole TTL.
     pub fn detach(&mut self) {
         self.withdraws = false;
+    }
+
+    /// The job is only now on disk, or not yet. No minion can have been silent so far.
+    pub fn start_waiting(&mut self, now: Moment) {
+        self.silences.fill(now + self.timeout);
+        self.last_news = now;
+    }
+
+    /// The minion's withdrawal has succeeded, and will be observed once that is on disk.
+    pub fn decided(&mut self, id: &NodeId) {
+        self.index_of(id).into_iter().for_each(|index| self.minions[index].is_decided = true);
     }
 
     /// Cancels the job wherever its turn has not come.
@@ -331,6 +345,9 @@ impl Rollout {
                 }
             }
             Timer::StockSilence(index) if self.minions[index].state == State::Silent => self.give_up(index),
+            Timer::GiveUp(index) if self.minions[index].is_decided && now < self.minions[index].deadline => {
+                self.timers.insert((self.minions[index].deadline, timer));
+            }
             // In a large job, the answer to a withdrawal may be queued behind the others' returns.
             Timer::GiveUp(index)
                 if self.minions[index].state == State::Queued && self.last_word_due() > now =>

@@ -150,7 +150,10 @@ impl Hub {
             Ok(()) => {
                 event.into_iter().for_each(|(tag, data)| hub.fire(tag, data, Some(jid)));
                 client.send(announcement);
-                hub.executions.entry(jid).and_modify(|execution| execution.is_stored = true);
+                hub.executions.entry(jid).and_modify(|execution| {
+                    execution.is_stored = true;
+                    execution.rollout.start_waiting(clock::now());
+                });
             }
             Err(error) => {
                 hub.executions.remove(&jid);
@@ -196,7 +199,10 @@ impl Hub {
     }
 
     pub(super) fn poll_executions(&mut self, now: Moment) {
-        for (&jid, Execution { parcel, rollout, is_resumable, .. }) in &mut self.executions {
+        for (&jid, Execution { parcel, rollout, is_stored, is_resumable, .. }) in &mut self.executions {
+            if !*is_stored {
+                rollout.start_waiting(now);
+            }
             rollout.poll(now);
             while let Some(output) = rollout.next_output() {
                 match output {
@@ -208,7 +214,12 @@ impl Hub {
                         }
                         self.relay.issue(now, parcel, terms, members);
                     }
-                    RolloutOutput::Withdraw(ids) => self.relay.withdraw(now, jid, &ids, Wish::Withdraw),
+                    RolloutOutput::Withdraw(ids) => {
+                        self.relay.withdraw(now, jid, &ids, Wish::Withdraw);
+                        ids.iter()
+                            .filter(|id| !self.relay.awaits(jid, id))
+                            .for_each(|id| rollout.decided(id));
+                    }
                 }
             }
         }

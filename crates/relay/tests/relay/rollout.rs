@@ -94,6 +94,23 @@ fn the_answer_to_a_withdrawal_is_awaited_while_others_keep_coming() {
 }
 
 #[test]
+fn a_slow_disk_at_the_origin_makes_no_minion_unknown() {
+    let mut run = Run::new(&[false, true], None, None);
+    run.poll(0);
+    run.hear(0, 0, Outcome::Queued);
+    run.0.decided(&members(1)[0].id);
+    run.0.start_waiting(at(8000));
+    run.poll(12_999);
+    assert_eq!(run.told(), []);
+    run.poll(13_000);
+    run.hear(20_000, 0, Outcome::Cancelled);
+    assert_eq!(
+        run.told(),
+        [(1, Progress::Ended(Outcome::Unknown)), (0, Progress::Ended(Outcome::Cancelled))]
+    );
+}
+
+#[test]
 fn with_a_ttl_nothing_is_withdrawn() {
     let mut run = Run::new(&[false, true], Some(600), None);
     run.poll(0);
