@@ -48,12 +48,12 @@ fn signals_reach_only_the_processes_that_match() {
         assert_eq!(say(&["ps.status", "zombie"]), format!("[{{'pid': {}, 'name': 'sleep'}}]", first.id()));
 
         assert_eq!(
-            say(&["ps.pkill", "second-one", "full=True", "signal=1"]),
+            say(&["ps.pkill", "second-one", "full=True", "signal=10"]),
             format!("{{'killed': [{}]}}", second.id())
         );
         assert_eq!(say(&["ps.kill_pid", &third.id().to_string(), "9"]), "True");
         let signals = [&mut first, &mut second, &mut third].map(|child| child.wait().unwrap().signal());
-        assert_eq!(signals, [15, 1, 9].map(Some));
+        assert_eq!(signals, [15, 10, 9].map(Some));
     });
 }
 
