@@ -8,7 +8,6 @@ use std::time::Duration;
 use brine_proto::local::{Batch, Progress};
 use brine_proto::wire::{Kind, Member, Terms, Wish};
 use brine_proto::{Moment, NodeId, Outcome, codec};
-
 use foldhash::HashMap;
 
 use crate::{DEFAULT_TTL, first_terms};

@@ -65,7 +65,6 @@ pub enum Change {
 pub struct Contents {
     pub keys: Vec<KeyRecord>,
     pub revocations: Vec<Revocation>,
-
     pub notes: BTreeMap<JobId, NoteLog>,
     pub rollouts: Vec<OpenRollout>,
     pub undelivered: Vec<(u64, NodeId)>,
@@ -105,7 +104,6 @@ impl Store {
             let contents = Contents {
                 keys: Vec::new(),
                 revocations: Vec::new(),
-
                 notes: cache.notes()?,
                 rollouts: cache.rollouts()?,
                 undelivered: cache.undelivered()?,

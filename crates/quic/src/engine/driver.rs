@@ -88,7 +88,7 @@ impl Future for Driver {
         let Self { core, alarm } = &mut *self;
         let mut core = lock(core);
         core.agenda.set_driver(None);
-
+        // Reading comes first, since a packet may make a timer needless.
         let mut has_more = core.receive(cx);
         core.fire_timers(if has_more { UNREAD_GRACE } else { Duration::ZERO });
         let is_writable = core.send(cx).is_ready();

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use brine_proto::custody::{Change, Note, Passed, Source};
 use brine_proto::wire::{Down, MAX_LIST_ITEMS, Member, Parcel, Precedent, Terms, Wish};
 use brine_proto::{JobId, Moment, NodeId, Outcome};
-
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 

@@ -12,7 +12,6 @@ use crate::LinkId;
 
 /// How long reports gather before they share a message and a disk sync. A job's last one ends the wait.
 const GATHER: Duration = Duration::from_millis(10);
-
 /// The same while orders are still going out, when more reports are certain to follow.
 const GATHER_DURING_FANOUT: Duration = Duration::from_millis(250);
 /// This much of returns ends either wait.

@@ -21,7 +21,6 @@ use std::time::Duration;
 use brine_proto::custody::{Note, Source};
 use brine_proto::wire::{Batch, Down, Member, Parcel, Terms, Up, Wish};
 use brine_proto::{JobId, Moment, NodeId, Outcome, PeerClock, Return, SitePath};
-
 use foldhash::HashMap;
 
 use self::backlogged::Backlogged;
