@@ -43,6 +43,39 @@ pub enum Request {
     Library(Query),
     /// Salt's "lowstate": a `client`, and its arguments. Answered by any number of `Value`, and `Done`.
     Low(Map),
+    /// Has no answer of its own. The request that follows is made with the rights that `external_auth` gives.
+    As(Credentials),
+    /// Answered by `Token`.
+    LogIn(Password),
+}
+
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
+pub enum Credentials {
+    Password(Password),
+    Token(String),
+}
+
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
+pub struct Password {
+    /// A key of `external_auth`.
+    pub eauth: String,
+    pub username: String,
+    pub password: String,
+}
+
+impl std::fmt::Debug for Credentials {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Password(password) => password.fmt(formatter),
+            Self::Token(_) => formatter.write_str("a token"),
+        }
+    }
+}
+
+impl std::fmt::Debug for Password {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "the password of {:?} by {:?}", self.username, self.eauth)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

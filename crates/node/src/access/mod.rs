@@ -60,6 +60,7 @@ impl Services {
             }
             Request::Tree => (grants(Family::Runner, "manage.status"), "tree"),
             Request::CreateToken { .. } => (false, "join tokens"),
+            Request::As(_) | Request::LogIn(_) => (false, "a second login"),
             Request::RunningJobs
             | Request::SignalJob { .. }
             | Request::RefreshGrains

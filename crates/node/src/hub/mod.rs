@@ -290,7 +290,9 @@ impl Hub {
             | Request::SignalJob { .. }
             | Request::RefreshGrains
             | Request::Library(_)
-            | Request::Low(_) => {
+            | Request::Low(_)
+            | Request::As(_)
+            | Request::LogIn(_) => {
                 client.refuse("that request is not for the relay");
             }
         }

@@ -1,0 +1,1 @@
+//! A relay's HTTP interface.
