@@ -173,18 +173,20 @@ fn summary(page: &mut Page, minion: &str, states: &[State], warned: usize, style
     }
 }
 
-struct State<'a> {
-    module: &'a str,
-    id: &'a str,
-    name: &'a str,
-    function: &'a str,
-    result: Option<bool>,
+/// One state's result in a run.
+pub struct State<'a> {
+    pub module: &'a str,
+    pub id: &'a str,
+    pub name: &'a str,
+    pub function: &'a str,
+    /// `None`: a dry run found something to do.
+    pub result: Option<bool>,
     data: &'a Map,
 }
 
 impl<'a> State<'a> {
     /// In running order. `None` unless every entry is a state's result.
-    fn all_in(results: &'a Map) -> Option<Vec<Self>> {
+    pub fn all_in(results: &'a Map) -> Option<Vec<Self>> {
         let parse = |(tag, data): (&'a Value, &'a Value)| {
             let (module, rest) = tag.as_str()?.split_once("_|-")?;
             let (id, rest) = rest.split_once("_|-")?;
@@ -271,7 +273,7 @@ impl<'a> State<'a> {
         self.result == Some(true) && self.changes().is_none()
     }
 
-    fn changes(&self) -> Option<&'a Value> {
+    pub fn changes(&self) -> Option<&'a Value> {
         self.get("changes").filter(|changes| changes.is_truthy())
     }
 
@@ -285,7 +287,7 @@ impl<'a> State<'a> {
             .or_else(|| under(changes.as_map()?.get_str("return")?, "outputter", "data"))
     }
 
-    fn warnings(&self) -> Option<String> {
+    pub fn warnings(&self) -> Option<String> {
         let warnings = self.get("warnings")?;
         let lines: Vec<_> = warnings
             .as_list()
@@ -304,7 +306,7 @@ impl<'a> State<'a> {
         self.data.get_str(key)
     }
 
-    fn text(&self, key: &str) -> String {
+    pub fn text(&self, key: &str) -> String {
         self.get(key).map(Value::to_string).unwrap_or_default()
     }
 }

@@ -18,7 +18,8 @@ use brine_value::{Value, json, text, yaml};
 
 pub use format::{Format, UnknownFormat};
 pub use groups::{Ending, Group, Groups, Heading, MAX_HEADING_ID_BYTES};
-pub use highstate::{Results, StateOutput, StateStyle, render_states};
+pub use highstate::{Results, State, StateOutput, StateStyle, render_states};
+pub use incidentals::remove as remove_incidentals;
 pub use ranges::{HostRange, host_ranges, patterns};
 
 /// A wider `--out-indent` is narrowed to this.
