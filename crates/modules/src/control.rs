@@ -1,7 +1,7 @@
 //! Signalling a job from another thread.
 
 use std::cell::Cell;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -48,6 +48,8 @@ pub struct JobControl {
     state: Mutex<State>,
     stopped: Condvar,
     pub(crate) overlay: crate::process::Overlay,
+    /// The systemd unit that this process runs in, if the job has asked for its restart.
+    pub(crate) unit_to_restart: OnceLock<String>,
 }
 
 #[derive(Debug, Default)]

@@ -52,6 +52,10 @@ pub fn run(host: &Host, job: &Job, control: &JobControl) -> Return {
     let result = run_work(&mut cx);
     let names = returners::of(&cx.settings, &job.work);
     returners::deliver(&mut cx, &names, &result);
+    if let Some(unit) = control.unit_to_restart.get() {
+        // The job's own control would end the command if the job has been signalled since.
+        crate::service::restart_own_unit(&Context::new(host, job, &JobControl::default()), unit);
+    }
     result
 }
 

@@ -14,6 +14,7 @@ use std::path::Path;
 
 use brine_value::Value;
 
+pub(crate) use self::systemd::restart_own_unit;
 use crate::error::{Error, Result};
 use crate::function::{Context, FromValue};
 

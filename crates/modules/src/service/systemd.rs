@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use nix::unistd::Uid;
+
 use super::{Action, Init, Name, is_systemd_installed, sysv};
 use crate::error::{Error, Result};
 use crate::function::Context;
@@ -73,9 +75,14 @@ impl Init for Systemd {
 
     fn act(&self, cx: &Context, name: &Name, action: Action, no_block: bool) -> Result<Option<String>> {
         let unit = current(cx, name)?;
+        let is_own = is_within(&std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default(), &unit.id);
+        // The rest of the job may take longer than a stopping node waits. Other users get systemd's refusal now.
+        if is_own && matches!(action, Action::Restart | Action::FullRestart) && Uid::effective().is_root() {
+            cx.control.unit_to_restart.get_or_init(|| unit.id);
+            return Ok(None);
+        }
         // The node waits for its jobs before it stops, so a job must not wait for the node to stop.
-        let cgroups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        let no_block = no_block || is_within(&cgroups, &unit.id);
+        let no_block = no_block || is_own;
         let words = ["--no-block", action.verb()];
         let output = systemctl(cx, &words[usize::from(!no_block)..], &unit_name(name))?;
         if action == Action::Stop { Ok(output.complaint()) } else { output.checked().map(|_| None) }
@@ -84,6 +91,13 @@ impl Init for Systemd {
     fn set_enabled(&self, cx: &Context, name: &Name, is_enabled: bool) -> Result<()> {
         current(cx, name)?;
         link(cx, name, is_enabled)
+    }
+}
+
+/// For the end of a job that has asked for it.
+pub(crate) fn restart_own_unit(cx: &Context, unit: &str) {
+    if let Err(error) = systemctl(cx, &["--no-block", "restart"], unit).and_then(Output::checked) {
+        log::error!("cannot restart {unit}: {}", error.into_text());
     }
 }
 
