@@ -18,6 +18,9 @@ pub struct Args {
     /// Go into the background
     #[arg(short, long)]
     daemon: bool,
+    /// Only check that the config, folders and keys would let it start
+    #[arg(long)]
+    dry_run: bool,
     /// Write the process id to this file
     #[arg(long = "pid-file", value_name = "FILE")]
     pidfile: Option<PathBuf>,
@@ -45,8 +48,8 @@ impl Verb for Args {
             log_file_level: self.config.log.log_level_logfile,
             user: self.user,
             daemon: self.daemon,
+            dry_run: self.dry_run,
             pid_file: self.pidfile,
-        })?;
-        Ok(ExitCode::SUCCESS)
+        })
     }
 }

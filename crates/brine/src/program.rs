@@ -9,7 +9,7 @@ use brine_modules::SALT_VERSION;
 use clap::{Arg, ArgAction, Command};
 
 use crate::options::{self, SaltFlag};
-use crate::{call, check, cp, demo, exec, key, node, run, tree, usage};
+use crate::{call, check, cp, demo, exec, key, manual, node, run, tree, usage};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -87,6 +87,8 @@ const ENTRIES: &[Entry] = &[
     entry::<tree::Args>("tree", &[]),
     entry::<check::Args>("check", &[]),
     entry::<demo::Args>("demo", &[]),
+    entry::<manual::ManArgs>("man", &[]),
+    entry::<manual::CompletionsArgs>("completions", &[]),
 ];
 
 /// Salt's programs that have no counterpart, by the name or verb that asks for them.
@@ -117,13 +119,25 @@ pub fn dispatch(argv: Vec<OsString>) -> Result<ExitCode> {
     refuse_lacking(words.first().and_then(|word| word.to_str()).unwrap_or_default())?;
 
     // What is left asks for help or the version, or is a mistake: clap words all three, and exits.
+    overview().no_binary_name(true).get_matches_from(words);
+    Err(usage("no command was given\nhint: `brine --help` lists them"))
+}
+
+/// `brine`, with every verb below it.
+pub fn overview() -> Command {
     let overview = Command::new("brine")
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .subcommands(ENTRIES.iter().map(|entry| (entry.command)().name(entry.verb)))
-        .no_binary_name(true)
         .arg_required_else_help(true);
-    Program::Brine("").name_command(overview).get_matches_from(words);
-    Err(usage("no command was given\nhint: `brine --help` lists them"))
+    Program::Brine("").name_command(overview)
+}
+
+/// Each of Salt's programs, with the verb that it stands for.
+pub fn salt_commands() -> impl Iterator<Item = (String, Command)> {
+    ENTRIES.iter().flat_map(|entry| {
+        let command = move |name: &&'static str| Program::Salt(name).name_command((entry.command)());
+        entry.salt_names.iter().map(move |name| (entry.verb.to_owned(), command(name)))
+    })
 }
 
 fn refuse_lacking(name: &str) -> Result<()> {

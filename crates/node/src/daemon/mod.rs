@@ -2,12 +2,15 @@
 
 mod preflight;
 mod process;
+mod restart;
+mod supervisor;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use brine_proto::Role;
 use brine_quic::Dialer;
 use brine_topology::Config;
@@ -17,6 +20,8 @@ use tokio::sync::watch;
 pub use self::preflight::{check, local_fingerprints, stock_fingerprint};
 pub use self::process::raise_open_file_limit;
 use self::process::{Detached, PidFile};
+use self::restart::Restart;
+use self::supervisor::Supervisor;
 use crate::hub::RelayNode;
 use crate::library::Library;
 use crate::minion::{Agent, MinionNode};
@@ -25,6 +30,10 @@ use crate::{logging, profile, reactor};
 
 /// How long closed links get to say so to their peers, and answers to reach the command line.
 const GOODBYE: Duration = Duration::from_millis(300);
+
+/// For a job that starts just as the node stops to restart: in effect, no limit.
+const RESTART_GRACE: Duration = Duration::from_secs(86_400);
+const WILL_RESTART: &str = "restarting as soon as no job runs";
 
 /// Pillar's templates recurse. Only the pages in use take memory.
 const STACK_BYTES: usize = 16 << 20;
@@ -39,6 +48,7 @@ pub struct Options {
     pub log_file_level: Option<String>,
     pub user: Option<String>,
     pub daemon: bool,
+    pub dry_run: bool,
     pub pid_file: Option<PathBuf>,
 }
 
@@ -55,36 +65,50 @@ impl Options {
 }
 
 /// Runs the node until it is told to stop. Call it before the process has any other thread.
-pub fn run(mut options: Options) -> Result<()> {
+pub fn run(mut options: Options) -> Result<ExitCode> {
+    // SAFETY: the process has no other thread yet.
+    let supervisor = unsafe { Supervisor::take_from_environment() }?;
     // A detached node leaves its working folder, and reads these again on SIGHUP.
     for path in [Some(&mut options.config_dir), options.log_file.as_mut(), options.pid_file.as_mut()] {
         path.map(|path| std::path::absolute(&path).map(|absolute| *path = absolute)).transpose()?;
     }
     let config = options.load()?;
+    if options.dry_run {
+        return require_fit(&config).map(|()| ExitCode::SUCCESS);
+    }
     let open_files = raise_open_file_limit(config.max_open_files);
     let user = process::target_user(config.user.as_deref())?;
+    let restart = Restart::new(supervisor.is_present(), options.daemon, user.is_some());
     preflight::make_folders(&config, user.as_ref())?;
     let detached = options.daemon.then(Detached::fork).transpose()?;
-    let _lock = process::lock(&config)?;
-    let _pid_file = PidFile::write(&config.pidfile)?;
+    let lock = process::lock(&config)?;
+    let pid_file = PidFile::write(&config.pidfile)?;
     user.as_ref().map(process::become_user).transpose()?;
     start_log(&config)?;
     let _ = open_files.inspect_err(|error| log::warn!("{error:#}"));
-    if let problems @ [_, ..] = &check(&config)[..] {
-        bail!("{}", problems.join("\n"));
-    }
+    require_fit(&config)?;
     let runtime =
         tokio::runtime::Builder::new_current_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
-    let served = runtime.block_on(serve(&options, config, detached));
+    let served = runtime.block_on(serve(&options, config, detached, &supervisor, &restart));
     // A name look-up that hangs must not keep the process.
     runtime.shutdown_timeout(GOODBYE);
-    served.inspect_err(|error| logging::to_file_only(&format!("{error:#}")))
+    drop((pid_file, lock));
+    let ended = served.and_then(|restarts| if restarts { restart.finish() } else { Ok(ExitCode::SUCCESS) });
+    ended.inspect_err(|error| logging::to_file_only(&format!("{error:#}")))
 }
 
-async fn serve(options: &Options, config: Config, detached: Option<Detached>) -> Result<()> {
-    let [mut terminate, mut interrupt, mut hangup, mut log_state, mut toggle_profile] = [
+/// Returns whether the node stopped in order to restart.
+async fn serve(
+    options: &Options,
+    config: Config,
+    detached: Option<Detached>,
+    supervisor: &Supervisor,
+    restart: &Restart,
+) -> Result<bool> {
+    let [mut terminate, mut interrupt, mut quit, mut hangup, mut log_state, mut toggle_profile] = [
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
+        signal(SignalKind::quit())?,
         signal(SignalKind::hangup())?,
         signal(SignalKind::user_defined1())?,
         signal(SignalKind::user_defined2())?,
@@ -94,9 +118,21 @@ async fn serve(options: &Options, config: Config, detached: Option<Detached>) ->
     let dialer = Dialer::default();
     let (services, mut node) = start(current, dialer.clone())?;
     let socket = tokio::spawn(Socket::bind(&config.socket)?.serve(services.clone()));
+    // A relay soon serves, or says what it waits for. No node waits for its parent, which may be down for days.
+    if let Some(mut hub) = services.hub.clone()
+        && hub.changed().await.is_err()
+    {
+        return node.task.await?.map(|()| false);
+    }
     detached.map(Detached::report_ready).transpose()?;
-    log::info!("{} is running as a {}", config.id, config.role);
-    let mut is_stopping = false;
+    let running = format!("{} is running as a {}", config.id, config.role);
+    log::info!("{running}");
+    supervisor.ready(&running);
+    let stop = |grace| {
+        supervisor.stopping(grace);
+        services.agent.iter().for_each(|agent| agent.stop(grace));
+    };
+    let (mut is_stopping, mut restarts, mut preparing) = (false, false, None);
     let ended = loop {
         let hub = || services.hub.as_ref().and_then(|hub| hub.borrow().clone().ok());
         tokio::select! {
@@ -105,11 +141,28 @@ async fn serve(options: &Options, config: Config, detached: Option<Detached>) ->
                 // A second signal means now.
                 let grace = if is_stopping { Duration::ZERO } else { configs.borrow().drain_timeout };
                 log::info!("stopping, with {grace:?} for running jobs");
-                is_stopping = true;
-                services.agent.iter().for_each(|agent| agent.stop(grace));
+                (is_stopping, restarts, preparing) = (true, false, None);
+                stop(grace);
                 node.stop.send_replace(Some(grace));
             }
-            _ = hangup.recv() => {
+            _ = quit.recv(), if !is_stopping && !restarts => {
+                log::warn!("{WILL_RESTART}");
+                supervisor.status(WILL_RESTART);
+                preparing = Some(Box::pin(restart.prepare(services.agent.as_ref())));
+            }
+            Some(prepared) = async { Some(preparing.as_mut()?.await) } => {
+                (restarts, preparing) = (prepared.is_ok(), None);
+                if let Err(error) = prepared {
+                    log::error!("not restarting: {error:#}");
+                    supervisor.status(&format!("not restarting: {error:#}"));
+                    continue;
+                }
+                stop(RESTART_GRACE);
+                node.stop.send_replace(Some(configs.borrow().drain_timeout));
+            }
+            // Its report of readiness would undo that of the stop.
+            _ = hangup.recv(), if !is_stopping && !restarts => {
+                supervisor.reloading();
                 let reloaded = reload(options, &configs.borrow());
                 match reloaded {
                     Ok(config) => {
@@ -119,6 +172,7 @@ async fn serve(options: &Options, config: Config, detached: Option<Detached>) ->
                     }
                     Err(error) => log::error!("keeping the old config and topology: {error:#}"),
                 }
+                supervisor.ready(if preparing.is_some() { WILL_RESTART } else { &running });
             }
             _ = log_state.recv() => {
                 hub().inspect(|hub| hub.tell(|hub| hub.log_state()));
@@ -130,7 +184,7 @@ async fn serve(options: &Options, config: Config, detached: Option<Detached>) ->
     let _ = tokio::time::timeout(GOODBYE, dialer.wait_idle()).await;
     socket.abort();
     let _ = socket.await;
-    ended
+    ended.map(|()| restarts)
 }
 
 struct Started {
@@ -178,11 +232,15 @@ fn reload(options: &Options, old: &Config) -> Result<Arc<Config>> {
     if let Some((what, _)) = fixed.iter().find(|(_, is_same)| !is_same) {
         bail!("{what} cannot change while the node runs; restart it");
     }
-    if let problems @ [_, ..] = &check(&new)[..] {
-        bail!("{}", problems.join("\n"));
-    }
+    require_fit(&new)?;
     start_log(&new)?;
     Ok(Arc::new(new))
+}
+
+fn require_fit(config: &Config) -> Result<()> {
+    let problems = check(config);
+    ensure!(problems.is_empty(), "{}", problems.join("\n"));
+    Ok(())
 }
 
 fn start_log(config: &Config) -> Result<()> {
