@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use brine_proto::SitePath;
-use brine_proto::local::{Request, Response, Tree, TreeRelay, TreeSite};
+use brine_proto::local::{Request, Response, Tree, TreeRelay, TreeSite, Waiting};
 use brine_topology::Config;
 use brine_value::{Map, Value, map};
 
@@ -57,6 +57,8 @@ fn to_value(tree: &Tree) -> Value {
             "reachable" => relay.reachable,
             "minions" => relay.minions,
             "links" => relay.links.iter().map(|(parent, rtt)| (parent.as_str(), link(*rtt))).collect::<Map>(),
+            "cut_seconds" => relay.cut_for.map(|time| time.as_secs_f64()),
+            "outbox" => relay.outbox.map(|it| map! { "outcomes" => it.outcomes, "age_seconds" => it.age.as_secs_f64() }),
         }
     };
     let site = |site: &TreeSite| {
@@ -66,6 +68,7 @@ fn to_value(tree: &Tree) -> Value {
             "parent" => site.path.parent().map(|parent| parent.name().to_owned()),
             "minions_known" => site.minions_known,
             "minions_connected" => site.minions_connected,
+            "waiting" => map! { "jobs" => site.waiting.jobs, "queued" => site.waiting.queued, "unknown" => site.waiting.unknown },
             "relays" => site.relays.iter().map(|each| (each.id.as_str(), relay(each))).collect::<Map>(),
         }
     };
@@ -101,13 +104,14 @@ impl<'a> Picture<'a> {
         let children = self.children.remove(&site.path).unwrap_or_default();
         let below = || self.tree.sites.iter().filter(|other| site.path.contains(&other.path));
         let connected: usize = below().map(|site| site.minions_connected).sum();
-        let known = count_minions(below().map(|site| site.minions_known).sum());
+        let known = count(below().map(|site| site.minions_known).sum(), "minion");
         let here = if children.is_empty() {
             String::new()
         } else {
             format!(", {} of {} in this site itself", site.minions_connected, site.minions_known)
         };
-        self.lines.push(format!("{branch}{}: {connected} of {known} connected{here}", site.path.name()));
+        let (name, waiting) = (site.path.name(), describe_waiting(site.waiting));
+        self.lines.push(format!("{branch}{name}: {connected} of {known} connected{here}{waiting}"));
 
         let id_width = site.relays.iter().map(|relay| relay.id.as_str().chars().count()).max().unwrap_or(0);
         let beside = if children.is_empty() { "  " } else { "│ " };
@@ -124,11 +128,19 @@ impl<'a> Picture<'a> {
 
     fn relay_facts(&self, relay: &TreeRelay) -> Vec<String> {
         let mut facts: Vec<_> = relay.address.iter().map(ToString::to_string).collect();
-        facts.push(if relay.reachable { count_minions(relay.minions) } else { "OUT OF REACH".to_owned() });
+        facts.push(match relay.cut_for {
+            Some(time) => format!("OUT OF REACH for {}", roughly(time)),
+            None => count(relay.minions, "minion"),
+        });
         facts.extend(relay.links.iter().map(|(parent, rtt)| match rtt {
             Some(rtt) => format!("↑ {parent} {:.1} ms", milliseconds(*rtt)),
             None => format!("↑ {parent} down"),
         }));
+        facts.extend(
+            relay
+                .outbox
+                .map(|it| format!("outbox: {}, {} old", count(it.outcomes, "outcome"), roughly(it.age))),
+        );
         if relay.id == self.tree.asked {
             facts.push("(this node)".to_owned());
         }
@@ -136,8 +148,23 @@ impl<'a> Picture<'a> {
     }
 }
 
-fn count_minions(count: usize) -> String {
-    format!("{count} minion{}", if count == 1 { "" } else { "s" })
+fn describe_waiting(Waiting { jobs, queued, unknown }: Waiting) -> String {
+    match jobs {
+        0 => String::new(),
+        _ => format!("; {} waiting ({queued} queued, {unknown} unknown)", count(jobs, "job")),
+    }
+}
+
+fn roughly(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds => format!("{} h", seconds / 3600),
+    }
+}
+
+fn count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]
@@ -154,12 +181,15 @@ mod tests {
             reachable,
             minions: minions_connected,
             links: links.into_iter().collect(),
+            cut_for: (!reachable).then_some(Duration::from_secs(200)),
+            outbox: None,
         };
         TreeSite {
             path: path.parse().unwrap(),
             minions_known: minions,
             minions_connected,
             relays: vec![relay],
+            waiting: if reachable { Waiting::default() } else { Waiting { jobs: 2, queued: 4, unknown: 1 } },
         }
     }
 
@@ -182,8 +212,8 @@ global: 3 of 7 minions connected, 0 of 0 in this site itself
 │  │ eu-1  eu-1.example.com:4507  2 minions  ↑ top 81.3 ms
 │  └─ paris: 1 of 1 minion connected
 │       paris-1  paris-1.example.com:4507  1 minion  ↑ eu-1 0.9 ms
-└─ us: 0 of 4 minions connected
-     us-1  us-1.example.com:4507  OUT OF REACH  ↑ top down
+└─ us: 0 of 4 minions connected; 2 jobs waiting (4 queued, 1 unknown)
+     us-1  us-1.example.com:4507  OUT OF REACH for 3 min  ↑ top down
 ";
         assert_eq!(Picture::draw(&tree()), expected);
     }

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::files::{Answer, Query};
+use crate::wire::OutboxStatus;
 use crate::{Address, Call, Fingerprint, Job, JobId, NodeId, Outcome, Role, SitePath, TargetSpec, Work};
 
 pub const VERSION: u8 = 1;
@@ -253,6 +254,17 @@ pub struct TreeSite {
     pub minions_known: usize,
     pub minions_connected: usize,
     pub relays: Vec<TreeRelay>,
+    /// What the asked relay holds for the minions of this site itself.
+    pub waiting: Waiting,
+}
+
+/// Jobs that wait for minions that are out of reach, whether those are down or a link is cut.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Waiting {
+    pub jobs: usize,
+    /// Their outcomes of these two kinds, one for each job and minion.
+    pub queued: usize,
+    pub unknown: usize,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -265,6 +277,10 @@ pub struct TreeRelay {
     pub minions: usize,
     /// Its links to the relays of the parent site, with the round-trip time of those that are up.
     pub links: Vec<(NodeId, Option<Duration>)>,
+    /// Unless it is reachable: since it was lost, or since the asked relay started, whichever is later.
+    pub cut_for: Option<Duration>,
+    /// As it last said. `None` if that is empty, or the relay is out of reach.
+    pub outbox: Option<OutboxStatus>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

@@ -231,6 +231,17 @@ pub struct RelayStatus {
     pub minions: usize,
     /// The parents it is linked to, with round-trip times.
     pub parents: Vec<(NodeId, Duration)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outbox: Option<OutboxStatus>,
+}
+
+/// The reports that a relay keeps until their origins have them.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct OutboxStatus {
+    /// Those that are final.
+    pub outcomes: usize,
+    /// Of the oldest.
+    pub age: Duration,
 }
 
 /// From child to parent.

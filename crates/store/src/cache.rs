@@ -17,8 +17,8 @@ use brine_proto::wire::{Batch, Member};
 use brine_proto::{JobId, NodeId, Outcome, Return, SitePath};
 
 pub use self::events::{EventChange, EventLog, Page};
-use crate::Change;
 use crate::table::{Table, Transaction};
+use crate::{Change, Sealed};
 
 /// Jobs removed in one go, so that pruning never holds up new jobs for long.
 const MAX_PRUNED_JOBS: usize = 4096;
@@ -54,6 +54,8 @@ enum Kind {
     Batch = b'b',
     /// serial: that batch's serial and origin, which are read at start.
     BatchOrigin = b'a',
+    /// serial: that batch's size and age, which are read at start.
+    Sealed = b'A',
     /// sequence: a piece of job history for our parents.
     History = b'h',
     /// A parent's id, NUL: the last piece of history that it has.
@@ -205,6 +207,10 @@ impl Cache {
         self.table.scan(&Kind::BatchOrigin.all()).collect()
     }
 
+    pub(crate) fn sealed(&self) -> Result<Vec<Sealed>> {
+        self.table.scan(&Kind::Sealed.all()).collect()
+    }
+
     pub(crate) fn members(&self) -> impl Iterator<Item = Result<KnownMember>> {
         self.table.scan(&Kind::Member.all())
     }
@@ -283,8 +289,9 @@ impl Cache {
                 transaction
                     .insert(&Kind::BatchOrigin.of_number(batch.serial), &(batch.serial, &batch.origin));
             }
+            Change::Sealed(sealed) => transaction.insert(&Kind::Sealed.of_number(sealed.serial), sealed),
             Change::BatchDelivered(serial) => {
-                for kind in [Kind::Batch, Kind::BatchOrigin] {
+                for kind in [Kind::Batch, Kind::BatchOrigin, Kind::Sealed] {
                     transaction.remove_all(&kind.of_number(*serial))?;
                 }
             }

@@ -16,4 +16,4 @@ mod writer;
 pub use cache::{Cache, CachedJob, EventChange, EventLog, NoteLog, OpenRollout, Page};
 pub use journal::Journal;
 pub use spool::Spool;
-pub use writer::{Change, Contents, Store};
+pub use writer::{Change, Contents, Sealed, Store};

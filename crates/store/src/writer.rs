@@ -39,6 +39,7 @@ pub enum Change {
     Notes(JobId, Anchor, Vec<Note>),
     Discharged(JobId),
     Batch(Batch),
+    Sealed(Sealed),
     BatchDelivered(u64),
     /// A piece of a job that was issued below.
     FromBelow(HistoryEntry),
@@ -61,6 +62,15 @@ pub enum Change {
     Revocation(Revocation),
 }
 
+/// What monitoring needs to know of a batch in the outbox.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, serde::Deserialize, serde::Serialize)]
+pub struct Sealed {
+    pub serial: u64,
+    /// Its reports that are final.
+    pub outcomes: usize,
+    pub since_epoch: std::time::Duration,
+}
+
 /// What a relay needs in memory when it starts.
 pub struct Contents {
     pub keys: Vec<KeyRecord>,
@@ -68,6 +78,7 @@ pub struct Contents {
     pub notes: BTreeMap<JobId, NoteLog>,
     pub rollouts: Vec<OpenRollout>,
     pub undelivered: Vec<(u64, NodeId)>,
+    pub sealed: Vec<Sealed>,
     pub last_jid: Option<JobId>,
     pub events: EventLog,
 }
@@ -107,6 +118,7 @@ impl Store {
                 notes: cache.notes()?,
                 rollouts: cache.rollouts()?,
                 undelivered: cache.undelivered()?,
+                sealed: cache.sealed()?,
                 last_jid: cache.last_jid()?,
                 events: cache.event_log()?,
             };

@@ -6,6 +6,7 @@ mod identity;
 mod include;
 mod keys;
 mod links;
+mod log_style;
 mod options;
 mod paths;
 mod settings;
@@ -25,6 +26,7 @@ use brine_value::Map;
 use self::folder::Folder;
 pub use self::folder::config_dir;
 use self::links::Links;
+pub use self::log_style::{LogField, LogLayout, LogPiece, LogStyle, LogTemplate};
 use self::paths::Paths;
 use self::settings::Settings;
 pub use self::stock::{KeySigning, Serving, Stock};
@@ -77,6 +79,7 @@ pub struct Config {
     /// One of Salt's level names, in lower case.
     pub log_level: String,
     pub log_level_logfile: Option<String>,
+    pub log_style: LogStyle,
     pub log_file: PathBuf,
     pub audit_log_file: PathBuf,
     pub pidfile: PathBuf,
@@ -152,6 +155,7 @@ impl Config {
             user: settings.text("user"),
             log_level: settings.log_level("log_level").unwrap_or_else(|| "warning".to_owned()),
             log_level_logfile: settings.log_level("log_level_logfile"),
+            log_style: LogStyle::read(&mut settings),
             log_file,
             audit_log_file,
             pidfile,

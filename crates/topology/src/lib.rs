@@ -11,5 +11,6 @@ pub mod ring;
 mod topology;
 
 pub use config::{Config, KeySigning, Serving, Stock, config_dir};
+pub use config::{LogField, LogLayout, LogPiece, LogStyle, LogTemplate};
 pub use problem::{Problem, Problems};
 pub use topology::{Site, Topology};

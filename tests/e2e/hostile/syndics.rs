@@ -143,7 +143,7 @@ fn a_syndic_has_no_say_over_keys_jobs_or_other_sites_relays() {
     let victim = credentials_of(&mutiny.web1);
     let deleted = KeyRecord { state: None, ..accepted_record(&victim) };
     let (id, site) = ("phantom".parse().unwrap(), victim.identity.site.clone());
-    let status = RelayStatus { id, site, minions: 1, parents: Vec::new() };
+    let status = RelayStatus { id, site, minions: 1, parents: Vec::new(), outbox: None };
     let (parcel, targets) = (forged_job("top", &mutiny.web1), vec![victim.identity.member()]);
     let job = Down::Dispatch { parcel, terms: AT_ANY_TIME, targets };
     for rogue in &mutiny.rogues {

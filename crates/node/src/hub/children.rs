@@ -427,6 +427,7 @@ impl Hub {
             (None, Channel::Remote(_, address)) => self.gate.leave(address.ip()),
             _ => {}
         }
+        self.backlog.heard_last(child.statuses.iter().map(|status| &status.id));
         self.relay.child_down(clock::now(), link);
         self.status_changed();
         Some(child)

@@ -84,7 +84,7 @@ impl Hub {
     }
 
     pub(super) fn commit_writes(&mut self, serial: u64, writes: Vec<Write>) {
-        let (anchor, mut returned) = (clock::anchor(), Vec::new());
+        let (anchor, mut returned, mut sealed) = (clock::anchor(), Vec::new(), Vec::new());
         let to_change = |write| match write {
             Write::Outcomes(jid, outcomes) => {
                 self.log_outcomes_for_parents(jid, &outcomes);
@@ -94,10 +94,17 @@ impl Hub {
             }
             Write::Notes(jid, notes) => Change::Notes(jid, anchor, notes),
             Write::Discharged(jid) => Change::Discharged(jid),
-            Write::Batch(batch) => Change::Batch(batch),
-            Write::BatchDelivered(serial) => Change::BatchDelivered(serial),
+            Write::Batch(batch) => {
+                sealed.push(Change::Sealed(self.backlog.seal(&batch)));
+                Change::Batch(batch)
+            }
+            Write::BatchDelivered(serial) => {
+                self.backlog.delivered(serial);
+                Change::BatchDelivered(serial)
+            }
         };
-        let changes = writes.into_iter().map(to_change).collect();
+        let mut changes: Vec<_> = writes.into_iter().map(to_change).collect();
+        changes.append(&mut sealed);
         let from_stock = std::mem::take(&mut self.stock.unstored);
         self.commit_intake(changes, move |hub| {
             hub.relay.committed(clock::now(), serial);

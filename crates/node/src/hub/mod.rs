@@ -5,6 +5,7 @@
 mod adoption;
 mod applications;
 mod autosign;
+mod backlog;
 mod children;
 mod disk;
 mod events;
@@ -40,6 +41,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 pub use self::adoption::has_keys_to_hand_over;
 use self::applications::Applicants;
+use self::backlog::Backlog;
 use self::children::{ChildLink, Gate};
 use self::disk::Disk;
 use self::events::Events;
@@ -104,6 +106,7 @@ pub struct Hub {
     /// Changes that nothing waits for. They go to disk with the next commit or tick.
     unhurried: Vec<Change>,
     disk: Disk,
+    backlog: Backlog,
     has_new_history: bool,
 
     status_due: Moment,
@@ -218,6 +221,7 @@ impl Hub {
             traffic: traffic_sender,
             unhurried: Vec::new(),
             disk: Disk::default(),
+            backlog: Backlog::new(contents.sealed),
             has_new_history: false,
             status_due: now,
             renew_at: enrolment::renewal_due(&credentials.identity),

@@ -115,6 +115,9 @@ impl Hub {
     }
 
     pub(super) fn presence_changed(&mut self, id: NodeId) {
+        if self.roster.is_stock_syndic(&id) {
+            self.backlog.heard_last([&id]);
+        }
         if !self.parents.is_empty() {
             self.roster.mark_changed(id);
             self.status_changed();

@@ -73,13 +73,17 @@ impl Roster {
         self.stock_syndics.iter().filter_map(|id| self.get(id))
     }
 
+    pub fn is_stock_syndic(&self, id: &NodeId) -> bool {
+        self.stock_syndics.contains(id)
+    }
+
     /// The sites that have members, in no order.
     pub fn sites(&self) -> impl Iterator<Item = &SitePath> {
         self.inventory.sites().chain(self.stock_syndics().map(|syndic| &syndic.site))
     }
 
     pub fn can_have_grains(&self, id: &NodeId) -> bool {
-        !self.stock_syndics.contains(id)
+        !self.is_stock_syndic(id)
     }
 
     pub fn has_grains(&self, id: &NodeId) -> bool {

@@ -13,8 +13,11 @@ use super::Hub;
 use crate::clock;
 use crate::socket::Client;
 
-/// How often round-trip times are sent up, and how soon after a change anything is.
+/// How often round-trip times are sent up.
 const STATUS_INTERVAL: Duration = Duration::from_secs(10);
+/// While our outbox is not empty, so that parents do not show for long what has since drained.
+const STATUS_INTERVAL_WITH_OUTBOX: Duration = Duration::from_secs(1);
+/// How soon after a change anything is.
 const STATUS_DELAY: Duration = Duration::from_millis(50);
 
 /// Of a relay's minions, or its jobs, as many as SIGUSR1 names.
@@ -34,6 +37,7 @@ impl Hub {
         if statuses.iter().map(|status| 1 + status.parents.len()).sum::<usize>() > MAX_LIST_ITEMS {
             return Err(Violation(format!("it has more than {MAX_LIST_ITEMS} relays and links below it")));
         }
+        self.backlog.heard_last(child.statuses.iter().map(|status| &status.id));
         child.statuses = statuses;
         self.status_changed();
         Ok(())
@@ -47,8 +51,8 @@ impl Hub {
         if self.parents.is_empty() || now < self.status_due {
             return;
         }
-        self.status_due = now + STATUS_INTERVAL;
         let (own, mut room) = (self.own_status(), MAX_LIST_ITEMS);
+        self.status_due = now + own.outbox.map_or(STATUS_INTERVAL, |_| STATUS_INTERVAL_WITH_OUTBOX);
         let mut fits = |status: &RelayStatus| {
             room.checked_sub(1 + status.parents.len()).map(|left| room = left).is_some()
         };
@@ -70,7 +74,13 @@ impl Hub {
     }
 
     pub(super) fn send_tree(&self, client: &Client) {
-        let (own, relays) = (self.own_status(), self.known_relays());
+        client.send(Response::Tree(self.tree()));
+    }
+
+    /// It walks every member and every open delivery.
+    pub fn tree(&self) -> Tree {
+        let (own, relays, waiting) =
+            (self.own_status(), self.known_relays(), self.relay.waiting(clock::now()));
         let mut statuses = self.statuses(|_| true);
         statuses.insert((&own.site, &own.id), &own);
         let mut counts = BTreeMap::<_, (usize, usize)>::new();
@@ -90,26 +100,30 @@ impl Hub {
             let stock = self.roster.get(id).filter(|member| member.kind == Kind::StockSyndic);
             // It tells us nothing of its links.
             links.retain(|_, _| stock.is_none());
+            let reachable =
+                status.is_some() || stock.is_some_and(|it| self.relay.route(it, Source::Own).is_some());
             TreeRelay {
                 id: id.clone(),
                 address: address.clone(),
-                reachable: status.is_some()
-                    || stock.is_some_and(|it| self.relay.route(it, Source::Own).is_some()),
+                reachable,
                 minions: status.map_or(0, |status| status.minions),
                 links: links.into_iter().collect(),
+                cut_for: (!reachable).then(|| self.backlog.cut_for(id)),
+                outbox: status.and_then(|status| status.outbox),
             }
         };
         let site = |path: SitePath| {
             let (minions_known, minions_connected) = counts.get(&path).copied().unwrap_or_default();
             TreeSite {
                 relays: relays_at(path.clone()).map(describe).collect(),
+                waiting: waiting.get(&path).copied().unwrap_or_default(),
                 path,
                 minions_known,
                 minions_connected,
             }
         };
         let sites = self.known_sites().into_iter().map(site).collect();
-        client.send(Response::Tree(Tree { asked: own.id.clone(), sites }));
+        Tree { asked: own.id.clone(), sites }
     }
 
     pub fn log_state(&self) {
@@ -156,6 +170,7 @@ impl Hub {
             parents: above
                 .map(|(_, parent)| (parent.identity.id.clone(), parent.sender.round_trip()))
                 .collect(),
+            outbox: self.backlog.outbox(),
         }
     }
 

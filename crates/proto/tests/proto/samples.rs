@@ -42,6 +42,7 @@ pub fn ups() -> Vec<Up> {
             site: member().site,
             minions: 9,
             parents: vec![(origin(), SPAN)],
+            outbox: None,
         }]),
         Up::Keys(key_records()),
         Up::History { through: 1 << 41, entries: history() },
@@ -66,6 +67,13 @@ pub fn ups() -> Vec<Up> {
             members: mentions(),
             news: vec![(jid(), Outcome::Running, true); 3],
         }),
+        Up::Status(vec![RelayStatus {
+            id: member().id,
+            site: member().site,
+            minions: 9,
+            parents: Vec::new(),
+            outbox: Some(brine_proto::wire::OutboxStatus { outcomes: 7, age: SPAN }),
+        }]),
     ]
 }
 

@@ -68,6 +68,15 @@ impl Delivery {
         let (passed_on_disk, state) = (Passed::Beyond, State::Travelling);
         Self { member, terms, is_provisional: false, source, from, passed, passed_on_disk, via: None, state }
     }
+
+    pub fn outcome(&self, now: Moment) -> Outcome {
+        let may_start = self.terms.wish == Wish::Start && now < self.terms.deadline;
+        match self.state {
+            State::Running => Outcome::Running,
+            State::Travelling | State::Held if may_start || self.passed == Passed::Never => Outcome::Queued,
+            State::Travelling | State::Held | State::Lost => Outcome::Unknown,
+        }
+    }
 }
 
 impl Relay {
@@ -110,15 +119,7 @@ impl Relay {
     /// The outcomes of a job that are not final yet, each with the job's deadline there.
     pub fn open_outcomes(&self, now: Moment, jid: JobId) -> impl Iterator<Item = (&NodeId, Outcome, Moment)> {
         let deliveries = self.jobs.get(&jid).into_iter().flat_map(|job| &job.deliveries);
-        deliveries.map(move |(id, Delivery { state, terms, passed, .. })| {
-            let may_start = terms.wish == Wish::Start && now < terms.deadline;
-            let outcome = match state {
-                State::Running => Outcome::Running,
-                State::Travelling | State::Held if may_start || *passed == Passed::Never => Outcome::Queued,
-                State::Travelling | State::Held | State::Lost => Outcome::Unknown,
-            };
-            (id, outcome, terms.deadline)
-        })
+        deliveries.map(move |(id, delivery)| (id, delivery.outcome(now), delivery.terms.deadline))
     }
 
     pub fn open_jobs(&self) -> impl Iterator<Item = &Parcel> {

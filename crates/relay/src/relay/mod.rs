@@ -13,6 +13,7 @@ mod rerouting;
 mod routes;
 mod stock;
 mod strays;
+mod waiting;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
