@@ -43,9 +43,9 @@ fn a_misspelt_key_is_a_warning_and_an_unenforced_restriction_an_error() {
     let checked = top.brine("check").succeeds().says("`auto_accept`");
     assert!(!checked.stderr.contains("worker_threads"), "{checked}");
 
-    top.write("master.d/acl.conf", "external_auth:\n  pam: {fred: [test.ping]}\n");
+    top.write("master.d/acl.conf", "sudo_acl: True\n");
     for verb in ["check", "node"] {
-        top.brine(verb).exits(1).says("external_auth").says("acl.conf:1");
+        top.brine(verb).exits(1).says("sudo_acl").says("acl.conf:1");
     }
 }
 

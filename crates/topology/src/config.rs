@@ -2,6 +2,7 @@
 
 mod folder;
 mod grains;
+mod http;
 mod identity;
 mod include;
 mod keys;
@@ -25,6 +26,7 @@ use brine_value::Map;
 
 use self::folder::Folder;
 pub use self::folder::config_dir;
+pub use self::http::{Http, TlsFiles};
 use self::links::Links;
 pub use self::log_style::{LogField, LogLayout, LogPiece, LogStyle, LogTemplate};
 use self::paths::Paths;
@@ -59,6 +61,8 @@ pub struct Config {
     pub acceptance_wait_time: Duration,
     pub nodegroups: Nodegroups,
     pub stock: Stock,
+    /// Of a relay that serves it.
+    pub http: Option<Http>,
     pub timeout: Duration,
     /// Zero: for ever.
     pub keep_jobs: Duration,
@@ -107,6 +111,7 @@ impl Config {
             Links::read(&folder, &id, role, &mut report);
         grains::read(&folder.dir, &folder.minion.values, &mut report);
         let stock = Stock::read(&folder, &id, role, &mut report);
+        let http = role.is_relay().then(|| Http::read(&folder.master, listen.ip(), &mut report)).flatten();
 
         let mut settings = Settings::new(folder.options_for(role), &mut report);
         let Paths {
@@ -137,6 +142,7 @@ impl Config {
             acceptance_wait_time: acceptance_wait_time.max(MIN_ACCEPTANCE_WAIT),
             nodegroups: settings.nodegroups(),
             stock,
+            http,
             timeout: settings.duration("timeout", SECOND).unwrap_or(5 * SECOND),
             keep_jobs: keep_jobs.unwrap_or(DAY),
             certificate_lifetime: settings.period("certificate_lifetime", SECOND).unwrap_or(90 * DAY),

@@ -10,7 +10,7 @@ mod problem;
 pub mod ring;
 mod topology;
 
-pub use config::{Config, KeySigning, Serving, Stock, config_dir};
+pub use config::{Config, Http, KeySigning, Serving, Stock, TlsFiles, config_dir};
 pub use config::{LogField, LogLayout, LogPiece, LogStyle, LogTemplate};
 pub use problem::{Problem, Problems};
 pub use topology::{Site, Topology};

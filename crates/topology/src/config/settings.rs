@@ -9,7 +9,7 @@ use brine_target::{Glob, Nodegroups};
 use brine_value::Value;
 
 use super::options::Options;
-use crate::problem::{Report, suggestion};
+use crate::problem::{Problem, Report, suggestion};
 
 /// A hundred years: any clock can add it.
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -19,16 +19,25 @@ const LOG_LEVELS: [&str; 10] =
 /// Each method gives `None` for a key that is not set, and for a wrong one, which it reports.
 pub(super) struct Settings<'a> {
     options: &'a Options,
+    /// The key of the dict that the keys stand in.
+    block: Option<&'a str>,
     report: &'a mut Report,
 }
 
 impl<'a> Settings<'a> {
     pub fn new(options: &'a Options, report: &'a mut Report) -> Self {
-        Self { options, report }
+        Self { options, block: None, report }
+    }
+
+    pub fn within(self, block: &'a str) -> Self {
+        Self { block: Some(block), ..self }
     }
 
     pub fn value(&self, key: &str) -> Option<&'a Value> {
-        self.options.get(key)
+        match self.block {
+            Some(block) => self.options.get(block)?.as_map()?.get_str(key).filter(|it| **it != Value::Null),
+            None => self.options.get(key),
+        }
     }
 
     pub fn flag(&mut self, key: &str) -> Option<bool> {
@@ -118,12 +127,21 @@ impl<'a> Settings<'a> {
 
     /// Reports the error "`key` complaint".
     pub fn refuse<T>(&mut self, key: &str, complaint: impl Display, hint: impl Into<String>) -> Option<T> {
-        self.report.errors.push(self.options.problem(&[key], format!("`{key}` {complaint}"), hint));
+        self.report.errors.push(self.problem(key, complaint, hint));
         None
     }
 
     pub fn warn(&mut self, key: &str, complaint: impl Display, hint: impl Into<String>) {
-        self.report.warnings.push(self.options.problem(&[key], format!("`{key}` {complaint}"), hint));
+        self.report.warnings.push(self.problem(key, complaint, hint));
+    }
+
+    /// A key that is missing from a block is reported at the block's line.
+    fn problem(&self, key: &str, complaint: impl Display, hint: impl Into<String>) -> Problem {
+        let Some(block) = self.block else {
+            return self.options.problem(&[key], format!("`{key}` {complaint}"), hint);
+        };
+        let path = if self.value(key).is_some() { &[block, key][..] } else { &[block] };
+        self.options.problem(path, format!("`{key}` of `{block}` {complaint}"), hint)
     }
 
     /// Names the type and never the value, which may be secret.
