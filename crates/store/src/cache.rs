@@ -159,6 +159,13 @@ impl Cache {
         self.table.get(&Kind::Job.of_jid(jid))
     }
 
+    /// The newest job of all, or of those older than `jid`.
+    pub fn job_before(&self, jid: Option<JobId>) -> Result<Option<CachedJob>> {
+        let end = jid.map_or_else(|| vec![Kind::Job as u8 + 1], |jid| Kind::Job.of_jid(jid));
+        let Some(key) = self.table.last_key_in(&Kind::Job.all()[..]..&end[..])? else { return Ok(None) };
+        self.table.get(&key[..key.len().min(1 + size_of::<JobId>())])
+    }
+
     pub fn jobs_with(&self, jid: JobId) -> impl Iterator<Item = Result<CachedJob>> {
         self.table.scan(&Kind::Job.of_jid(jid))
     }
@@ -180,6 +187,26 @@ impl Cache {
     /// The returns that stock syndics sent for the job, oldest first. They may not be theirs to send.
     pub fn guests(&self, job: &CachedJob) -> Result<Vec<(Member, Return)>> {
         self.table.scan(&job.key(Kind::Guest)).collect()
+    }
+
+    /// The job's outcomes as they were written, each lot with its number, from the number `first` on.
+    pub fn outcomes_from(
+        &self,
+        job: &CachedJob,
+        first: u64,
+    ) -> impl Iterator<Item = Result<(u64, Vec<(NodeId, Outcome)>)>> {
+        let prefix = job.key(Kind::Outcomes);
+        self.table.scan_numbered(&prefix, &[&prefix[..], &first.to_be_bytes()].concat())
+    }
+
+    /// The same for [`Self::guests`].
+    pub fn guests_from(
+        &self,
+        job: &CachedJob,
+        first: u64,
+    ) -> impl Iterator<Item = Result<(u64, (Member, Return))>> {
+        let prefix = job.key(Kind::Guest);
+        self.table.scan_numbered(&prefix, &[&prefix[..], &first.to_be_bytes()].concat())
     }
 
     pub fn batch(&self, serial: u64) -> Result<Option<Batch>> {

@@ -119,6 +119,10 @@ impl Table {
         Ok(self.db.range(first..).keys().next().transpose()?)
     }
 
+    pub fn last_key_in(&self, range: std::ops::Range<&[u8]>) -> Result<Option<sled::IVec>> {
+        Ok(self.db.range(range).keys().next_back().transpose()?)
+    }
+
     /// The records whose keys start with `prefix`, in key order.
     pub fn scan<T: DeserializeOwned>(&self, prefix: &[u8]) -> impl Iterator<Item = Result<T>> + use<'_, T> {
         self.scan_from(prefix, prefix)
