@@ -12,6 +12,7 @@ mod options;
 mod paths;
 mod settings;
 mod stock;
+mod survey;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -32,6 +33,7 @@ pub use self::log_style::{LogField, LogLayout, LogPiece, LogStyle, LogTemplate};
 use self::paths::Paths;
 use self::settings::Settings;
 pub use self::stock::{KeySigning, Serving, Stock};
+pub use self::survey::{Finding, Side, Survey, Verdict};
 use crate::problem::Report;
 use crate::{Problem, Problems, Topology};
 
@@ -105,6 +107,12 @@ impl Config {
     pub fn load(dir: &Path, expect: Option<Role>) -> Result<Self, Problems> {
         let mut report = Report::default();
         let folder = Folder::read(dir, expect, &mut report)?;
+        let (config, report) = Self::read(folder, expect, report);
+        Ok(Self { warnings: report.finish()?, ..config })
+    }
+
+    /// Defaults stand in for what the report says is wrong.
+    fn read(folder: Folder, expect: Option<Role>, mut report: Report) -> (Self, Report) {
         let id = identity::id(&folder, &mut report);
         let role = identity::role(&folder, &id, expect, &mut report);
         let Links { listen, masters, master_finger, join_token, keepalive_interval, link_timeout } =
@@ -128,7 +136,7 @@ impl Config {
         let acceptance_wait_time = settings.duration("acceptance_wait_time", SECOND).unwrap_or(10 * SECOND);
         let keep_jobs =
             settings.duration("keep_jobs_seconds", SECOND).or(settings.duration("keep_jobs", HOUR));
-        Ok(Self {
+        let config = Self {
             id,
             role,
             runs_jobs: role == Role::Minion || folder.minion.has_main_file,
@@ -171,12 +179,13 @@ impl Config {
             socket,
             output: settings.text("output"),
             color: settings.flag("color").unwrap_or(true),
-            warnings: report.finish()?,
+            warnings: Vec::new(),
             dir: folder.dir,
             topology: folder.topology,
             minion_options: folder.minion.values,
             master_options: folder.master.values,
-        })
+        };
+        (config, report)
     }
 
     /// The `grains` file, read afresh, with the config's `grains:` laid over it.

@@ -11,6 +11,7 @@ pub mod ring;
 mod topology;
 
 pub use config::{Config, Http, KeySigning, Serving, Stock, TlsFiles, config_dir};
+pub use config::{Finding, Side, Survey, Verdict};
 pub use config::{LogField, LogLayout, LogPiece, LogStyle, LogTemplate};
 pub use problem::{Problem, Problems};
 pub use topology::{Site, Topology};

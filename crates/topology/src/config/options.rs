@@ -1,5 +1,6 @@
 //! A main config file, merged with the files that it includes.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -18,7 +19,32 @@ pub(super) struct Options {
     pub has_main_file: bool,
     pub values: Map,
     /// In the order they were read: the last one to set a key wins.
-    files: Vec<(PathBuf, Lines)>,
+    files: Vec<File>,
+}
+
+struct File {
+    path: PathBuf,
+    lines: Lines,
+    keys: Vec<String>,
+    layer: Layer,
+    /// How many files' includes led to it.
+    depth: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Layer {
+    Main,
+    DefaultInclude,
+    Include,
+}
+
+/// A key in one file.
+pub(super) struct Mention {
+    pub key: String,
+    pub file: PathBuf,
+    pub line: Option<usize>,
+    /// The file whose value counts instead.
+    pub replaced_by: Option<PathBuf>,
 }
 
 impl Options {
@@ -28,7 +54,8 @@ impl Options {
 
     /// As in Salt, a key of `master.d/` replaces the main file's whole, and one of `include` replaces both.
     pub fn read(main_file: PathBuf, report: &mut Report) -> Self {
-        let mut loader = Loader { options: Self::empty(main_file.clone()), open_files: Vec::new(), report };
+        let options = Self::empty(main_file.clone());
+        let mut loader = Loader { options, open_files: Vec::new(), layer: Layer::Main, report };
         let main = loader.file(&main_file);
         loader.options.has_main_file = main.is_some();
         let mut values = main.unwrap_or_default();
@@ -39,7 +66,9 @@ impl Options {
         let include = loader.included_by(&main_file, &values);
         let default_include = loader.expand(&main_file, &default_include, None);
         loader.open_files.extend(fs::canonicalize(&main_file));
+        loader.layer = Layer::DefaultInclude;
         values.extend(loader.merged(default_include));
+        loader.layer = Layer::Include;
         values.extend(loader.merged(include));
         Self { values, ..loader.options }
     }
@@ -55,9 +84,42 @@ impl Options {
 
     /// A problem at the line that set a key, or a key within a key.
     pub fn problem(&self, keys: &[&str], message: impl Into<String>, hint: impl Into<String>) -> Problem {
-        let place = self.files.iter().rev().find_map(|(path, lines)| Some((path, lines.of(keys)?)));
+        let place = self.files.iter().rev().find_map(|file| Some((&file.path, file.lines.of(keys)?)));
         let (file, line) = place.map_or((&self.main_file, None), |(file, line)| (file, Some(line)));
         Problem::new(file, message, hint).at(line)
+    }
+
+    /// In the order of reading. A file that is included twice counts the second time.
+    pub fn mentions(&self) -> Vec<Mention> {
+        let last_reading: HashMap<_, _> = self.files.iter().zip(0..).map(|(it, at)| (&it.path, at)).collect();
+        let (mut mentions, mut later) = (Vec::new(), HashMap::new());
+        for (at, file) in self.files.iter().enumerate().rev().filter(|(at, it)| last_reading[&it.path] == *at)
+        {
+            for key in file.keys.iter().rev() {
+                let (next, last) = later.entry(key).or_insert((at, at));
+                let winner =
+                    [std::mem::replace(next, at), *last].into_iter().rfind(|by| self.replaces(*by, at, key));
+                mentions.push(Mention {
+                    key: key.clone(),
+                    file: file.path.clone(),
+                    line: file.lines.of(&[key.as_str()]),
+                    replaced_by: winner.map(|by| self.files[by].path.clone()),
+                });
+            }
+        }
+        mentions.reverse();
+        mentions
+    }
+
+    /// Whether the key of the file at `later` takes the place of that at `earlier`, and is not merged with it.
+    fn replaces(&self, later: usize, earlier: usize, key: &str) -> bool {
+        let file = &self.files[earlier];
+        let is_merged = || {
+            matches!(self.values.get_str(key), Some(Value::Map(_) | Value::List(_)))
+                && self.files[later].layer == file.layer
+                && self.files[earlier + 1..=later].iter().any(|it| it.depth <= file.depth)
+        };
+        later != earlier && !matches!(key, "include" | "default_include") && !is_merged()
     }
 }
 
@@ -65,6 +127,7 @@ struct Loader<'a> {
     options: Options,
     /// The chain of includes that led here.
     open_files: Vec<PathBuf>,
+    layer: Layer,
     report: &'a mut Report,
 }
 
@@ -76,7 +139,9 @@ impl Loader<'_> {
     fn file(&mut self, path: &Path) -> Option<Map> {
         let parsed = document::read(path).transpose()?.and_then(|text| document::parse(&text, path));
         let Some((values, lines)) = self.report.keep(parsed) else { return Some(Map::new()) };
-        self.options.files.push((path.to_owned(), lines));
+        let keys = values.iter().map(|(key, _)| key.to_string()).collect();
+        let (layer, depth) = (self.layer, self.open_files.len());
+        self.options.files.push(File { path: path.to_owned(), lines, keys, layer, depth });
         Some(values)
     }
 
