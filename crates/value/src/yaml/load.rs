@@ -16,6 +16,12 @@ pub fn load(text: &str) -> Result<Value, Error> {
     Ok(Loader::new(text, false).document()?.value)
 }
 
+/// The same for text from a stranger, whose aliases may take less.
+pub fn load_within(text: &str, max_alias_bytes: usize) -> Result<Value, Error> {
+    let copies = Copies { bytes: 0, max_bytes: max_alias_bytes };
+    Ok(Loader { copies, ..Loader::new(text, false) }.document()?.value)
+}
+
 /// Reads one document, and notes where its keys stand.
 pub fn load_located(text: &str) -> Result<(Value, Lines), Error> {
     let Node { value, lines } = Loader::new(text, true).document()?;
@@ -53,12 +59,18 @@ struct Loader<'a> {
     notes_lines: bool,
     /// `None` while the anchored node is being read.
     anchors: HashMap<String, Option<Node>>,
-    copied_bytes: usize,
+    copies: Copies,
+}
+
+struct Copies {
+    bytes: usize,
+    max_bytes: usize,
 }
 
 impl<'a> Loader<'a> {
     fn new(text: &'a str, notes_lines: bool) -> Self {
-        Self { parser: Parser::new(text), notes_lines, anchors: HashMap::new(), copied_bytes: 0 }
+        let copies = Copies { bytes: 0, max_bytes: MAX_ALIAS_BYTES };
+        Self { parser: Parser::new(text), notes_lines, anchors: HashMap::new(), copies }
     }
 
     fn document(mut self) -> Result<Node, Error> {
@@ -104,7 +116,7 @@ impl<'a> Loader<'a> {
         };
         let node = apply_container_tag(node, tag).map_err(|message| at.error(message))?;
         if let Some(name) = anchor {
-            charge_copy(&mut self.copied_bytes, &node.value, at, depth)?;
+            charge_copy(&mut self.copies, &node.value, at, depth)?;
             self.anchors.insert(name, Some(node.clone()));
         }
         Ok(node)
@@ -113,7 +125,7 @@ impl<'a> Loader<'a> {
     fn alias(&mut self, name: &str, at: Position, depth: usize) -> Result<Node, Error> {
         match self.anchors.get(name) {
             Some(Some(node)) => {
-                charge_copy(&mut self.copied_bytes, &node.value, at, depth)?;
+                charge_copy(&mut self.copies, &node.value, at, depth)?;
                 Ok(node.clone())
             }
             Some(None) => Err(at.error(format!("the alias `*{name}` refers to a value that contains it"))),
@@ -259,24 +271,22 @@ fn apply_container_tag(node: Node, tag: Option<&str>) -> Result<Node, String> {
 }
 
 /// Checks that a copy of `value`, placed inside `depth` containers, stays within both limits.
-fn charge_copy(copied_bytes: &mut usize, value: &Value, at: Position, depth: usize) -> Result<(), Error> {
-    *copied_bytes += size_of::<Value>();
+fn charge_copy(copies: &mut Copies, value: &Value, at: Position, depth: usize) -> Result<(), Error> {
+    copies.bytes += size_of::<Value>();
     match value {
-        Value::Str(text) => *copied_bytes += text.len(),
-        Value::Bytes(bytes) => *copied_bytes += bytes.len(),
+        Value::Str(text) => copies.bytes += text.len(),
+        Value::Bytes(bytes) => copies.bytes += bytes.len(),
         Value::List(_) | Value::Map(_) if depth == MAX_DEPTH => return Err(too_deep(at)),
-        Value::List(items) => {
-            items.iter().try_for_each(|item| charge_copy(copied_bytes, item, at, depth + 1))?
-        }
+        Value::List(items) => items.iter().try_for_each(|item| charge_copy(copies, item, at, depth + 1))?,
         Value::Map(map) => {
-            *copied_bytes += size_of_val(&**map);
+            copies.bytes += size_of_val(&**map);
             let mut members = map.iter().flat_map(<[&Value; 2]>::from);
-            members.try_for_each(|member| charge_copy(copied_bytes, member, at, depth + 1))?;
+            members.try_for_each(|member| charge_copy(copies, member, at, depth + 1))?;
         }
         _ => {}
     }
-    if *copied_bytes > MAX_ALIAS_BYTES {
-        return Err(at.error(format!("aliases expand to more than {} MiB", MAX_ALIAS_BYTES >> 20)));
+    if copies.bytes > copies.max_bytes {
+        return Err(at.error(format!("aliases expand to more than {} MiB", copies.max_bytes >> 20)));
     }
     Ok(())
 }
