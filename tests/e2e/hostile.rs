@@ -59,6 +59,7 @@ fn accepted_record(Credentials { identity, key, .. }: &Credentials) -> KeyRecord
         was_relay: role.is_relay(),
         token: None,
         may_adopt: false,
+        ca: 0,
     }
 }
 

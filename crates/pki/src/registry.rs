@@ -130,6 +130,7 @@ impl Registry {
             was_relay: false,
             token: None,
             may_adopt: role == Role::Syndic && applicant.application().adoption.is_some(),
+            ca: 0,
         });
         place(&mut record, role, site);
         if let (KeyState::Accepted, Admission::Token(serial)) = (state, admission) {

@@ -48,6 +48,13 @@ pub struct KeyRecord {
     /// A syndic that has yet to hand over the keys that Salt had accepted on its host.
     #[serde(default)]
     pub may_adopt: bool,
+    /// The newest CA whose certificate the node is known to hold, counted from the tree's first.
+    #[serde(default, skip_serializing_if = "is_first")]
+    pub ca: u32,
+}
+
+fn is_first(ca: &u32) -> bool {
+    *ca == 0
 }
 
 impl KeyRecord {
@@ -94,6 +101,43 @@ impl std::fmt::Debug for SiteKey {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.debug_struct("SiteKey").finish_non_exhaustive()
     }
+}
+
+/// What an operator asks of the tree's CA. `force` overrides the node's objections.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum CaRequest {
+    Status,
+    /// Without a `successor`, the master makes one.
+    Rotate {
+        successor: Option<CaFiles>,
+        force: bool,
+    },
+    Retire {
+        force: bool,
+    },
+}
+
+/// A CA's certificate and key, in PEM.
+#[derive(Clone, Deserialize, Eq, PartialEq, Serialize)]
+pub struct CaFiles {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl std::fmt::Debug for CaFiles {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("CaFiles").finish_non_exhaustive()
+    }
+}
+
+/// One of the CAs that the tree has had.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct CaStatus {
+    pub fingerprint: Fingerprint,
+    pub expires_unix_seconds: u64,
+    pub is_retired: bool,
+    /// The accepted native nodes that are not known to hold a certificate of a later CA, in id order.
+    pub holders: Vec<(NodeId, Role, SitePath)>,
 }
 
 /// A packed [`Application`], signed with the key that it names. A stock minion's is its relay's word alone.

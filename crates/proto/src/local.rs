@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::files::{Answer, Query};
+use crate::keys::{CaRequest, CaStatus};
 use crate::wire::OutboxStatus;
 use crate::{Address, Call, Fingerprint, Job, JobId, NodeId, Outcome, Role, SitePath, TargetSpec, Work};
 
@@ -32,6 +33,8 @@ pub enum Request {
     DecideKeys { decision: KeyDecision, keys: Vec<(NodeId, Fingerprint)> },
     /// Answered by `Token`. Masters only.
     CreateToken { lifetime: Duration, uses: Option<u32>, ids: Option<String> },
+    /// Answered by `Cas`. Masters only.
+    Ca(CaRequest),
     /// Answered by `Tree`.
     Tree,
     /// The jobs that this node's own minion is running. Answered by `Running`.
@@ -189,6 +192,8 @@ pub enum Response {
         keys: Vec<KeyInfo>,
     },
     Token(String),
+    /// Oldest first.
+    Cas(Vec<CaStatus>),
     Tree(Tree),
     Running(Vec<RunningJob>),
     Library(Answer),

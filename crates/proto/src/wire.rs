@@ -283,6 +283,12 @@ pub enum Up {
     Events { through: u64, events: Vec<Event>, claimed: usize },
     #[serde(rename = "13")]
     NumberedBatch(NumberedBatch),
+    /// What the sender would now show in a handshake, after a change of CA. It spares making the link again.
+    #[serde(rename = "14")]
+    Chain(Vec<Bytes>),
+    /// This syndic, at or below the sender, holds a certificate of the CA with this number.
+    #[serde(rename = "15")]
+    Holds(Member, u32),
 }
 
 /// From parent to child.
@@ -337,6 +343,9 @@ pub enum Down {
     /// [`Down::Dispatch`] with its targets by number.
     #[serde(rename = "17")]
     NumberedDispatch { parcel: Parcel, terms: Terms, targets: Vec<Mention> },
+    /// As [`Up::Chain`]. The receiver also learns from it of new and retired CAs.
+    #[serde(rename = "18")]
+    Chain(Vec<Bytes>),
 }
 
 /// Why a link was closed: the QUIC application error code.
@@ -353,4 +362,6 @@ pub enum Close {
     /// A newer link with the same certificate took its place.
     Replaced = 5,
     Busy = 6,
+    /// The receiver's certificate is from a retired CA, so it should apply for another.
+    Retired = 7,
 }

@@ -108,5 +108,6 @@ fn accepted(id: NodeId, public_key: Vec<u8>, role: Role, site: SitePath) -> KeyR
         was_relay: role.is_relay(),
         token: None,
         may_adopt: false,
+        ca: 0,
     }
 }

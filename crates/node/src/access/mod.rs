@@ -9,6 +9,7 @@ pub mod audit;
 mod rights;
 
 use brine_proto::Call;
+use brine_proto::keys::CaRequest;
 use brine_proto::local::Request;
 use brine_value::Map;
 
@@ -60,6 +61,8 @@ impl Services {
             }
             Request::Tree => (grants(Family::Runner, "manage.status"), "tree"),
             Request::CreateToken { .. } => (false, "join tokens"),
+            Request::Ca(CaRequest::Status) => (grants(Family::Wheel, "key.list_all"), "key.list_all"),
+            Request::Ca(_) => (false, "changes of the CA"),
             Request::As(_) | Request::LogIn(_) => (false, "a second login"),
             Request::RunningJobs
             | Request::SignalJob { .. }

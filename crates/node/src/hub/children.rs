@@ -285,7 +285,13 @@ impl Hub {
             Up::Resign(member) if matches!(peer.kind, Below::Syndic(_)) && peer.kind.covers(&member.site) => {
                 self.resignation_received(member)
             }
-            Up::Resign(_) | Up::Grains(_) | Up::Presence(_) | Up::Status(_) | Up::Keys(_) => {
+            Up::Resign(_)
+            | Up::Grains(_)
+            | Up::Presence(_)
+            | Up::Status(_)
+            | Up::Keys(_)
+            | Up::Chain(_)
+            | Up::Holds(..) => {
                 return Err(Violation(format!("it sent a message that no {} may send", peer.identity.role)));
             }
         }

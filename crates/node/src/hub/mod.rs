@@ -290,6 +290,7 @@ impl Hub {
             Request::DecideKeys { decision, keys } => self.decide_keys(decision, keys, client),
             Request::CreateToken { lifetime, uses, ids } => self.create_token(lifetime, uses, ids, &client),
             Request::Run(_)
+            | Request::Ca(_)
             | Request::RunningJobs
             | Request::SignalJob { .. }
             | Request::RefreshGrains

@@ -116,7 +116,7 @@ impl Hub {
                 let sibling = parent.identity.id.clone();
                 self.site_key_received(&sibling, &key);
             }
-            Down::SiteKey(_) | Down::Endorsement(_) => {}
+            Down::SiteKey(_) | Down::Endorsement(_) | Down::Chain(_) => {}
             // A sibling has no say over keys. Masters exchange their records instead.
             Down::Revoked(_) | Down::Verdict { .. } | Down::Reapply(_) => {}
             Down::Order { .. } | Down::Settled(_) => {

@@ -292,7 +292,7 @@ impl Attachment {
                 }
             }
             Down::Reapply(_) | Down::Endorsement(_) | Down::Order { .. } | Down::Settled(_) => {}
-            Down::EventsStored(_) | Down::EventsSettled(_) | Down::EventsDeferred => {}
+            Down::EventsStored(_) | Down::EventsSettled(_) | Down::EventsDeferred | Down::Chain(_) => {}
             Down::Dispatch { .. }
             | Down::NumberedDispatch { .. }
             | Down::Delivered(_)

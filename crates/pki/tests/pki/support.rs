@@ -36,6 +36,7 @@ pub fn record(id: &str, role: Role, path: &str, key: &NodeKey) -> KeyRecord {
         was_relay: role.is_relay(),
         token: None,
         may_adopt: false,
+        ca: 0,
     }
 }
 

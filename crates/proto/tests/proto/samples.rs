@@ -196,6 +196,7 @@ pub fn key_records() -> Vec<KeyRecord> {
         was_relay: role.is_relay(),
         token: state.map(|_| 5),
         may_adopt: role == Role::Syndic,
+        ca: 0,
     };
     let states = [Some(Accepted), Some(Pending), Some(Rejected), Some(Denied), None];
     states

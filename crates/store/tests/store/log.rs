@@ -25,6 +25,7 @@ fn key(name: &str, state: Option<KeyState>, was_accepted: bool) -> KeyRecord {
         was_relay: false,
         token: None,
         may_adopt: false,
+        ca: 0,
     }
 }
 
