@@ -24,6 +24,7 @@ mod schedule;
 mod socket;
 mod standing;
 mod succession;
+mod survey;
 mod throttle;
 mod whereabouts;
 

@@ -46,7 +46,7 @@ impl Services {
                 "events" if grants(Family::Runner, "state.event") => (true, ""),
                 // Each is checked when it has been read.
                 "events" | "local" | "local_async" | "local_batch" | "local_subset" | "runner"
-                | "runner_async" | "wheel" => {
+                | "runner_async" | "survey" | "wheel" => {
                     return Some(client);
                 }
                 other => (false, other),

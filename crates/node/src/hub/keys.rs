@@ -24,9 +24,12 @@ const BY_RULE: &str = "(by rule)";
 impl Hub {
     pub(super) fn list_keys(&self, client: &Client) {
         let Some(office) = self.office_for(client) else { return };
-        // A master is listed only as the minion that it may also be.
-        let is_listed = |it: &&KeyRecord| it.role != Role::Master || self.roster.get(&it.name.id).is_some();
-        client.send(self.keys_response(office.registry.records().filter(is_listed)));
+        client.send(self.keys_response(office.registry.records().filter(|it| self.is_listed(it))));
+    }
+
+    /// A master is listed only as the minion that it may also be.
+    pub(super) fn is_listed(&self, record: &KeyRecord) -> bool {
+        record.role != Role::Master || self.roster.get(&record.name.id).is_some()
     }
 
     pub(super) fn decide_keys(

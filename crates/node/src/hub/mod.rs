@@ -21,6 +21,7 @@ mod pillar;
 mod presence;
 mod roster;
 mod stock;
+mod survey;
 mod tree;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};

@@ -53,13 +53,13 @@ impl Hub {
         }
     }
 
-    pub(super) fn rights_use_pillar(&self, client: &Client) -> bool {
+    pub fn rights_use_pillar(&self, client: &Client) -> bool {
         let targets = client.rights.iter().flat_map(|rights| rights.targets_for(None).flatten());
         targets.filter_map(|target| self.compound(target)).any(|target| target.uses_pillar())
     }
 
     /// `None`: every minion. A target that cannot be resolved has none.
-    fn reach(&self, rights: &Rights, call: Option<&Call>) -> Option<HashSet<NodeId>> {
+    pub(super) fn reach(&self, rights: &Rights, call: Option<&Call>) -> Option<HashSet<NodeId>> {
         let mut ids = HashSet::new();
         for target in rights.targets_for(call) {
             let members = self.compound(target?).and_then(|target| self.roster.select(&target).ok());

@@ -15,7 +15,8 @@ use brine_proto::Work;
 use brine_proto::local::{Request, Response};
 use brine_value::{Map, Value};
 
-use self::fields::Fields;
+pub use self::fields::Fields;
+pub use self::local::read_target;
 pub use self::replies::submit_to_agent;
 use crate::access::Family;
 use crate::runners::{self, Misuse};
@@ -94,6 +95,10 @@ async fn answer(services: &Services, low: Map, mut client: Client) -> Result<()>
         }
         "mine_change" | "mine_get" | "peer" | "peer_run" => {
             reply(&client, petitions::answer(services, &kind, low, &client).await?, 0);
+            Ok(())
+        }
+        "survey" => {
+            reply(&client, crate::survey::answer(services, low, &client).await?, 0);
             Ok(())
         }
         "events" => events::listen(&hub()?, low, &client).await,

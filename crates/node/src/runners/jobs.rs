@@ -15,6 +15,7 @@ use super::arguments::{Arguments, Misuse};
 use super::{Context, Runner};
 use crate::access::audit;
 use crate::hub::Hub;
+use crate::socket::Client;
 
 /// These need a returner or the event bus.
 const UNSUPPORTED: &[&str] = &["ext_source", "display_progress", "outputter", "search_metadata"];
@@ -90,7 +91,7 @@ impl Account {
 async fn account(context: &Context, jid: JobId) -> Result<Option<Account>> {
     let look =
         move |hub: &Hub| hub.open_outcomes(jid).map(|(id, outcome, _)| (id.clone(), outcome)).collect();
-    let may_see = context.may_see();
+    let may_see = context.client.may_see();
     let read = move |cache: &Cache, mut known: BTreeMap<NodeId, Outcome>| {
         let Some(job) = cache.job(jid)? else { return Ok(None) };
         may_see(&job).then_some(()).ok_or(NotTheirs)?;
@@ -121,13 +122,15 @@ async fn account(context: &Context, jid: JobId) -> Result<Option<Account>> {
 #[error("the job is another user's")]
 struct NotTheirs;
 
-impl Context {
+impl Client {
     /// A user whose rights do not grant the runner sees only the jobs that they issued here.
-    pub(super) fn may_see(&self) -> impl Fn(&CachedJob) -> bool + use<> {
-        let only = self.client.rights.as_ref().map(|_| self.client.user.clone());
+    pub fn may_see(&self) -> impl Fn(&CachedJob) -> bool + use<> {
+        let only = self.rights.as_ref().map(|_| self.user.clone());
         move |job| only.as_ref().is_none_or(|user| job.issued.job.user == *user && job.issued_below.is_none())
     }
+}
 
+impl Context {
     pub(super) fn refuse_job(&self, jid: JobId) -> anyhow::Error {
         anyhow::Error::msg(audit::refusal(&self.services.config(), &self.client, &format!("job {jid}")))
     }
@@ -212,7 +215,7 @@ async fn list_jobs(context: Context, arguments: Arguments) -> Result<Value> {
             && matches(&functions, job.function_value())
             && matches(&targets, target.value())
     };
-    let may_see = context.may_see();
+    let may_see = context.client.may_see();
     let read = move |cache: &Cache, ()| {
         let wanted = cache
             .jobs()

@@ -23,6 +23,7 @@ use brine_value::{Map, Value, map};
 
 use self::arguments::Arguments;
 pub use self::arguments::Misuse;
+pub use self::jobs::not_cached;
 use crate::access::{Family, audit};
 use crate::hub::{Hub, HubHandle};
 use crate::socket::{Client, Services};

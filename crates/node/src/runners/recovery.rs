@@ -88,7 +88,7 @@ async fn own_job(context: &Context, arguments: &Arguments) -> Result<IssuedJob> 
     let jid = arguments.jid()?;
     let job =
         context.hub.read(|_| (), move |cache, ()| cache.job(jid)).await?.with_context(|| not_cached(jid))?;
-    if !context.may_see()(&job) {
+    if !context.client.may_see()(&job) {
         return Err(context.refuse_job(jid));
     }
     ensure!(job.issued_below.is_none(), "job {jid} was issued at {}; run this there", job.issued.job.origin);

@@ -14,6 +14,7 @@ use crate::hub::HubHandle;
 use crate::library::Library;
 use crate::minion::AgentHandle;
 use crate::standing::Standing;
+use crate::survey::Surveys;
 use crate::{lowstate, runners};
 
 /// The hub is absent while a relay waits for its certificate, and says why.
@@ -32,6 +33,7 @@ pub struct Services {
     pub standing: Arc<OnceLock<Arc<Standing>>>,
     /// See [`crate::desk`].
     pub desk: Arc<Mutex<Option<Desk>>>,
+    pub surveys: Arc<Surveys>,
 }
 
 impl Services {
@@ -48,6 +50,7 @@ impl Services {
             hub,
             runtime: Handle::current(),
             desk: Arc::default(),
+            surveys: Arc::default(),
             standing: Arc::default(),
         };
         let _ = services.library.services.set(services.clone());
