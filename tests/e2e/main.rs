@@ -24,6 +24,7 @@ mod grouping;
 mod haproxy;
 mod hostile;
 mod keys;
+mod logs;
 mod masters;
 mod messages;
 mod mine;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use brine_node::logging::{self, LEVELS};
+use brine_topology::Config;
 
 #[derive(clap::Args, Debug)]
 pub struct LogArgs {
@@ -22,10 +23,20 @@ pub struct LogArgs {
 impl LogArgs {
     /// Unless a log was asked for there is none, and so no cost.
     pub fn start(&self) -> Result<()> {
-        if self.log_level.is_none() && self.log_file.is_none() {
+        if !self.is_wanted() {
             return Ok(());
         }
         let console_level = self.log_level.as_deref().unwrap_or("warning");
         logging::start(console_level, self.log_file.as_deref(), self.log_level_logfile.as_deref())
+    }
+
+    pub fn restyle(&self, config: &Config) {
+        if self.is_wanted() {
+            logging::restyle(config);
+        }
+    }
+
+    fn is_wanted(&self) -> bool {
+        self.log_level.is_some() || self.log_file.is_some()
     }
 }

@@ -38,7 +38,9 @@ fn usage(message: impl Into<String>) -> anyhow::Error {
 
 fn main() -> ExitCode {
     program::dispatch(std::env::args_os().collect()).unwrap_or_else(|error| {
-        printer::to_stderr(format_args!("error: {error:#}"));
+        if !brine_node::logging::print_as_json(&format!("{error:#}")) {
+            printer::to_stderr(format_args!("error: {error:#}"));
+        }
         if error.is::<Usage>() { ExitCode::from(EXIT_USAGE) } else { ExitCode::FAILURE }
     })
 }

@@ -47,6 +47,7 @@ impl ConfigArgs {
     pub fn load(&self) -> Result<Config> {
         self.log.start()?;
         let config = Config::load(&self.dir(), None)?;
+        self.log.restyle(&config);
         for warning in &config.warnings {
             log::warn!("{warning}");
         }

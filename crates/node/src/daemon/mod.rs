@@ -73,6 +73,7 @@ pub fn run(mut options: Options) -> Result<ExitCode> {
         path.map(|path| std::path::absolute(&path).map(|absolute| *path = absolute)).transpose()?;
     }
     let config = options.load()?;
+    logging::restyle(&config);
     if options.dry_run {
         return require_fit(&config).map(|()| ExitCode::SUCCESS);
     }
@@ -245,6 +246,7 @@ fn require_fit(config: &Config) -> Result<()> {
 
 fn start_log(config: &Config) -> Result<()> {
     logging::start(&config.log_level, Some(&config.log_file), config.log_level_logfile.as_deref())?;
+    logging::restyle(config);
     config.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     Ok(())
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::keepsakes::Keepsake;
 use super::uplinks::{BRIEF, OutOfReach, PATIENT};
 use super::{Library, blocking};
+use crate::logging::{self, Subject};
 use crate::{clock, desk};
 
 /// For one minion, under different environments.
@@ -43,11 +44,9 @@ impl Library {
             };
             let desk = self.desk.get().cloned();
             let _turn = self.compilers.acquire().await?;
-            Strategy::DEEP.apply(
-                &mut pillar,
-                blocking(move || Ok(brine_modules::compile_pillar_at(desk, settings, roots, &request)))
-                    .await?,
-            );
+            let subject = Subject::Minion(settings.id.clone());
+            let compile = move || Ok(brine_modules::compile_pillar_at(desk, settings, roots, &request));
+            Strategy::DEEP.apply(&mut pillar, blocking(move || logging::about(subject, compile)).await?);
         }
         Ok((pillar, age))
     }

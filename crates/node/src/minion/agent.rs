@@ -22,6 +22,7 @@ use super::running::Running;
 use crate::backoff::jittered;
 use crate::clock::{self, Alarm};
 use crate::library::Library;
+use crate::logging::{self, Subject};
 use crate::socket::Services;
 use crate::standing::Standing;
 use crate::{memory, profile};
@@ -404,7 +405,8 @@ impl Agent {
         }
         if self.host.traits(&job.work).instant {
             let _timer = profile::time("minion: instant job");
-            return Ok(Some(brine_modules::run_instant(&self.host, &job)));
+            let run = || brine_modules::run_instant(&self.host, &job);
+            return Ok(Some(logging::about(Subject::Job(job.jid), run)));
         }
         self.start_thread(job, |job, result| Event::Finished(job.jid, result)).map(|()| None)
     }
@@ -424,7 +426,8 @@ impl Agent {
         let started =
             std::thread::Builder::new().name("job".into()).stack_size(JOB_STACK_BYTES).spawn(move || {
                 let _timer = profile::time("minion: job");
-                handle.send(finish(&job, brine_modules::run(&host, &job, &control)));
+                let run = || finish(&job, brine_modules::run(&host, &job, &control));
+                handle.send(logging::about(Subject::Job(jid), run));
             });
         started.map(drop).map_err(|error| {
             self.handle.running.remove(jid);
