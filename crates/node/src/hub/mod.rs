@@ -10,6 +10,7 @@ mod children;
 mod disk;
 mod events;
 mod exec;
+mod headcount;
 mod history;
 mod key_office;
 mod keys;

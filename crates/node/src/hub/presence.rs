@@ -115,6 +115,7 @@ impl Hub {
     }
 
     pub(super) fn presence_changed(&mut self, id: NodeId) {
+        self.roster.recount(&id, |member| self.relay.route(member, Source::Own).is_some());
         if self.roster.is_stock_syndic(&id) {
             self.backlog.heard_last([&id]);
         }

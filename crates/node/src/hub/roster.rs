@@ -9,6 +9,8 @@ use brine_target::{Inventory, PackedMap, Target};
 use brine_value::Map;
 use bytes::Bytes;
 
+use super::headcount::Headcount;
+
 /// Looking each match up beats a walk through all members while they are fewer than one in this many.
 const LOOKED_UP_SHARE: usize = 32;
 /// An empty dict.
@@ -19,6 +21,7 @@ pub(super) struct Roster {
     /// A master leaves the certificates out: its own records vouch for keys.
     members: BTreeMap<NodeId, (Member, Bytes)>,
     inventory: Inventory,
+    headcount: Headcount,
     /// These members are not in the inventory: a target names their minions, never them.
     stock_syndics: BTreeSet<NodeId>,
     /// Those that our parents have yet to hear news of.
@@ -59,14 +62,28 @@ impl Roster {
         } else {
             member.site = self.inventory.insert(member.id.clone(), member.site).clone();
         }
+        old.inspect(|(old, _)| self.headcount.remove(old));
+        self.headcount.add(&member);
         self.members.insert(member.id.clone(), (member, certificate));
         true
     }
 
     pub fn remove(&mut self, id: &NodeId) {
-        self.members.remove(id);
+        self.members.remove(id).inspect(|(member, _)| self.headcount.remove(member));
         self.inventory.remove(id);
         self.stock_syndics.remove(id);
+    }
+
+    /// Call it when the member or a route to it has changed.
+    pub fn recount(&mut self, id: &NodeId, is_connected: impl FnOnce(&Member) -> bool) {
+        if let Some((member, _)) = self.members.get(id) {
+            self.headcount.set_connected(member, is_connected(member));
+        }
+    }
+
+    /// The minions of a site itself, and how many of them are connected.
+    pub fn headcount(&self, site: &SitePath) -> (usize, usize) {
+        self.headcount.of(site)
     }
 
     pub fn stock_syndics(&self) -> impl Iterator<Item = &Member> {

@@ -77,18 +77,12 @@ impl Hub {
         client.send(Response::Tree(self.tree()));
     }
 
-    /// It walks every member and every open delivery.
+    /// It walks every key and every open delivery.
     pub fn tree(&self) -> Tree {
         let (own, relays, waiting) =
             (self.own_status(), self.known_relays(), self.relay.waiting(clock::now()));
         let mut statuses = self.statuses(|_| true);
         statuses.insert((&own.site, &own.id), &own);
-        let mut counts = BTreeMap::<_, (usize, usize)>::new();
-        for member in self.roster.members().filter(|member| member.kind != Kind::StockSyndic) {
-            let (known, connected) = counts.entry(&member.site).or_default();
-            *known += 1;
-            *connected += usize::from(self.relay.route(member, Source::Own).is_some());
-        }
         let relays_at = |site: SitePath| relays.iter().filter(move |((at, _), _)| *at == site);
         let describe = |((site, id), address): (&(SitePath, NodeId), &Option<Address>)| {
             let status = statuses.get(&(site, id));
@@ -113,7 +107,7 @@ impl Hub {
             }
         };
         let site = |path: SitePath| {
-            let (minions_known, minions_connected) = counts.get(&path).copied().unwrap_or_default();
+            let (minions_known, minions_connected) = self.roster.headcount(&path);
             TreeSite {
                 relays: relays_at(path.clone()).map(describe).collect(),
                 waiting: waiting.get(&path).copied().unwrap_or_default(),
