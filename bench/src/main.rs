@@ -59,7 +59,7 @@ struct Options {
     /// How long nodes idle before their memory is read
     #[arg(long, default_value = "30", value_name = "SECONDS")]
     idle: u64,
-    /// The binary to measure [default: `brine` beside this program]
+    /// The binary to measure [default: the `brine` of this build]
     #[arg(long, value_name = "FILE")]
     brine: Option<PathBuf>,
     /// A virtual environment with stock Salt [default: $SALT_VENV]
@@ -254,8 +254,8 @@ fn measure(options: &Options) -> Result<ExitCode> {
 
 impl Options {
     fn brine(&self) -> Result<PathBuf> {
-        let beside = std::env::current_exe()?.with_file_name("brine");
-        fs_err::canonicalize(self.brine.as_ref().unwrap_or(&beside)).context("build brine, or give --brine")
+        let built = std::env::current_exe()?.with_file_name("../brine");
+        fs_err::canonicalize(self.brine.as_ref().unwrap_or(&built)).context("build brine, or give --brine")
     }
 
     fn salt_venv(&self) -> Result<PathBuf> {

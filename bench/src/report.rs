@@ -99,7 +99,7 @@ impl Report {
     pub fn default_path(&self) -> Result<PathBuf> {
         let program = std::env::current_exe()?;
         let folder =
-            program.ancestors().nth(2).context("no build folder is known; give --json")?.join("bench");
+            program.ancestors().nth(3).context("no build folder is known; give --json")?.join("bench");
         fs_err::create_dir_all(&folder)?;
         Ok(folder.join(format!("{}.json", self.unix_time)))
     }
