@@ -85,6 +85,15 @@ require_root() {
     cp "$2" "$1/packages"
 }
 
+# What makes the packages, and the Debian without Rust or Python in which they are installed.
+require_packaging() {
+    require_package dpkg-dev command -v dpkg-shlibdeps
+    require_package iproute2 command -v ip
+    require_package procps command -v pgrep
+    require_package rpm command -v rpmbuild
+    require_root target/clean-root tests/clean-root/packages
+}
+
 list_repositories() {
     apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) $(COMPONENT)' 'Created-By: Packages' "Release: $1" | sort -u
 }

@@ -29,6 +29,7 @@ mod masters;
 mod messages;
 mod mine;
 mod orchestration;
+mod packages;
 mod partitions;
 mod python;
 mod resuming;

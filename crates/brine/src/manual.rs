@@ -91,6 +91,8 @@ fn page(name: &str, verb: &str, command: Command) -> Result<String> {
     let mut roff = Vec::new();
     Man::new(command)
         .title(name.to_uppercase())
+        // An empty date would let the next two slip into its place.
+        .date(" ")
         .source(concat!("Brine ", env!("CARGO_PKG_VERSION")))
         .manual("Brine Manual")
         .render(&mut roff)?;
