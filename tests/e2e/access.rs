@@ -103,7 +103,7 @@ fn a_user_runs_what_the_rules_permit_on_every_minion_that_the_target_means() {
         ["{fred: ['*']}", "{fred: [{'web* and': [test.ping]}]}", "{fred: [{'*': [{cmd.run: {arg: [x]}}]}]}"]
     {
         top.write("master.d/acl.conf", &format!("publisher_acl: {bad}"));
-        top.brine("check").exits(1).says("in `publisher_acl`, for fred");
+        top.brine("check").exits(1).says("in `publisher_acl`: for fred");
     }
 }
 

@@ -1,6 +1,7 @@
 //! The harness: a temporary folder of nodes, each with its own `root_dir`, on loopback or on a private network.
 
 mod command;
+mod http;
 mod jobs;
 mod namespace;
 mod network;
@@ -20,6 +21,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use self::command::{Ran, Running, binary, program};
+pub use self::http::{Answer, Http};
 pub use self::jobs::{HELD_JOB, MARKING_JOB, is_alive};
 use self::network::Network;
 pub use self::node::Node;
@@ -35,6 +37,7 @@ pub struct Fleet {
     folder: Arc<TempDir>,
     ports: Mutex<BTreeMap<String, UdpPort>>,
     stock_ports: Mutex<BTreeMap<String, [TcpPort; 2]>>,
+    http_ports: Mutex<BTreeMap<String, TcpPort>>,
     network: Option<Network>,
     has_default_ports: bool,
     topology: Value,
@@ -75,6 +78,7 @@ impl Fleet {
             folder: Arc::new(folder),
             ports: Mutex::default(),
             stock_ports: Mutex::default(),
+            http_ports: Mutex::default(),
             network: None,
             has_default_ports: false,
             topology: Value::Null,

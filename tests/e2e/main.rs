@@ -6,6 +6,7 @@
 //! It also installs stock Salt, which is looked for in `$SALT_VENVS`, or else in `target/salt`.
 
 mod access;
+mod api;
 mod batches;
 mod beacons;
 mod commands;

@@ -4,12 +4,13 @@ use std::io::{self, BufReader, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use brine_modules::Reply;
 use brine_proto::Role;
-use brine_proto::local::{self, MAX_REQUEST_BYTES, Request, Response};
+use brine_proto::local::{self, Credentials, MAX_REQUEST_BYTES, Request, Response};
 use brine_topology::Config;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
@@ -22,6 +23,8 @@ pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 const NODE_STOPPED: &str = "the node stopped before it had answered\nhint: its log says why";
 
 const READ_BUFFER_BYTES: usize = 64 << 10;
+
+static CREDENTIALS: OnceLock<Credentials> = OnceLock::new();
 
 /// One request, and its responses as they come.
 pub struct Client(BufReader<UnixStream>);
@@ -41,7 +44,8 @@ impl Client {
         log::debug!("asking the node at {}", config.socket.display());
         let mut socket = brine_node::connect(&config.socket)
             .map_err(|error| anyhow!(explain_connect(&error, &config.socket, &config.dir)))?;
-        match socket.write_all(&frame) {
+        let login = CREDENTIALS.get().map(|it| local::encode(&Request::As(it.clone()))).unwrap_or_default();
+        match socket.write_all(&login).and_then(|()| socket.write_all(&frame)) {
             // A node that hangs up early has left its reason to be read.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
             result => result.context("cannot send the request to the node")?,
@@ -73,6 +77,11 @@ impl Client {
             }),
         }
     }
+}
+
+/// Every later request of this process is made with these.
+pub fn act_as(credentials: Credentials) {
+    CREDENTIALS.get_or_init(|| credentials);
 }
 
 /// Sends a request that has a single response.

@@ -12,6 +12,7 @@ mod demo;
 mod exec;
 mod key;
 mod logging;
+mod login;
 mod manual;
 mod node;
 mod options;

@@ -40,7 +40,8 @@ impl Verb for Args {
             Program::Salt("salt-minion") => Some(Role::Minion),
             _ => None,
         };
-        brine_node::run(brine_node::Options {
+        let run = if program == Program::Salt("salt-api") { brine_node::stand_by } else { brine_node::run };
+        run(brine_node::Options {
             config_dir: self.config.dir(),
             expect,
             log_level: self.config.log.log_level,
@@ -50,6 +51,7 @@ impl Verb for Args {
             daemon: self.daemon,
             dry_run: self.dry_run,
             pid_file: self.pidfile,
+            front: brine_api::FRONT,
         })
     }
 }

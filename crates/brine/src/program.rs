@@ -78,7 +78,7 @@ const fn entry<V: Verb>(verb: &'static str, salt_names: &'static [&'static str])
 }
 
 const ENTRIES: &[Entry] = &[
-    entry::<node::Args>("node", &["salt-master", "salt-syndic", "salt-minion"]),
+    entry::<node::Args>("node", &["salt-master", "salt-syndic", "salt-minion", "salt-api"]),
     entry::<exec::Args>("exec", &["salt"]),
     entry::<cp::Args>("cp", &["salt-cp"]),
     entry::<key::Args>("key", &["salt-key"]),
@@ -94,7 +94,6 @@ const ENTRIES: &[Entry] = &[
 /// Salt's programs that have no counterpart, by the name or verb that asks for them.
 const LACKING: &[(&[&str], &str)] = &[
     (&["salt-cloud", "cloud"], "cloud provisioning (salt-cloud)"),
-    (&["salt-api"], "the HTTP API (salt-api)"),
     (&["salt-ssh"], "running over SSH (salt-ssh)"),
     (&["salt-proxy"], "proxy minions (salt-proxy)"),
 ];
@@ -106,6 +105,9 @@ pub fn dispatch(argv: Vec<OsString>) -> Result<ExitCode> {
     let called_as = Path::new(&path).file_name().and_then(|name| name.to_str()).unwrap_or_default();
     let mut words: Vec<_> = argv.collect();
 
+    if called_as == brine_node::PAM_HELPER {
+        return brine_node::answer_for_pam();
+    }
     refuse_lacking(called_as)?;
     for entry in ENTRIES {
         if let Some(name) = entry.salt_names.iter().find(|name| **name == called_as) {
@@ -178,7 +180,7 @@ mod tests {
 
     #[test]
     fn programs_without_a_counterpart_say_so() {
-        for argv in [&["/usr/bin/salt-ssh", "*"][..], &["brine", "cloud"], &["salt-api"]] {
+        for argv in [&["/usr/bin/salt-ssh", "*"][..], &["brine", "cloud"]] {
             let error = dispatch(argv.iter().map(OsString::from).collect()).unwrap_err();
             assert!(error.is::<crate::Usage>() && error.to_string().contains("lacks"), "{error}");
         }

@@ -8,6 +8,7 @@ use brine_proto::local::{Request, Response};
 use brine_value::map;
 
 use crate::client::Client;
+use crate::login::LoginArgs;
 use crate::options::{self, CallArgs, ConfigArgs, SaltFlag};
 use crate::printer::{OutputArgs, Printer, to_stdout};
 use crate::program::{Program, Verb};
@@ -39,6 +40,8 @@ pub struct Args {
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
+    login: LoginArgs,
+    #[command(flatten)]
     config: ConfigArgs,
 }
 
@@ -46,10 +49,8 @@ impl Verb for Args {
     const SECTIONS: &[&str] = &["salt-run"];
     const SALT_FLAGS: &[&[SaltFlag]] = &[
         options::OUTPUT,
-        options::CREDENTIALS,
         options::PROFILING,
         &[
-            options::EAUTH.short('a'),
             SaltFlag::value(&["jid"]).needs("job ids that the caller chooses"),
             SaltFlag::switch(&["skip-grains"]),
         ],
@@ -72,6 +73,7 @@ impl Verb for Args {
         }
         let config = self.config.load()?;
         client::require_relay(&config)?;
+        self.login.apply(&config)?;
         let mut printer = Printer::new(&self.output, &config)?;
         let is_silent = self.quiet || call.function == "state.event";
         let name = call.function.clone();

@@ -9,6 +9,7 @@ mod clock;
 mod daemon;
 mod desk;
 mod enrolment;
+mod gate;
 mod hub;
 mod huge_pages;
 mod library;
@@ -28,13 +29,18 @@ mod survey;
 mod throttle;
 mod whereabouts;
 
+pub use access::eauth::pam::{HELPER as PAM_HELPER, answer as answer_for_pam};
+pub use access::{Login, LoginError, Session};
 pub use brine_classic::{
     LISTEN_BACKLOG as STOCK_LISTEN_BACKLOG, open_files_for as open_files_for_stock_minions,
 };
 pub use brine_quic::SOCKET_BUFFER_BYTES;
-pub use daemon::{Options, check, local_fingerprints, raise_open_file_limit, run, stock_fingerprint};
+pub use daemon::{
+    Options, check, local_fingerprints, raise_open_file_limit, run, stand_by, stock_fingerprint,
+};
+pub use gate::{Front, Gate};
 pub use hub::public_pem;
 pub use huge_pages::{HugePages, keep_huge_pages};
 pub use library::sources_by;
 pub use minion::{MinionNode, module_settings};
-pub use socket::connect;
+pub use socket::{Responses, connect};

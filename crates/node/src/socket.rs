@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use brine_proto::local::{self, MAX_REQUEST_BYTES, Request};
+use anyhow::{Context, Result, anyhow, bail};
+use brine_proto::local::{self, MAX_REQUEST_BYTES, Request, Response};
 use nix::unistd::Uid;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
@@ -22,11 +22,14 @@ use tokio::sync::Semaphore;
 pub use self::client::{Client, Responses};
 pub use self::services::Services;
 use self::visitors::Visitors;
+use crate::access::{Source, audit};
 
 /// The kernel's limit on a socket's path, less the final NUL.
 const MAX_SOCKET_PATH_BYTES: usize = 107;
 /// More commands than this wait their turn.
 const MAX_CLIENTS: usize = 1024;
+/// All that a user with no rights may send before logging in.
+const MAX_LOGIN_BYTES: usize = 4096;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn connect(socket: &Path) -> io::Result<std::os::unix::net::UnixStream> {
@@ -75,7 +78,7 @@ impl Socket {
             let accepted = tokio::select! {
                 biased;
                 Ok(()) = configs.changed() => {
-                    self.open_to_others(visitors.reconfigure(&configs.borrow()));
+                    self.open_to_others(services.acl().admits_others());
                     continue;
                 }
                 accepted = self.listener.accept() => accepted,
@@ -98,7 +101,7 @@ impl Socket {
         }
     }
 
-    /// With a `publisher_acl`, anyone may connect, and their credentials decide the rest.
+    /// With a `publisher_acl` or `external_auth`, anyone may connect, and their credentials decide the rest.
     fn open_to_others(&self, is_open: bool) {
         let set = |path: &Path, mode| fs_err::set_permissions(path, Permissions::from_mode(mode));
         let folder = self.path.parent().filter(|_| is_open);
@@ -116,14 +119,18 @@ impl Drop for Socket {
 
 async fn converse(mut stream: UnixStream, services: Services, visitors: Arc<Visitors>) -> io::Result<()> {
     let uid = Uid::from_raw(stream.peer_cred()?.uid());
-    let (client, mut responses, _visit) = visitors.receive(uid, &services).await;
-    if let Some(client) = &client {
-        match tokio::time::timeout(REQUEST_TIMEOUT, read_request(&mut stream)).await? {
-            Ok(request) => services.answer(request, client.clone()),
-            Err(error) => client.refuse(error.to_string()),
+    let visit = visitors.enter(uid);
+    let started = match visit {
+        Some(_) => start_request(&mut stream, uid, &services).await,
+        None => Err(anyhow!("this user has made too many requests; try again")),
+    };
+    let mut responses = match started {
+        Ok(responses) => responses,
+        Err(error) => {
+            let refusal = Response::Error { message: error.to_string(), usage: error.is::<io::Error>() };
+            return stream.write_all(&local::encode(&refusal)).await;
         }
-    }
-    drop(client);
+    };
     let (mut reader, mut writer) = stream.split();
     loop {
         tokio::select! {
@@ -137,12 +144,35 @@ async fn converse(mut stream: UnixStream, services: Services, visitors: Arc<Visi
     }
 }
 
-async fn read_request(stream: &mut UnixStream) -> io::Result<Request> {
-    let length = stream.read_u32().await? as usize;
-    if length > MAX_REQUEST_BYTES {
-        return Err(io::Error::other(format!("the request is above the limit of {MAX_REQUEST_BYTES} bytes")));
-    }
-    let mut frame = Vec::new();
-    stream.take(length as u64).read_to_end(&mut frame).await?;
-    local::decode(&frame)
+async fn start_request(stream: &mut UnixStream, uid: Uid, services: &Services) -> Result<Responses> {
+    let (mut client, mut responses) = visitors::identify(uid, services).await;
+    let is_stranger = client.rights.as_ref().is_some_and(|rights| rights.is_empty());
+    let request =
+        match read_request(stream, if is_stranger { MAX_LOGIN_BYTES } else { MAX_REQUEST_BYTES }).await {
+            Ok(Request::LogIn(password)) => {
+                client.send(Response::Token(services.log_in(password, Source::Local(uid), None).await?.0));
+                return Ok(responses);
+            }
+            Ok(Request::As(credentials)) => {
+                (client, responses) = services.authenticate(credentials, Source::Local(uid)).await?.client();
+                read_request(stream, MAX_REQUEST_BYTES).await?
+            }
+            _ if is_stranger => bail!(audit::refusal(&services.config(), &client, "any request")),
+            request => request?,
+        };
+    services.answer(request, client);
+    Ok(responses)
+}
+
+async fn read_request(stream: &mut UnixStream, max_bytes: usize) -> io::Result<Request> {
+    let read = async {
+        let length = stream.read_u32().await? as usize;
+        if length > max_bytes {
+            return Err(io::Error::other(format!("the request is above the limit of {max_bytes} bytes")));
+        }
+        let mut frame = Vec::new();
+        stream.take(length as u64).read_to_end(&mut frame).await?;
+        local::decode(&frame)
+    };
+    tokio::time::timeout(REQUEST_TIMEOUT, read).await?
 }

@@ -14,7 +14,11 @@ pub struct Throttle {
 
 impl Throttle {
     pub const fn new(per_second: u32, burst: u32) -> Self {
-        Self { interval: Duration::from_micros(1_000_000 / per_second as u64), burst, paid_until: Moment(0) }
+        Self::every(Duration::from_micros(1_000_000 / per_second as u64), burst)
+    }
+
+    pub const fn every(interval: Duration, burst: u32) -> Self {
+        Self { interval, burst, paid_until: Moment(0) }
     }
 
     pub fn allow(&mut self, now: Moment) -> bool {

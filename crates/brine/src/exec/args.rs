@@ -6,6 +6,7 @@ use anyhow::Result;
 use brine_proto::local::Share;
 use brine_proto::{TargetSpec, Work};
 
+use crate::login::LoginArgs;
 use crate::options::{self, CallArgs, ConfigArgs, SaltFlag};
 use crate::printer::OutputArgs;
 use crate::target::{self, TargetArgs};
@@ -43,6 +44,8 @@ pub struct Args {
     pub output: OutputArgs,
     #[command(flatten)]
     pub report: ReportArgs,
+    #[command(flatten)]
+    pub login: LoginArgs,
     #[command(flatten)]
     pub config: ConfigArgs,
 }
@@ -108,7 +111,6 @@ pub struct ReportArgs {
 }
 
 pub const SALT_FLAGS: &[SaltFlag] = &[
-    options::EAUTH.short('a'),
     target::RANGE,
     target::HOSTS,
     SaltFlag::value(&["return_config", "return-config"]).needs("options for returners"),

@@ -26,8 +26,7 @@ use crate::signals::Signals;
 
 impl Verb for Args {
     const SECTIONS: &[&str] = &["salt"];
-    const SALT_FLAGS: &[&[SaltFlag]] =
-        &[options::OUTPUT, options::CREDENTIALS, options::EXECUTORS, args::SALT_FLAGS];
+    const SALT_FLAGS: &[&[SaltFlag]] = &[options::OUTPUT, options::EXECUTORS, args::SALT_FLAGS];
 
     fn run(self, program: Program) -> Result<ExitCode> {
         if self.report.group && self.pace.detach {
@@ -41,6 +40,7 @@ impl Verb for Args {
         };
         let config = self.config.load()?;
         client::require_relay(&config)?;
+        self.login.apply(&config)?;
         let mut printer = Printer::new(&self.output, &config)?;
         let Some(work) = work else { return preview(&config, target, self.report.group, printer) };
         printer.expect(&work, &self.output, &config.master_options)?;

@@ -15,6 +15,7 @@ use brine_value::{Map, map};
 
 use self::decide::{DecideArgs, Decision};
 use self::listing::Pattern;
+use crate::login::LoginArgs;
 use crate::options::{self, ConfigArgs, SaltFlag};
 use crate::printer::{OutputArgs, Printer};
 use crate::program::{Program, Verb};
@@ -28,7 +29,7 @@ const DEFAULT_TOKEN_LIFETIME: Duration = Duration::from_secs(3600);
 ///
 /// KEYS is a list of ids, globs or fingerprints, separated by commas.
 #[derive(clap::Parser, Debug)]
-#[command(mut_arg("log_level", |arg| arg.short(None)))]
+#[command(mut_arg("log_level", |arg| arg.short(None)), mut_arg("eauth", |arg| arg.short(None)))]
 pub struct Args {
     /// Print nothing but questions and errors
     #[arg(short, long)]
@@ -41,6 +42,8 @@ pub struct Args {
     token: TokenArgs,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    login: LoginArgs,
     #[command(flatten)]
     config: ConfigArgs,
 }
@@ -121,9 +124,7 @@ impl Verb for Args {
     const SECTIONS: &[&str] = &["salt-key"];
     const SALT_FLAGS: &[&[SaltFlag]] = &[
         options::OUTPUT,
-        options::CREDENTIALS,
         &[
-            options::EAUTH,
             // Minions share no session key.
             SaltFlag::value(&["rotate-aes-key"]),
             SaltFlag::value(&["user"]).short('u').needs("switching users in `key`"),
@@ -144,6 +145,7 @@ impl Verb for Args {
         let config = self.config.load()?;
         if action != Action::FingerLocal {
             require_master(&config)?;
+            self.login.apply(&config)?;
         }
         let mut printer = Printer::new(&self.output, &config)?;
         let listing = match action {

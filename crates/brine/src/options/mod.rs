@@ -15,7 +15,7 @@ use brine_topology::Config;
 use brine_value::{Map, map};
 use clap::{ArgMatches, Command};
 
-pub use self::salt_flags::{CREDENTIALS, EAUTH, EXECUTORS, OUTPUT, PROFILING, SaltFlag};
+pub use self::salt_flags::{EXECUTORS, OUTPUT, PROFILING, SaltFlag};
 use self::saltfile::Saltfile;
 use crate::logging::LogArgs;
 use crate::program::{Program, Verb};
@@ -196,7 +196,7 @@ mod tests {
     #[test]
     fn a_salt_flag_is_refused_only_if_it_would_have_mattered() {
         assert!(parse_line::<exec::Args>("--state-output terse --hard-crash * test.ping").is_ok());
-        for line in ["-R %web test.ping", "* test.ping --return-config=other", "--eauth pam * test.ping"] {
+        for line in ["-R %web test.ping", "* test.ping --return-config=other"] {
             let error = parse_line::<exec::Args>(line).unwrap_err();
             assert!(error.is::<crate::Usage>() && error.to_string().contains("lacks"), "{line}: {error}");
         }

@@ -53,16 +53,6 @@ impl SaltFlag {
 /// These shape only Python tracebacks and the output of state runs.
 pub const OUTPUT: &[SaltFlag] = &[SaltFlag::switch(&["hard-crash"])];
 
-/// Its short form `-a` is left to each command, since `key` uses that to accept.
-pub const EAUTH: SaltFlag =
-    SaltFlag::value(&["eauth", "auth", "external-auth"]).needs("external authentication");
-
-pub const CREDENTIALS: &[SaltFlag] = &[
-    SaltFlag::switch(&["make-token", "mktoken"]).short('T').needs("external authentication"),
-    SaltFlag::value(&["username"]).needs("external authentication"),
-    SaltFlag::value(&["password"]).needs("external authentication"),
-];
-
 pub const EXECUTORS: &[SaltFlag] = &[
     SaltFlag::value(&["module-executors"]).needs("executors"),
     SaltFlag::value(&["executor-opts"]).needs("executors"),

@@ -1,4 +1,4 @@
-//! The audit log: a line of JSON for each job, runner, key decision and refusal. It has no arguments, which may be secret.
+//! The audit log: a line of JSON for each job, runner, key decision, login and refusal. It has no arguments, which may be secret.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -31,9 +31,10 @@ pub fn refusal(config: &Config, client: &Client, what: &str) -> String {
     // Anyone on the host can cause these lines, so each is short.
     let what: String =
         what.chars().map(|c| if c.is_ascii_graphic() { c } else { ' ' }).take(MAX_REFUSED_CHARS).collect();
+    client.note_denial();
     record(config, &client.user, "refused", map! { "what" => what.as_str() });
     format!(
-        "Authorization error occurred: permission denied for {}: {what}\nhint: see `publisher_acl` and its blacklist at {}",
+        "Authorization error occurred: permission denied for {}: {what}\nhint: see `publisher_acl`, its blacklist and `external_auth` at {}",
         client.user, config.id
     )
 }

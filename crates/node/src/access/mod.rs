@@ -1,12 +1,17 @@
 //! Who may ask the node for what, and the record of who did.
 //!
-//! - Root and the node's own user have no [`Rights`], which means all. Anyone else has those of `publisher_acl`.
+//! - Root and the node's own user have no [`Rights`], which means all. Anyone else has those of `publisher_acl`,
+//!   and whoever logs in those of `external_auth`.
 //! - A job is checked against the minions that its target has resolved to, in `hub/permits.rs`.
 //! - A rule that cannot be read stops the node, and an empty one grants nothing.
 
 mod acl;
 pub mod audit;
+pub mod eauth;
+mod logins;
 mod rights;
+mod tokens;
+mod users;
 
 use brine_proto::Call;
 use brine_proto::keys::CaRequest;
@@ -14,7 +19,9 @@ use brine_proto::local::Request;
 use brine_value::Map;
 
 pub use self::acl::Acl;
+pub use self::logins::{LoginError, Logins, Session, Source};
 pub use self::rights::{Family, Rights};
+pub use self::tokens::Login;
 use crate::socket::{Client, Services};
 
 /// These show a restricted user only their own jobs.
@@ -35,8 +42,9 @@ impl Services {
     /// Refuses the request, or gives the client to carry it out for. A runner that is granted acts with all rights.
     pub fn authorise(&self, request: &Request, mut client: Client) -> Option<Client> {
         let Some(rights) = client.rights.clone() else { return Some(client) };
-        let grants =
-            |family, function: &str| rights.grants(family, &Call::from_salt(function.into(), Vec::new()));
+        let grants = |family, function: &str| rights.grants(family, &bare(function));
+        // Whoever may run it on every minion, as with `.*`, could do as much there.
+        let may_use_bus = |function| grants(Family::Runner, function) || rights.reach_all(&bare(function));
         let (is_granted, what) = match request {
             Request::Exec(_) | Request::Preview(_) => return Some(client),
             Request::Run(call) if rights.grants(Family::Runner, call) => (true, call.function.as_str()),
@@ -44,9 +52,11 @@ impl Services {
             Request::Run(call) => (false, call.function.as_str()),
             Request::Low(low) => match client_of(low) {
                 "events" if grants(Family::Runner, "state.event") => (true, ""),
+                "all_events" => (may_use_bus("state.event"), "events"),
+                "hook" => (may_use_bus("event.send"), "hooks"),
                 // Each is checked when it has been read.
                 "events" | "local" | "local_async" | "local_batch" | "local_subset" | "runner"
-                | "runner_async" | "survey" | "wheel" => {
+                | "runner_async" | "survey" | "wheel" | "wheel_async" => {
                     return Some(client);
                 }
                 other => (false, other),
@@ -88,11 +98,17 @@ impl Services {
 
 impl Client {
     pub fn may_read_all_pillar(&self) -> bool {
-        let call = Call::from_salt("pillar.items".into(), Vec::new());
-        self.rights
-            .as_ref()
-            .is_none_or(|rights| rights.targets_for(Some(&call)).any(|target| target.is_none()))
+        self.rights.as_ref().is_none_or(|rights| rights.reach_all(&bare("pillar.items")))
     }
+
+    /// With restricted rights: the user whose jobs alone it may see, if anyone's.
+    pub fn sees_only_jobs_of(&self) -> Option<Option<&str>> {
+        self.rights.as_ref().map(|_| self.is_name_proven.then_some(&*self.user))
+    }
+}
+
+fn bare(function: &str) -> Call {
+    Call::from_salt(function.into(), Vec::new())
 }
 
 fn client_of(low: &Map) -> &str {

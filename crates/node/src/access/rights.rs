@@ -1,8 +1,8 @@
-//! One user's list of rules, in the form of Salt's `publisher_acl`.
+//! One user's list of rules, in the form of Salt's `publisher_acl` and `external_auth`.
 
 use anyhow::{Context, Result, bail};
 use brine_proto::Call;
-use brine_value::{Map, Value};
+use brine_value::{Map, Value, map};
 use fancy_regex::Regex;
 
 #[derive(Clone, Default)]
@@ -12,6 +12,7 @@ pub struct Rights(Vec<Rule>);
 struct Rule {
     scope: Scope,
     permits: Vec<Permit>,
+    written: Value,
 }
 
 #[derive(Clone)]
@@ -57,13 +58,24 @@ impl Rights {
         let mut parsed = Vec::new();
         for rule in items(rules) {
             match rule {
-                Value::Str(name) if name.starts_with('@') => {
-                    parsed.push(Rule { scope: scope(name), permits: permits(&".*".into())? })
-                }
-                Value::Str(_) => parsed.push(Rule { scope: Scope::AllMinions, permits: permits(rule)? }),
+                Value::Str(name) if name.starts_with('@') => parsed.push(Rule {
+                    scope: scope(name),
+                    permits: permits(&".*".into())?,
+                    written: rule.clone(),
+                }),
+                Value::Str(_) => parsed.push(Rule {
+                    scope: Scope::AllMinions,
+                    permits: permits(rule)?,
+                    written: rule.clone(),
+                }),
                 Value::Map(by_target) => {
                     for (target, listed) in by_target {
-                        parsed.push(Rule { scope: scope(&target.to_string()), permits: permits(listed)? });
+                        let written = map! { target.clone() => listed.clone() }.into();
+                        parsed.push(Rule {
+                            scope: scope(&target.to_string()),
+                            permits: permits(listed)?,
+                            written,
+                        });
                     }
                 }
                 other => bail!("`{other}` is neither a function nor `TARGET: [FUNCTION, ...]`"),
@@ -74,6 +86,19 @@ impl Rights {
 
     pub fn add(&mut self, more: &Self) {
         self.0.extend(more.0.iter().cloned());
+    }
+
+    /// In Salt's order: the texts, and then the dicts.
+    pub fn written(&self) -> Vec<Value> {
+        let mut rules: Vec<_> = self.0.iter().map(|rule| rule.written.clone()).collect();
+        rules.sort_by_cached_key(|rule| (rule.as_map().is_some(), rule.to_string()));
+        rules.dedup();
+        rules
+    }
+
+    /// Whether the call is permitted on every minion that there may ever be.
+    pub fn reach_all(&self, call: &Call) -> bool {
+        self.targets_for(Some(call)).any(|target| target.is_none())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -92,7 +117,7 @@ impl Rights {
 
     pub fn grants(&self, family: Family, call: &Call) -> bool {
         let Some((module, function)) = call.function.split_once('.') else { return false };
-        self.0.iter().any(|Rule { scope, permits }| {
+        self.0.iter().any(|Rule { scope, permits, .. }| {
             let name = match scope {
                 Scope::Relay(name) if name.strip_suffix('s').unwrap_or(name) == family.name() => {
                     &call.function

@@ -3,6 +3,7 @@
 mod preflight;
 mod process;
 mod restart;
+mod stand_by;
 mod supervisor;
 
 use std::path::PathBuf;
@@ -21,7 +22,9 @@ pub use self::preflight::{check, local_fingerprints, stock_fingerprint};
 pub use self::process::raise_open_file_limit;
 use self::process::{Detached, PidFile};
 use self::restart::Restart;
+pub use self::stand_by::stand_by;
 use self::supervisor::Supervisor;
+use crate::gate::{Front, Gate};
 use crate::hub::RelayNode;
 use crate::library::Library;
 use crate::minion::{Agent, MinionNode};
@@ -50,6 +53,7 @@ pub struct Options {
     pub daemon: bool,
     pub dry_run: bool,
     pub pid_file: Option<PathBuf>,
+    pub front: Front,
 }
 
 impl Options {
@@ -75,7 +79,7 @@ pub fn run(mut options: Options) -> Result<ExitCode> {
     let config = options.load()?;
     logging::restyle(&config);
     if options.dry_run {
-        return require_fit(&config).map(|()| ExitCode::SUCCESS);
+        return require_fit(&options, &config).map(|()| ExitCode::SUCCESS);
     }
     let open_files = raise_open_file_limit(config.max_open_files);
     let user = process::target_user(config.user.as_deref())?;
@@ -87,7 +91,7 @@ pub fn run(mut options: Options) -> Result<ExitCode> {
     user.as_ref().map(process::become_user).transpose()?;
     start_log(&config)?;
     let _ = open_files.inspect_err(|error| log::warn!("{error:#}"));
-    require_fit(&config)?;
+    require_fit(&options, &config)?;
     let runtime =
         tokio::runtime::Builder::new_current_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
     let served = runtime.block_on(serve(&options, config, detached, &supervisor, &restart));
@@ -118,6 +122,9 @@ async fn serve(
     let (configs, current) = watch::channel(config.clone());
     let dialer = Dialer::default();
     let (services, mut node) = start(current, dialer.clone())?;
+    if config.http.is_some() {
+        (options.front.start)(Gate(services.clone()))?;
+    }
     let socket = tokio::spawn(Socket::bind(&config.socket)?.serve(services.clone()));
     // A relay soon serves, or says what it waits for. No node waits for its parent, which may be down for days.
     if let Some(mut hub) = services.hub.clone()
@@ -212,6 +219,7 @@ fn start(configs: watch::Receiver<Arc<Config>>, dialer: Dialer) -> Result<(Servi
     let handle = agent.as_ref().map(Agent::handle);
     let node = RelayNode::new(configs.clone(), stopped, dialer, library.clone(), agent)?;
     let services = Services::new(configs, library, handle, Some(node.hub()));
+    tokio::spawn(services.logins.clone().keep());
     tokio::spawn(reactor::run(services.clone()));
     tokio::spawn(crate::schedule::relay::run(services.clone()));
     Ok((services, Started { task: tokio::spawn(node.run()), stop }))
@@ -219,11 +227,13 @@ fn start(configs: watch::Receiver<Arc<Config>>, dialer: Dialer) -> Result<(Servi
 
 fn reload(options: &Options, old: &Config) -> Result<Arc<Config>> {
     let new = options.load()?;
+    let http = |config: &Config| config.http.as_ref().map(|http| (http.listen, http.tls.is_some()));
     let fixed = [
         ("the id", old.id == new.id),
         ("the role", old.role == new.role),
         ("whether there is a minion file", old.runs_jobs == new.runs_jobs),
         ("the address to listen on", old.listen == new.listen || !old.role.is_relay()),
+        ("whether, where and with what TLS to serve HTTP", http(old) == http(&new)),
         ("user", old.user == new.user),
         (
             "the folders",
@@ -233,13 +243,14 @@ fn reload(options: &Options, old: &Config) -> Result<Arc<Config>> {
     if let Some((what, _)) = fixed.iter().find(|(_, is_same)| !is_same) {
         bail!("{what} cannot change while the node runs; restart it");
     }
-    require_fit(&new)?;
+    require_fit(options, &new)?;
     start_log(&new)?;
     Ok(Arc::new(new))
 }
 
-fn require_fit(config: &Config) -> Result<()> {
-    let problems = check(config);
+fn require_fit(options: &Options, config: &Config) -> Result<()> {
+    let mut problems = check(config);
+    problems.extend((options.front.check)(config).err().map(|error| format!("{error:#}")));
     ensure!(problems.is_empty(), "{}", problems.join("\n"));
     Ok(())
 }

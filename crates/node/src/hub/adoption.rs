@@ -1,16 +1,17 @@
-//! The keys that a Salt master or syndic had on this host become the tree's.
+//! The keys that a Salt master or syndic had on this host become the tree's, and so do keys made for minions to come.
 
 use anyhow::Result;
 use brine_classic::{ListedKey, PublicKey, SaltPki};
 use brine_pki::{Admission, Applicant};
 use brine_proto::keys::KeyName;
-use brine_proto::local::KeyState;
-use brine_proto::{NodeId, SitePath, file};
+use brine_proto::local::{KeyDecision, KeyState, Response};
+use brine_proto::{NodeId, Role, SitePath, file};
 use brine_topology::Config;
 use bytes::Bytes;
 
 use super::Hub;
 use super::key_office::{KeyOffice, place};
+use crate::socket::Client;
 
 /// Present in our own folder once Salt's lists have been taken over.
 const MARKER: &str = "adopted";
@@ -58,6 +59,31 @@ impl Hub {
             self.apply_key_changes(move |_, synced| synced.into_iter().for_each(|()| mark_adopted(&config)));
         }
         Ok(())
+    }
+
+    /// Accepts a key that was made for a minion to come. Answered by `Value`: false if the id has one already.
+    pub fn preseed(&mut self, id: NodeId, key: &PublicKey, client: Client) {
+        let (config, site) = (self.enroller.config.clone(), self.credentials.identity.site.clone());
+        let Some(office) = &mut self.office else {
+            return client.fail(format!("{} is a syndic; keys are managed at a master", config.id));
+        };
+        let applicant = Applicant::stock(id.clone(), key.der().clone(), site.clone());
+        match place(&config, &applicant) {
+            Ok((Role::Minion, _)) => {}
+            Ok(_) => {
+                return client.refuse(format!("{id} is a relay, whose key is for an operator to accept"));
+            }
+            Err(reason) => return client.refuse(reason),
+        }
+        let is_new = office.registry.accepted(&id).is_none()
+            && office.adopt(&config, id, key, &site, Admission::Inherited);
+        if is_new {
+            self.audit_key(&client.user, applicant.name(), KeyDecision::Accept);
+        }
+        self.apply_key_changes(move |_, synced| match synced {
+            Ok(()) => client.send(Response::Value { value: is_new.into(), retcode: 0 }),
+            Err(error) => client.fail(error),
+        });
     }
 }
 

@@ -258,7 +258,7 @@ impl Hub {
         self.verdict_received(name, verdict);
     }
 
-    fn audit_key(&self, user: &str, KeyName { id, key }: &KeyName, decision: KeyDecision) {
+    pub(super) fn audit_key(&self, user: &str, KeyName { id, key }: &KeyName, decision: KeyDecision) {
         let details =
             map! { "decision" => decision.name(), "id" => id.as_str(), "fingerprint" => key.to_string() };
         audit::record(self.config(), user, "key", details);

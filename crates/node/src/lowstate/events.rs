@@ -4,15 +4,16 @@ use anyhow::{Result, ensure};
 use brine_proto::event::{self, Kind, MAX_DATA_BYTES, MAX_TAG_BYTES};
 use brine_proto::{JobId, codec};
 use brine_target::Glob;
-use brine_value::{Map, Value};
+use brine_value::{Map, Value, map};
 use tokio::sync::oneshot;
 
 use super::fields::Fields;
 use super::reply;
+use crate::access::audit;
 use crate::hub::HubHandle;
 use crate::minion::AgentHandle;
 use crate::runners::Misuse;
-use crate::socket::Client;
+use crate::socket::{Client, Services};
 
 /// As the relay.
 pub async fn fire(hub: &HubHandle, low: Fields, cause: Option<JobId>, client: &Client) -> Result<()> {
@@ -24,6 +25,15 @@ pub async fn fire(hub: &HubHandle, low: Fields, cause: Option<JobId>, client: &C
     );
     reply(client, true, 0);
     Ok(())
+}
+
+/// The same for a webhook, which chooses only the end of its tag.
+pub async fn hook(hub: &HubHandle, mut low: Fields, services: &Services, client: &Client) -> Result<()> {
+    let path = low.take("path").map(|path| format!("/{path}")).unwrap_or_default();
+    let tag = format!("salt/netapi/hook{path}");
+    audit::record(&services.config(), &client.user, "hook", map! { "tag" => audit::shortened(&tag) });
+    low.0.set("tag", tag);
+    fire(hub, low, None, client).await
 }
 
 /// As the minion. The client `report` gives the return of a job that it started itself, under that return's tag.

@@ -43,26 +43,22 @@ async fn answer(services: &Services, low: Map, mut client: Client) -> Result<()>
         "local" | "local_async" | "local_batch" | "local_subset" => {
             local::publish(services, low, &client, kind == "local_async").await
         }
-        "runner" => {
-            let call = low.call()?;
-            forward(ask(services, Request::Run(call), &client), &client).await
+        "runner" if low.0.get_str("full_return").is_none_or(|it| !it.is_truthy()) => {
+            low.take("full_return");
+            forward(ask(services, Request::Run(low.call()?), &client), &client).await
         }
-        "wheel" => {
-            let call = low.call()?;
-            services.grant(Family::Wheel, &call, &mut client).map_err(anyhow::Error::msg)?;
-            let (deputy, responses) = client.deputy();
-            tokio::spawn(runners::run(services.clone(), hub()?, Family::Wheel, call, deputy));
-            forward(responses, &client).await
-        }
-        "runner_async" => {
-            let call = low.call()?;
-            services.grant(Family::Runner, &call, &mut client).map_err(anyhow::Error::msg)?;
-            let jid = runners::start(services.clone(), hub()?, call, &client).await?;
-            reply(
-                &client,
-                brine_value::map! { "tag" => format!("salt/run/{jid}"), "jid" => jid.to_string() },
-                0,
-            );
+        "runner" | "runner_async" | "wheel" | "wheel_async" => {
+            let family = if kind.starts_with("runner") { Family::Runner } else { Family::Wheel };
+            let (is_in_full, call) = (low.take("full_return").is_some_and(|it| it.is_truthy()), low.call()?);
+            services.grant(family, &call, &mut client).map_err(anyhow::Error::msg)?;
+            let run = runners::Run::new(services.clone(), hub()?, family, &client).await?;
+            if kind.ends_with("_async") {
+                reply(&client, run.detach(call), 0);
+            } else if is_in_full {
+                reply(&client, run.report(call).await?, 0);
+            } else {
+                client.send(run.answer(call).await);
+            }
             Ok(())
         }
         // Python's `Caller`, which means the host's minion.
@@ -101,7 +97,8 @@ async fn answer(services: &Services, low: Map, mut client: Client) -> Result<()>
             reply(&client, crate::survey::answer(services, low, &client).await?, 0);
             Ok(())
         }
-        "events" => events::listen(&hub()?, low, &client).await,
+        "hook" => events::hook(&hub()?, low, services, &client).await,
+        "events" | "all_events" => events::listen(&hub()?, low, &client).await,
         _ => Err(Misuse(format!("there is no client `{kind}`")).into()),
     }
 }

@@ -125,8 +125,11 @@ struct NotTheirs;
 impl Client {
     /// A user whose rights do not grant the runner sees only the jobs that they issued here.
     pub fn may_see(&self) -> impl Fn(&CachedJob) -> bool + use<> {
-        let only = self.rights.as_ref().map(|_| self.user.clone());
-        move |job| only.as_ref().is_none_or(|user| job.issued.job.user == *user && job.issued_below.is_none())
+        let only = self.sees_only_jobs_of().map(|user| user.map(str::to_owned));
+        move |job| {
+            only.as_ref()
+                .is_none_or(|user| user.as_ref() == Some(&job.issued.job.user) && job.issued_below.is_none())
+        }
     }
 }
 
@@ -187,10 +190,15 @@ async fn lookup_jid(context: Context, arguments: Arguments) -> Result<Value> {
     Ok(shown.collect::<Map>().into())
 }
 
+/// As in Salt, a job that is not in the cache has an `Error`, and no results.
 async fn list_job(context: Context, arguments: Arguments) -> Result<Value> {
-    let account = known_account(&context, &arguments).await?;
-    let mut details = map! { "jid" => account.jid().to_string() };
-    details.extend(details_and_returns(&account));
+    arguments.unsupported(UNSUPPORTED)?;
+    let jid = arguments.jid()?;
+    let mut details = map! { "jid" => jid.to_string() };
+    details.extend(account(&context, jid).await?.as_ref().map(details_and_returns).unwrap_or_else(|| {
+        context.set_failed();
+        map! { "Error" => not_cached(jid), "StartTime" => jid.start_time(), "Result" => Map::new() }
+    }));
     Ok(details.into())
 }
 

@@ -9,6 +9,7 @@ mod jobs;
 mod manage;
 mod orchestration;
 mod recovery;
+mod run;
 mod wheel;
 
 use std::pin::Pin;
@@ -19,12 +20,13 @@ use std::time::Duration;
 use anyhow::Result;
 use brine_proto::local::{Exec, Progress, Request, Response};
 use brine_proto::{Call, JobId, NodeId, Outcome, TargetSpec, Work};
-use brine_value::{Map, Value, map};
+use brine_value::{Map, Value};
 
 use self::arguments::Arguments;
 pub use self::arguments::Misuse;
 pub use self::jobs::not_cached;
-use crate::access::{Family, audit};
+pub use self::run::{Run, run};
+use crate::access::Family;
 use crate::hub::{Hub, HubHandle};
 use crate::socket::{Client, Services};
 
@@ -72,62 +74,6 @@ fn all() -> impl Iterator<Item = &'static Runner> {
     ]
     .into_iter()
     .flatten()
-}
-
-pub async fn run(services: Services, hub: HubHandle, family: Family, call: Call, client: Client) {
-    let chain = client.chain.clone();
-    if let Ok(jid) = hub.ask(|hub| hub.next_jid(chain)).await {
-        carry_out(Context { services, family, jid, hub, client, has_failed: Arc::default() }, call).await;
-    }
-}
-
-/// Leaves the runner to itself. Its result is in the event `salt/run/JID/ret`.
-pub async fn start(services: Services, hub: HubHandle, call: Call, client: &Client) -> Result<JobId> {
-    let (chain, (client, mut responses)) = (client.chain.clone(), client.deputy());
-    let jid = hub.ask(|hub| hub.next_jid(chain)).await?;
-    tokio::spawn(carry_out(
-        Context { services, family: Family::Runner, jid, hub, client, has_failed: Arc::default() },
-        call,
-    ));
-    tokio::spawn(async move { while responses.next().await.is_some() {} });
-    Ok(jid)
-}
-
-async fn carry_out(context: Context, call: Call) {
-    let (Context { jid, hub, client, has_failed, family, services }, name) =
-        (context.clone(), call.function.clone());
-    let details = map! { "jid" => jid.to_string(), "function" => audit::shortened(&name) };
-    audit::record(&services.config(), &client.user, family.name(), details);
-    let subject = if family == Family::Runner { "run" } else { "wheel" };
-    let mut fun_args = call.args.clone();
-    fun_args.extend((!call.kwargs.is_empty()).then(|| call.kwargs.clone().into()));
-    let mut event = map! {
-        "fun" => format!("{}.{name}", family.name()),
-        "jid" => jid.to_string(),
-        "user" => client.user.as_str(),
-        "fun_args" => fun_args,
-    };
-    let fire =
-        |step, data| hub.tell(move |hub| hub.fire(format!("salt/{subject}/{jid}/{step}"), data, Some(jid)));
-    fire("new", event.clone());
-    let response = match dispatch(context, call).await {
-        Ok(value) => Response::Value { value, retcode: has_failed.load(Ordering::Relaxed).into() },
-        Err(error) if error.is::<Unavailable>() => {
-            Response::Error { message: error.to_string(), usage: false }
-        }
-        Err(error) => Response::Error { message: format!("{name}: {error:#}"), usage: error.is::<Misuse>() },
-    };
-    match &response {
-        Response::Value { value, retcode } => {
-            event.extend(map! { "return" => value.clone(), "success" => *retcode == 0 })
-        }
-        Response::Error { message, .. } => {
-            event.extend(map! { "return" => message.as_str(), "success" => false })
-        }
-        _ => {}
-    }
-    fire("ret", event);
-    client.send(response);
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -1,8 +1,9 @@
 //! The `wheel` functions: keys, for programs. They never decide on a relay's, which is for an operator.
 
 use anyhow::{Result, bail};
+use brine_classic::KeyPair;
 use brine_proto::local::{KeyDecision, KeyInfo, KeyState, Request, Response};
-use brine_proto::{Fingerprint, Role};
+use brine_proto::{Fingerprint, NodeId, Role};
 use brine_target::Glob;
 use brine_value::{Map, Value, map};
 
@@ -33,6 +34,7 @@ pub const WHEEL: &[&[Runner]] = wheel![
     "key.accept" | "key.accept_dict"("match", "include_rejected", "include_denied") "Accepts minions' keys." => accept,
     "key.reject" | "key.reject_dict"("match", "include_accepted", "include_denied") "Rejects keys." => reject,
     "key.delete" | "key.delete_dict"("match") "Deletes keys." => delete,
+    "key.gen_accept"("id_", "keysize", "force") "Makes and accepts a key pair for a minion to come." => gen_accept,
     "key.print" | "key.key_str"("match") "Public keys." => print,
     "key.finger"("match", "hash_type") "Fingerprints." => finger,
     "key.finger_master"("hash_type") "The fingerprint of the CA." => finger_master,
@@ -48,9 +50,12 @@ async fn list(context: Context, arguments: Arguments) -> Result<Value> {
         .filter(|(_, starts)| wanted == "all" || starts.iter().any(|it| wanted.starts_with(it)));
     let ids =
         |state| keys.iter().filter(|key| key.state == state).map(|key| key.id.as_str()).collect::<Value>();
-    let listed: Map = lists.map(|((state, name), _)| (*name, ids(*state))).collect();
+    let mut listed: Map = lists.map(|((state, name), _)| (*name, ids(*state))).collect();
     if listed.is_empty() {
         bail!(Misuse("`match` must be accepted, pre, rejected, denied or all".into()));
+    }
+    if wanted == "all" {
+        listed.set("local", vec!["ca.crt", "node.key"]);
     }
     Ok(listed.into())
 }
@@ -86,6 +91,28 @@ async fn decide(context: Context, arguments: Arguments, decision: KeyDecision) -
     let keys = keys.into_iter().map(|key| (key.id, key.fingerprint)).collect();
     context.keys(Request::DecideKeys { decision, keys }).await?;
     glob_match(context, arguments).await
+}
+
+/// Gives `{pub, priv}`, or nothing if the id has an accepted key and `force` is not set.
+async fn gen_accept(context: Context, arguments: Arguments) -> Result<Value> {
+    let id = arguments.text("id_").ok_or_else(|| Misuse("`id_` is missing".into()))?;
+    let id: NodeId = id.parse().map_err(|error: brine_proto::InvalidName| Misuse(error.to_string()))?;
+    if arguments.text("keysize").is_some_and(|bits| bits != "2048") {
+        bail!(Misuse("`keysize` must be 2048".into()));
+    }
+    let pair = tokio::task::spawn_blocking(KeyPair::generate).await??;
+    if arguments.flag("force", false) {
+        let mut keys = context.keys(Request::ListKeys).await?.1;
+        keys.retain(|key| key.id == id && key.role == Role::Minion);
+        let keys = keys.into_iter().map(|key| (key.id, key.fingerprint)).collect();
+        context.keys(Request::DecideKeys { decision: KeyDecision::Delete, keys }).await?;
+    }
+    let (public, (deputy, mut responses)) = (pair.public().clone(), context.client.deputy());
+    context.hub.tell(move |hub| hub.preseed(id, &public, deputy));
+    if !context.next_value(&mut responses).await?.is_truthy() {
+        return Ok(Map::new().into());
+    }
+    Ok(map! { "pub" => pair.public_pem(), "priv" => pair.private_pem()? }.into())
 }
 
 async fn print(context: Context, arguments: Arguments) -> Result<Value> {

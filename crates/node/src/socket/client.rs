@@ -1,7 +1,7 @@
 //! Whoever has made a request, and the way back to them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use brine_proto::Outcome;
 use brine_proto::local::{Progress, Response};
@@ -19,32 +19,40 @@ pub struct Client {
     pub user: String,
     /// `None`: all.
     pub rights: Option<Arc<Rights>>,
-    /// It has come in by `publisher_acl`, whatever its rights are by now.
+    /// It has come in by `publisher_acl` or `external_auth`, whatever its rights are by now.
     pub is_by_acl: bool,
+    /// Otherwise the jobs of a user of that name are not its own.
+    pub is_name_proven: bool,
     /// The reactions that have led to the request.
     pub chain: Option<Arc<Chain>>,
     responses: mpsc::UnboundedSender<(Response, usize)>,
     backlog_bytes: Arc<AtomicUsize>,
+    /// Shared with its deputies.
+    was_denied: Arc<AtomicBool>,
 }
 
 pub struct Responses {
     queue: mpsc::UnboundedReceiver<(Response, usize)>,
     backlog_bytes: Arc<AtomicUsize>,
+    was_denied: Arc<AtomicBool>,
 }
 
 impl Client {
     pub fn new(user: String) -> (Self, Responses) {
         let ((responses, queue), backlog_bytes) = (mpsc::unbounded_channel(), Arc::<AtomicUsize>::default());
+        let was_denied = Arc::<AtomicBool>::default();
         (
             Self {
                 user,
                 rights: None,
                 is_by_acl: false,
+                is_name_proven: true,
                 chain: None,
+                was_denied: was_denied.clone(),
                 responses,
                 backlog_bytes: backlog_bytes.clone(),
             },
-            Responses { queue, backlog_bytes },
+            Responses { queue, backlog_bytes, was_denied },
         )
     }
 
@@ -78,6 +86,10 @@ impl Client {
         self.send(Response::Error { message: message.into(), usage: true });
     }
 
+    pub fn note_denial(&self) {
+        self.was_denied.store(true, Ordering::Relaxed);
+    }
+
     pub fn has_hung_up(&self) -> bool {
         self.responses.is_closed()
     }
@@ -96,6 +108,11 @@ impl Client {
 }
 
 impl Responses {
+    /// Whether an error came of a lack of rights.
+    pub fn was_denied(&self) -> bool {
+        self.was_denied.load(Ordering::Relaxed)
+    }
+
     pub async fn next(&mut self) -> Option<Response> {
         let (response, bytes) = self.queue.recv().await?;
         self.backlog_bytes.fetch_sub(bytes, Ordering::Relaxed);

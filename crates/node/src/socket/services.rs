@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::Client;
-use crate::access::Family;
+use crate::access::{Family, Logins};
 use crate::hub::HubHandle;
 use crate::library::Library;
 use crate::minion::AgentHandle;
@@ -31,6 +31,7 @@ pub struct Services {
     pub runtime: Handle,
     /// Set once the agent runs.
     pub standing: Arc<OnceLock<Arc<Standing>>>,
+    pub logins: Arc<Logins>,
     /// See [`crate::desk`].
     pub desk: Arc<Mutex<Option<Desk>>>,
     pub surveys: Arc<Surveys>,
@@ -43,7 +44,9 @@ impl Services {
         agent: Option<AgentHandle>,
         hub: Option<Hubs>,
     ) -> Self {
+        let logins = Logins::new(&configs.borrow()).into();
         let services = Self {
+            logins,
             configs,
             library,
             agent,

@@ -53,9 +53,9 @@ impl Hub {
             }
             if listener.wants(tag)
                 && let Ok(data) = payload.get_or_insert_with(|| event.payload())
-                && (listener.client.rights.is_none()
-                    || (is_of_our_job
-                        && data.get_str("user").and_then(Value::as_str) == Some(&listener.client.user)))
+                && listener.client.sees_only_jobs_of().is_none_or(|user| {
+                    is_of_our_job && user.is_some() && data.get_str("user").and_then(Value::as_str) == user
+                })
             {
                 let value = map! { "tag" => tag.as_str(), "data" => data.clone() }.into();
                 // Unpacked, an event takes several times its size.

@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use brine_pki::Identity;
 use brine_proto::event::{self, Event, Fired, Kind, MAX_DATA_BYTES, Origin};
 use brine_proto::keys::{KeyName, KeyRecord};
 use brine_proto::local::{KeyDecision, KeyState};
 use brine_proto::record::IssuedJob;
 use brine_proto::wire::{self, Member};
-use brine_proto::{Job, JobId, Moment, NodeId, Outcome, Return, codec};
+use brine_proto::{Call, Job, JobId, Moment, NodeId, Outcome, Return, TargetKind, TargetSpec, Work, codec};
 use brine_relay::{Source, marks};
+use brine_store::Change;
 use brine_value::{Map, Value, map};
 use pem::{EncodeConfig, LineEnding, Pem};
 
@@ -138,6 +140,24 @@ impl Hub {
             "ts" => clock::since_epoch().as_secs(),
         };
         self.fire(event::return_tag(job.jid, id), data, Some(job.jid));
+    }
+
+    /// Puts a runner that nobody waited for in the job cache. As in Salt, its return is the data of its last event.
+    pub fn record_runner(&mut self, jid: JobId, data: Map) {
+        if let Some(reason) = self.disk.refusal() {
+            return log::error!("the result of the runner {jid} is not kept: {reason}");
+        }
+        let field = |name| data.get_str(name).cloned().unwrap_or_default();
+        let Identity { id, key, site, .. } = self.credentials.identity.clone();
+        let work = Work::Single(Call::from_salt(field("fun").to_string(), Vec::new()));
+        let job = Job { jid, origin: id.clone(), user: field("user").to_string(), work };
+        let (target, retcode) =
+            (TargetSpec::new(TargetKind::Glob, id.as_str()), !field("success").is_truthy());
+        let issued = Box::new(IssuedJob { job, target, ttl: Duration::ZERO, batch: None });
+        let (member, result) =
+            (Member { id, key, site, kind: Default::default() }, Return::new(&data.into(), retcode.into()));
+        self.refresh(jid);
+        self.commit(vec![Change::MinionsOwn(issued, member, result)], |_, _| {});
     }
 
     /// `salt/auth`, for an application that has had its verdict.
