@@ -84,6 +84,7 @@ impl Hub {
                     site.name()
                 ));
             }
+            members.retain(|member| !for_syndics.iter().any(|(syndic, _)| self.is_behind(syndic, member)));
             members.extend(for_syndics.iter().map(|(syndic, _)| syndic.clone()));
             members.sort();
         }

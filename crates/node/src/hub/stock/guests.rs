@@ -2,8 +2,9 @@
 
 use brine_classic::Stored;
 use brine_proto::record::HistoryPart;
-use brine_proto::wire::{Member, SaltTarget};
+use brine_proto::wire::{Kind, Member, SaltTarget};
 use brine_proto::{JobId, NodeId, Outcome, Return, TargetSpec, codec};
+use brine_relay::Source;
 use brine_store::Change;
 use brine_target::Target;
 
@@ -77,6 +78,14 @@ impl Hub {
     }
 
     fn may_speak_for(&self, syndic: &Member, guest: &NodeId) -> bool {
-        self.roster.get(guest).is_none_or(|known| known == syndic) && self.config().assigns(syndic, guest)
+        let is_guest = |known: &Member| known == syndic || self.is_behind(syndic, known);
+        self.roster.get(guest).is_none_or(is_guest) && self.config().assigns(syndic, guest)
+    }
+
+    /// Whether only the syndic can reach this member: a stock minion whose relay was ours, and is Salt's again.
+    pub(in crate::hub) fn is_behind(&self, syndic: &Member, member: &Member) -> bool {
+        member.kind == Kind::Stock
+            && syndic.site.contains(&member.site)
+            && self.relay.route(member, Source::Own).is_none()
     }
 }
