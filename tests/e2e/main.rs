@@ -28,6 +28,7 @@ mod keys;
 mod logs;
 mod masters;
 mod messages;
+mod migration;
 mod mine;
 mod orchestration;
 mod packages;

@@ -1,6 +1,9 @@
-//! `brine check`: would the node start, and would its states run?
+//! `brine check`: would the node start, what becomes of its config, and would its states run?
 
+mod draft;
 mod kernel;
+mod report;
+mod values;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -8,22 +11,24 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use brine_modules::{Host, Settings};
-use brine_proto::{Call, NodeId, Role};
-use brine_topology::{Config, Serving};
+use brine_output::{Format, Options};
+use brine_proto::{Call, NodeId};
+use brine_topology::{Problems, Survey};
 use brine_value::Map;
 use tempfile::TempDir;
 
-use self::kernel::{Kernel, Load};
+use self::draft::DraftArgs;
+use self::report::Report;
 use crate::call::{Daemon, new_job};
 use crate::options::{ConfigArgs, RootArgs};
 use crate::printer::{to_stderr, to_stdout};
 use crate::program::{Program, Verb};
 
-/// Check the configuration, topology, folders, keys and a relay's kernel settings, without starting the node
+/// Say what becomes of each config key, and check the topology, folders, keys and kernel, without starting the node
 #[derive(clap::Parser, Debug)]
 pub struct Args {
     /// Check the state tree instead, in `file_roots` or in this folder: list what it needs and Brine lacks
-    #[arg(long, value_name = "DIR", num_args = 0..=1)]
+    #[arg(long, value_name = "DIR", num_args = 0..=1, conflicts_with = "write_topology")]
     states: Option<Option<PathBuf>>,
     /// With --states: compile for this minion's id
     #[arg(long, requires = "states")]
@@ -31,8 +36,16 @@ pub struct Args {
     /// How many minions may attach to this relay, which some of the kernel's limits must allow for
     #[arg(long, value_name = "N", default_value = "5000", conflicts_with = "states")]
     minions: u32,
+    /// Also exit 1 if a key is unsupported or unknown
+    #[arg(long, conflicts_with_all = ["states", "write_topology"])]
+    strict: bool,
+    /// Print the report as data: json, yaml or another outputter
+    #[arg(long, alias = "output", value_name = "FORMAT", conflicts_with_all = ["states", "write_topology"])]
+    out: Option<Format>,
     #[command(flatten)]
     roots: RootArgs,
+    #[command(flatten)]
+    draft: DraftArgs,
     #[command(flatten)]
     config: ConfigArgs,
 }
@@ -48,35 +61,22 @@ impl Verb for Args {
             return Err(crate::usage("--file-root and --pillar-root go with --states"));
         }
         self.config.log.start()?;
-        let config = match Config::load(&self.config.dir(), None) {
-            Ok(config) => config,
-            Err(problems) => {
-                for problem in problems.0 {
-                    to_stderr(format_args!("error: {problem}"));
-                }
-                return Ok(ExitCode::FAILURE);
-            }
-        };
-        for warning in &config.warnings {
-            to_stderr(format_args!("warning: {warning}"));
+        let dir = self.config.dir();
+        if self.draft.is_wanted() {
+            return self.draft.write(&dir).map(|()| ExitCode::SUCCESS);
         }
-        if config.role.is_relay() {
-            let serves_stock = config.stock.serving != Serving::No;
-            let load = Load { minions: self.minions, serves_stock, max_open_files: config.max_open_files };
-            for warning in Kernel::of_this_host().warnings(load) {
-                to_stderr(format_args!("warning: {warning}"));
+        let report = Report::new(Survey::of(&dir).map_err(Problems::from)?, self.minions);
+        match self.out {
+            Some(format) => {
+                to_stdout(brine_output::render(format, &report.to_value(), &Options::default()).trim_end())?;
+            }
+            None => {
+                report.complaints().for_each(to_stderr);
+                to_stdout(&report)?;
             }
         }
-        to_stdout(describe(&config))?;
-        let problems = brine_node::check(&config);
-        for problem in &problems {
-            to_stderr(format_args!("error: {problem}"));
-        }
-        if !problems.is_empty() {
-            return Ok(ExitCode::FAILURE);
-        }
-        to_stdout(format_args!("The configuration in {} is valid.", config.dir.display()))?;
-        Ok(ExitCode::SUCCESS)
+        let passes = report.is_valid() && !(self.strict && report.has_losses());
+        Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
@@ -109,23 +109,4 @@ fn scratch_cache(usual: &Path) -> Result<TempDir> {
         std::os::unix::fs::symlink(std::path::absolute(usual.join(name))?, cache.path().join(name))?;
     }
     Ok(cache)
-}
-
-fn describe(config: &Config) -> String {
-    let Config { id, role, .. } = config;
-    let site = config.topology.as_ref().and_then(|topology| topology.site_of_relay(id));
-    let mut lines = vec![match site {
-        Some(site) => format!("{id} is a {role} of site {}.", site.path.name()),
-        None => format!("{id} is a {role}."),
-    }];
-    if *role != Role::Minion {
-        lines.push(format!("It listens on UDP {}.", config.listen));
-        let not = if config.runs_jobs { "" } else { "no " };
-        lines.push(format!("It runs {not}jobs itself, since its folder has {not}`minion` config."));
-    }
-    if !config.masters.is_empty() {
-        let parents: Vec<_> = config.masters.iter().map(ToString::to_string).collect();
-        lines.push(format!("It dials {}.", parents.join(", ")));
-    }
-    lines.join("\n")
 }

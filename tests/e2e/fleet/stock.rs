@@ -23,7 +23,7 @@ pub struct Stock {
     pub node: Node,
     pub release: &'static str,
     /// In the order in which they start.
-    programs: &'static [&'static str],
+    pub programs: &'static [&'static str],
 }
 
 impl Stock {
@@ -104,14 +104,18 @@ impl Stock {
     }
 
     fn executable(&self, program: &str) -> PathBuf {
+        Self::installed(self.release, program)
+    }
+
+    pub fn installed(release: &str, program: &str) -> PathBuf {
         let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/salt");
         let folder = std::env::var_os("SALT_VENVS").map_or_else(default, PathBuf::from);
-        let path = folder.join(self.release).join("bin").join(program);
+        let path = folder.join(release).join("bin").join(program);
         assert!(path.is_file(), "there is no {}; run tests/run, or set SALT_VENVS", path.display());
         path
     }
 
-    fn listens_on(&self, port: u16) -> bool {
+    pub fn listens_on(&self, port: u16) -> bool {
         let sockets = fs_err::read_to_string(format!("/proc/{}/net/tcp", self.node.host().pid())).unwrap();
         sockets.contains(&format!(":{port:04X} 00000000:0000 0A "))
     }

@@ -1,5 +1,6 @@
 //! What a node would make of each key in its config folder, even one with errors.
 
+use std::net::{IpAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 
 use brine_proto::Role;
@@ -105,33 +106,34 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     fn finding(&self, side: Side, Mention { key, file, line, replaced_by }: Mention) -> Finding {
-        let name = format!("`{key}` ");
+        let (name, block) = (format!("`{key}` "), format!("` of `{key}` "));
         let is_about = |it: &&Problem| (&it.file, it.line) == (&file, line) && it.message.starts_with(&name);
-        let error = self.errors.iter().find(is_about);
-        let (verdict, note) = match (replaced_by, Known::find(&key)) {
-            (_, None) => {
+        let is_within = |it: &&Problem| it.file == file && it.message.contains(&block);
+        let error = self.errors.iter().find(|it| is_about(it) || is_within(it));
+        let warnings = || self.config.warnings.iter();
+        let (verdict, note) = match (Known::find(&key), replaced_by) {
+            (None, _) if key.starts_with("auth.") => {
+                (Verdict::Unsupported, "`external_auth` has only `pam`, `file` and `sharedsecret`".into())
+            }
+            (None, _) => {
                 let otherwise = "Brine does not read it; templates and your own Python can";
                 (Verdict::Unknown, keys::nearest(&key).unwrap_or(otherwise.into()))
             }
-            (Some(by), _) => {
+            (Some(_), Some(by)) => {
                 let by = by.strip_prefix(&self.config.dir).unwrap_or(&by);
                 (Verdict::Irrelevant, format!("replaced by the value in {}", by.display()))
             }
-            (None, Some(known)) => {
-                match (known.treatment, error.or(self.config.warnings.iter().find(is_about))) {
-                    (Treatment::Read(_), Some(problem)) => (
-                        Verdict::Unsupported,
-                        format!("it {}; {}", &problem.message[name.len()..], problem.hint),
-                    ),
-                    (Treatment::Read(reader), None) => {
-                        self.unread(side, &key, reader).unwrap_or((Verdict::Honoured, known.note.into()))
-                    }
-                    (Treatment::Ignored, _) => (Verdict::Irrelevant, known.note.into()),
-                    (Treatment::Refused | Treatment::NoEffect, _) => {
-                        lacking(&known, self.config.options(side))
-                    }
+            (Some(known), None) => match (known.treatment, error.or(warnings().find(is_about))) {
+                (Treatment::Read(_), Some(it)) => {
+                    (Verdict::Unsupported, format!("{}; {}", it.message, it.hint))
                 }
-            }
+                (Treatment::Read(reader), None) => self.unread(side, &key, reader).unwrap_or_else(|| {
+                    let parts: Vec<_> = warnings().filter(is_within).map(|it| it.message.as_str()).collect();
+                    (Verdict::Honoured, if parts.is_empty() { known.note.into() } else { parts.join("; ") })
+                }),
+                (Treatment::Ignored, _) => (Verdict::Irrelevant, known.note.into()),
+                (Treatment::Refused | Treatment::NoEffect, _) => lacking(&known, self.config.options(side)),
+            },
         };
         Finding { stops_node: error.is_some(), key, side, file, line, verdict, note }
     }
@@ -161,7 +163,7 @@ impl Judge<'_> {
             (Reader::Both | Reader::Minion, _) if is_relays_minion && !runs_jobs => {
                 unsupported("a relay runs jobs only if its folder has a file `minion`: make an empty one")
             }
-            (_, "master") if role.is_relay() && side == Side::Minion => self.own_minions_master(value),
+            (_, "master") if role.is_relay() && side == Side::Minion => Some(self.own_minions_master(value)),
             (_, "master") if !role.is_relay() => None,
             (_, "reactor") if side == Side::Minion && value.is_truthy() => {
                 unsupported("a minion has no reactor: react at a relay, with `local` reactions")
@@ -205,22 +207,18 @@ impl Judge<'_> {
         }
     }
 
-    /// Salt's minion on a master's host may obey another master. Whether a name is this host's takes DNS to tell.
-    fn own_minions_master(&self, value: &Value) -> Option<(Verdict, String)> {
-        let Config { role, id, listen, .. } = self.config;
-        let interface = listen.ip().to_string();
-        let own_names = ["localhost", "127.0.0.1", "::1", "salt", id.as_str(), &interface];
-        let names = value.as_list().unwrap_or(std::slice::from_ref(value));
-        let note = "a relay's own minion takes jobs from that relay and those above it";
-        Some(
-            if *role == Role::Syndic
-                || names.iter().all(|name| own_names.contains(&name.to_string().as_str()))
-            {
-                (Verdict::Irrelevant, note.into())
-            } else {
-                (Verdict::Unsupported, format!("{note}: a master on another host loses it"))
-            },
-        )
+    /// Salt's minion on a master's host may obey another master. No name server is asked whose a name is.
+    fn own_minions_master(&self, value: &Value) -> (Verdict, String) {
+        let hosts = value.as_list().unwrap_or(std::slice::from_ref(value));
+        let mut ips = hosts.iter().filter_map(|host| host.as_str()?.parse::<IpAddr>().ok());
+        let note = "a relay's own minion takes jobs from that relay's tree";
+        if self.config.role == Role::Syndic {
+            (Verdict::Irrelevant, note.into())
+        } else if ips.any(|ip| !ip.is_loopback() && UdpSocket::bind((ip, 0)).is_err()) {
+            (Verdict::Unsupported, format!("{note}, so the master on that other host loses it"))
+        } else {
+            (Verdict::Irrelevant, format!("{note}; make sure that this names no master outside it"))
+        }
     }
 }
 
