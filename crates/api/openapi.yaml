@@ -183,6 +183,141 @@ paths:
             application/json:
               schema: {type: object, required: [success], properties: {success: {const: true}}}
         default: {$ref: '#/components/responses/Failure'}
+  /console/:
+    get:
+      summary: The web console. The routes below it serve its pages, and may change with any release.
+      tags: [console]
+      security: []
+      responses:
+        '200': {description: The page, content: {text/html: {}}}
+  /console/methods:
+    get:
+      summary: Name the methods of `external_auth`
+      tags: [console]
+      security: []
+      responses: &console-view
+        '200': {description: What the page shows, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /console/api/session:
+    get:
+      summary: Say who is logged in, and what they may do
+      tags: [console]
+      responses: *console-view
+  /console/api/tree:
+    get:
+      summary: Show the sites, relays and links, and what waits behind them
+      tags: [console]
+      responses: *console-view
+  /console/api/minions:
+    get:
+      summary: Count by site the minions that a target matches, and list some
+      tags: [console]
+      parameters:
+        - {name: tgt, in: query, required: true, schema: {type: string}}
+        - {name: tgt_type, in: query, schema: {type: string, default: glob}}
+        - {name: connected, in: query, schema: {type: boolean}}
+        - {name: grains, in: query, description: '`all` needs a `limit` of 1', schema: {enum: [brief, all]}}
+        - {name: preview, in: query, description: Only where the user may run jobs, schema: {type: boolean}}
+        - {$ref: '#/components/parameters/Offset'}
+        - {$ref: '#/components/parameters/Limit'}
+      responses: *console-view
+  /console/api/keys:
+    get:
+      summary: Count the keys by state, and list some in one
+      tags: [console]
+      parameters:
+        - {name: state, in: query, schema: {enum: [pending, accepted, rejected, denied], default: pending}}
+        - {$ref: '#/components/parameters/Find'}
+        - {$ref: '#/components/parameters/Offset'}
+        - {$ref: '#/components/parameters/Limit'}
+      responses: *console-view
+    post:
+      summary: Decide on keys. It needs the client `wheel`.
+      tags: [console]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [decision, keys]
+              properties:
+                decision: {enum: [accept, reject, delete]}
+                keys:
+                  type: array
+                  items:
+                    type: object
+                    required: [id, fingerprint]
+                    properties: {id: {type: string}, fingerprint: {type: string}}
+      responses: *console-view
+  /console/api/jobs:
+    get:
+      summary: List jobs, newest first
+      tags: [console]
+      parameters:
+        - {name: before, in: query, description: The `next` of the page before, schema: {type: string}}
+        - {$ref: '#/components/parameters/Find'}
+        - {$ref: '#/components/parameters/Limit'}
+      responses: *console-view
+    post:
+      summary: Issue a job. It needs the client `local_async`.
+      tags: [console]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [tgt, function]
+              properties:
+                tgt: {type: string}
+                tgt_type: {type: string, default: glob}
+                function: {type: string}
+                arguments: {type: string, description: As on the command line}
+                test: {type: boolean, description: Adds `test=True`}
+                batch: {type: string}
+                ttl: {type: [string, number]}
+      responses: *console-view
+  /console/api/jobs/{jid}:
+    get:
+      summary: Count a job's outcomes by site, and list its folds of equal returns
+      tags: [console]
+      parameters:
+        - {$ref: '#/components/parameters/Jid'}
+        - {$ref: '#/components/parameters/Site'}
+        - {$ref: '#/components/parameters/Standing'}
+        - {$ref: '#/components/parameters/Find'}
+        - {$ref: '#/components/parameters/Offset'}
+        - {$ref: '#/components/parameters/Limit'}
+      responses: *console-view
+  /console/api/jobs/{jid}/minions:
+    get:
+      summary: List a job's minions, or those of one fold
+      tags: [console]
+      parameters:
+        - {$ref: '#/components/parameters/Jid'}
+        - {$ref: '#/components/parameters/Site'}
+        - {$ref: '#/components/parameters/Standing'}
+        - {$ref: '#/components/parameters/Find'}
+        - {name: fold, in: query, schema: {type: integer, minimum: 0}}
+        - {$ref: '#/components/parameters/Offset'}
+        - {$ref: '#/components/parameters/Limit'}
+      responses: *console-view
+  /console/api/jobs/{jid}/return:
+    get:
+      summary: Show one minion's return, as text or as states
+      tags: [console]
+      parameters:
+        - {$ref: '#/components/parameters/Jid'}
+        - {name: minion, in: query, required: true, schema: {type: string}}
+      responses: *console-view
+  /console/api/jobs/{jid}/cancel:
+    post:
+      summary: Run `jobs.cancel`. It needs the client `runner`.
+      tags: [console]
+      parameters:
+        - {$ref: '#/components/parameters/Jid'}
+      responses: *console-view
   /openapi.yaml:
     get:
       summary: This description
@@ -202,6 +337,15 @@ components:
     cookie: {type: apiKey, in: cookie, name: session_id}
   parameters:
     Id: {name: id, in: path, required: true, description: An id or a glob, schema: {type: string}}
+    Jid: {name: jid, in: path, required: true, schema: {type: string, pattern: '^[0-9]{20}$'}}
+    Offset: {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
+    Limit: {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 200, default: 50}}
+    Find: {name: find, in: query, description: Text that a row must have, schema: {type: string}}
+    Site: {name: site, in: query, description: A path such as `global/eu`, schema: {type: string}}
+    Standing:
+      name: standing
+      in: query
+      schema: {enum: [succeeded, failed, running, queued, unknown, expired, interrupted, cancelled, unread]}
   requestBodies:
     Lowstate:
       required: true

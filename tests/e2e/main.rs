@@ -10,6 +10,7 @@ mod api;
 mod batches;
 mod beacons;
 mod commands;
+mod console;
 mod copying;
 mod crashes;
 mod daemon;

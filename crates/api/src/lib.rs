@@ -7,6 +7,7 @@
 
 mod body;
 mod caller;
+mod console;
 mod failure;
 mod format;
 mod salt;
@@ -37,6 +38,7 @@ fn routes() -> Router<App> {
     Router::new()
         .route("/openapi.yaml", get(async || ([(CONTENT_TYPE, "application/yaml")], OPENAPI)))
         .route("/openapi.json", get(openapi_as_json))
+        .merge(console::routes())
         .merge(salt::routes())
 }
 

@@ -1,6 +1,6 @@
 //! The routes of Salt's `rest_cherrypy`, with its status codes and shapes.
 
-mod clients;
+pub mod clients;
 mod events;
 mod keys;
 mod resources;

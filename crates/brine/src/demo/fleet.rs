@@ -1,6 +1,8 @@
 //! The demo's nodes: real processes in a temporary folder, which do not outlive it.
 
+use std::fs::Permissions;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -15,6 +17,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpid, getppid};
 use tempfile::TempDir;
 
+use super::console::Console;
 use super::wan::Wan;
 use crate::usage;
 
@@ -22,6 +25,12 @@ pub struct Site {
     pub name: &'static str,
     pub relays: &'static [&'static str],
     pub minions: &'static [&'static str],
+}
+
+impl Site {
+    pub fn has(&self, minion: &str) -> bool {
+        minion.rsplit_once('.').is_some_and(|(_, site)| site == self.name)
+    }
 }
 
 pub const MASTER: &str = "master";
@@ -35,6 +44,20 @@ pub const SITES: [Site; 3] = [
 
 pub const REGIONS: &[Site] = SITES.split_at(1).1;
 
+/// Its key is left pending, for the operator to accept.
+pub const NEWCOMER: &str = "web2.us";
+
+/// A state to try. Each minion has the file in its own folder.
+const MOTD_STATE: &str = "\
+motd:
+  file.managed:
+    - name: {{ opts.root_dir }}/motd
+    - contents: |
+        Welcome.
+        This {{ grains.role }} server is managed by Brine.
+";
+const MOTD: &str = "Welcome.\nThis server is managed by hand.\n";
+
 /// Far below the defaults, so that a cut is felt at once.
 const KEEPALIVE_SECONDS: f64 = 0.3;
 const LINK_TIMEOUT_SECONDS: f64 = 1.5;
@@ -47,6 +70,7 @@ const STOP_GRACE: Duration = Duration::from_secs(3);
 const STOP_POLL: Duration = Duration::from_millis(10);
 
 pub struct Fleet {
+    pub console: Console,
     nodes: Vec<(&'static str, Child)>,
     wans: Vec<Wan>,
     folder: TempDir,
@@ -55,9 +79,11 @@ pub struct Fleet {
 impl Fleet {
     /// Writes every node's config folder, and lays a link that can be cut from each region to the master.
     pub fn prepare() -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix("brine-demo-").tempdir()?;
+        // The console's password is in it, and lets anyone run commands as this user.
+        let private = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("brine-demo-").permissions(private).tempdir()?;
         fs_err::create_dir(folder.path().join(CUTS_FOLDER))?;
-        let mut fleet = Self { nodes: Vec::new(), wans: Vec::new(), folder };
+        let mut fleet = Self { console: Console::choose()?, nodes: Vec::new(), wans: Vec::new(), folder };
         // All are held until all are chosen, so that they differ.
         let mut sockets = Vec::new();
         let mut free_address = || -> Result<SocketAddr> {
@@ -73,16 +99,20 @@ impl Fleet {
             let minions = vec![format!("*.{}", site.name)];
             sites
                 .set(site.name, map! { "parent" => SITES[0].name, "relays" => relays, "minions" => minions });
-            for id in site.minions {
+            for id in site.minions.iter().chain(site.has(NEWCOMER).then_some(&NEWCOMER)) {
                 let grains = map! { "role" => id.split(char::is_numeric).next() };
                 fleet.configure(
                     id,
                     "minion",
                     map! { "master" => addresses[0].as_str(), "grains" => grains },
                 )?;
+                fs_err::write(fleet.config_dir(id).join("motd"), MOTD)?;
             }
         }
         fleet.configure_relay(MASTER, master, &sites)?;
+        let states = fleet.config_dir(MASTER).join("srv/salt");
+        fs_err::create_dir_all(&states)?;
+        fs_err::write(states.join("motd.sls"), MOTD_STATE)?;
         for site in REGIONS {
             let folder = fleet.folder().to_owned();
             let wan = Wan::to(master, move || is_cut(&folder, site.name))?;
@@ -143,7 +173,9 @@ impl Fleet {
 
     /// `master` is the address at which this relay knows the master.
     fn configure_relay(&self, id: &str, master: SocketAddr, regions: &Map) -> Result<()> {
-        self.configure(id, "master", map! { "interface" => Ipv4Addr::LOCALHOST.to_string() })?;
+        let mut config = if id == MASTER { self.console.settings() } else { Map::new() };
+        config.set("interface", Ipv4Addr::LOCALHOST.to_string());
+        self.configure(id, "master", config)?;
         let mut sites = map! { SITES[0].name => map! { "relays" => map! { MASTER => master.to_string() } } };
         sites.extend(regions.clone());
         write_yaml(&self.config_dir(id).join("topology.yaml"), map! { "sites" => sites })

@@ -1,5 +1,6 @@
 //! `brine demo`: a small tree on loopback, to look at and play with.
 
+mod console;
 mod fleet;
 mod story;
 mod wan;
@@ -14,7 +15,7 @@ use anyhow::{Result, bail, ensure};
 use brine_proto::local::{KeyDecision, KeyState};
 use brine_topology::Config;
 
-use self::fleet::{Fleet, MASTER, REGIONS};
+use self::fleet::{Fleet, MASTER, NEWCOMER, REGIONS};
 use self::watch::Watch;
 use crate::printer::to_stdout;
 use crate::program::{Program, Verb};
@@ -27,11 +28,12 @@ const POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// `uptime` is missing from many containers; `uname` is not.
 const TOUR: [&str; 2] = ["tree", "exec '*' cmd.run 'uname -sr'"];
 
-const TO_TRY: [&str; 8] = [
+const TO_TRY: [&str; 9] = [
     "exec '*' test.ping",
     "exec --site eu '*' cmd.run 'echo hello'",
     "exec -C 'G@role:web and not C@us' grains.item os role",
     "exec '*' test.sleep 1 --batch 2 --summary",
+    "exec '*' state.apply motd",
     "run jobs.list_jobs",
     "key -L",
     "demo cut us",
@@ -40,7 +42,7 @@ const TO_TRY: [&str; 8] = [
 
 /// Start a master, two regions and some minions on loopback, and run a job through a partition
 ///
-/// On a terminal, a prompt lets you cut and heal the regions. Everything lives in a temporary folder, and is removed.
+/// On a terminal, a prompt lets you cut and heal the regions, and the web console shows it. Everything lives in a temporary folder, and is removed.
 #[derive(clap::Parser, Debug)]
 pub struct Args {
     /// Act on a demo that runs in another terminal
@@ -103,11 +105,16 @@ impl Verb for Args {
 impl Demo {
     fn play(mut self) -> Result<()> {
         self.start()?;
+        self.fleet.start(NEWCOMER)?;
         for line in TOUR {
             to_stdout(format_args!("\n$ brine {line}"))?;
             self.run(line)?;
         }
         let interactive = io::stdin().is_terminal() && io::stdout().is_terminal();
+        to_stdout(format_args!(
+            "\nWhile the demo runs, the web console shows all this, and has the key of {NEWCOMER} to accept:\n\n{}",
+            self.fleet.console
+        ))?;
         if interactive {
             to_stdout("\nTry these in another terminal:\n")?;
             let dir = self.master.dir.to_string_lossy();

@@ -107,9 +107,9 @@ impl Demo {
     fn follow_jobs(&mut self) -> Result<()> {
         let deadline = Instant::now() + RETURN_PATIENCE;
         let cut_off = REGIONS.iter().filter(|site| fleet::is_cut(self.fleet.folder(), site.name));
-        let cut_off: Vec<_> = cut_off.flat_map(|site| site.minions).copied().collect();
+        let cut_off: Vec<_> = cut_off.collect();
         for job in &self.jobs {
-            while job.awaited(&self.master)?.iter().any(|id| !cut_off.contains(&id.as_str()))
+            while job.awaited(&self.master)?.iter().any(|id| !cut_off.iter().any(|site| site.has(id)))
                 && Instant::now() < deadline
             {
                 self.pause(super::POLL_INTERVAL)?;

@@ -74,6 +74,7 @@ impl Survey<'_> {
         let may = map! {
             "see_tree" => self.is_granted(Family::Runner, "manage.status", None),
             "see_all_jobs" => self.is_granted(Family::Runner, "jobs.list_jobs", None),
+            "see_own_jobs" => self.client.is_name_proven,
             "see_keys" => wheel("key.list_all"),
             "accept" => wheel("key.accept"),
             "reject" => wheel("key.reject"),
