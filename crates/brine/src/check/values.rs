@@ -46,6 +46,9 @@ pub fn loss(config: &Config, Finding { key, side, .. }: &Finding) -> Option<Stri
                 "no return reaches {lacking}: write the module in `_returners`, or set `salt_fallback`"
             ))
         }
+        "netapi_enable_clients" if items(value).contains(&"ssh".into()) => {
+            Some("there is no client `ssh`; the others are served".into())
+        }
         "beacons" => {
             let kinds = entries(value).map(|(name, settings)| {
                 let module = entries(settings).find(|(key, _)| key.as_str() == Some("beacon_module"));
