@@ -42,32 +42,36 @@ download_debs() (
 # require_salt RELEASE...: installs each from PyPI into $SALT_VENVS/RELEASE, unless it is there already.
 require_salt() {
     for release; do
-        has_salt "$release" && continue
-        echo "installing Salt $release in $SALT_VENVS" >&2
-        mkdir -p "$SALT_VENVS"
-        touch "$SALT_VENVS/$release.unfinished"
-        install_salt "$release" ||
-            fail "cannot install Salt $release" "it needs PyPI, and is known to work with Python 3.11"
-        rm "$SALT_VENVS/$release.unfinished"
+        require_venv "$release" "salt==$release" salt-minion
     done
 }
 
+# require_venv NAME REQUIREMENTS PROGRAM: the same for any packages, one of which has this program.
+require_venv() {
+    has_venv "$1" "$3" && return
+    echo "installing $2 in $SALT_VENVS" >&2
+    mkdir -p "$SALT_VENVS"
+    touch "$SALT_VENVS/$1.unfinished"
+    install_venv "$1" "$2" || fail "cannot install $2" "it needs PyPI, and is known to work with Python 3.11"
+    rm "$SALT_VENVS/$1.unfinished"
+}
+
 # An environment that was made by other means counts too. One that was moved, or lost its Python, does not.
-has_salt() {
+has_venv() {
     [ ! -e "$SALT_VENVS/$1.unfinished" ] && [ -x "$SALT_VENVS/$1/bin/python" ] &&
-        grep -qsF "$SALT_VENVS/$1/bin/python" "$SALT_VENVS/$1/bin/salt-minion"
+        grep -qsF "$SALT_VENVS/$1/bin/python" "$SALT_VENVS/$1/bin/$2"
 }
 
 # uv is several times as quick as pip, and the releases share what it downloads.
 # timelib only parses dates in templates, and compiling it would take longer than all the rest.
-install_salt() {
+install_venv() {
     uv=$SALT_VENVS/uv/bin/uv
     if [ ! -x "$uv" ] || [ ! -x "$SALT_VENVS/uv/bin/python" ]; then
         python3 -m venv --clear "$SALT_VENVS/uv" || return
         "$SALT_VENVS/uv/bin/pip" install --quiet --disable-pip-version-check uv==0.13.15 >&2 || return
     fi
     "$uv" venv --quiet --clear --python "$SALT_VENVS/uv/bin/python" "$SALT_VENVS/$1" || return
-    echo timelib | "$uv" pip install --quiet --python "$SALT_VENVS/$1" --excludes - "salt==$1"
+    echo timelib | "$uv" pip install --quiet --python "$SALT_VENVS/$1" --excludes - $2
 }
 
 # require_root FOLDER LIST: bootstraps this host's release into the folder, with the packages in the list, from this

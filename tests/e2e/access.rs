@@ -37,7 +37,7 @@ fn spawn_as(user: &str, relay: &Node, line: &str) -> Running {
     Running::start(command.args(shlex::split(line).unwrap()).arg("-c").arg(relay.dir()))
 }
 
-fn run_as(user: &str, relay: &Node, line: &str) -> Ran {
+pub fn run_as(user: &str, relay: &Node, line: &str) -> Ran {
     spawn_as(user, relay, line).finish()
 }
 
@@ -48,7 +48,7 @@ fn guarded() -> Region<2> {
     region
 }
 
-fn audited(relay: &Node, action: &str) -> Vec<Value> {
+pub fn audited(relay: &Node, action: &str) -> Vec<Value> {
     let log = fs_err::read_to_string(relay.path("var/log/brine/audit.log")).unwrap();
     log.lines()
         .map(|line| serde_json::from_str::<Value>(line).unwrap())

@@ -1,9 +1,15 @@
 //! The HTTP interface, and `external_auth`.
 
+mod clients;
+mod events;
 mod like_salt;
+mod logins;
+mod refusals;
+mod server;
 
 use serde_json::{Value, json};
 
+use crate::access::audited;
 use crate::fleet::{Fleet, Http, Node};
 
 const SECRET: &str = "open sesame";

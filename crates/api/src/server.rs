@@ -124,9 +124,9 @@ impl Server {
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
-        http.title_case_headers(true).serve_connection(TokioIo::new(&mut stream), service).await?;
+        let served = http.title_case_headers(true).serve_connection(TokioIo::new(&mut stream), service).await;
         let _ = timeout(LINGER, io::copy(&mut stream, &mut io::sink())).await;
-        Ok(())
+        Ok(served?)
     }
 
     async fn answer(self, request: Request<Incoming>, peer: Peer) -> Response {

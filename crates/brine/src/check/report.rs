@@ -30,7 +30,7 @@ impl Report {
     /// `minions` is how many a relay's kernel must allow for.
     pub fn new(mut survey: Survey, minions: u32) -> Self {
         let config = &survey.config;
-        let host_errors = brine_node::check(config);
+        let host_errors = brine_node::check(config, brine_api::FRONT);
         let serves_stock = config.stock.serving != Serving::No;
         let load = Load { minions, serves_stock, max_open_files: config.max_open_files };
         let host_warnings =

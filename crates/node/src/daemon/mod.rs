@@ -249,8 +249,7 @@ fn reload(options: &Options, old: &Config) -> Result<Arc<Config>> {
 }
 
 fn require_fit(options: &Options, config: &Config) -> Result<()> {
-    let mut problems = check(config);
-    problems.extend((options.front.check)(config).err().map(|error| format!("{error:#}")));
+    let problems = check(config, options.front);
     ensure!(problems.is_empty(), "{}", problems.join("\n"));
     Ok(())
 }

@@ -12,10 +12,10 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 use nix::unistd::{AccessFlags, User, eaccess};
 
 use super::process;
-use crate::{enrolment, hub};
+use crate::{Front, enrolment, hub};
 
 /// What would stop the node from starting, other than its config files and its port. It changes nothing.
-pub fn check(config: &Config) -> Vec<String> {
+pub fn check(config: &Config, front: Front) -> Vec<String> {
     let pki = PkiFolder::new(&config.pki_dir);
     let folders = [Some(config.pki_dir.as_path()), Some(&config.cache_dir), config.socket.parent()];
     let mut results: Vec<_> = folders.into_iter().flatten().map(check_writable).collect();
@@ -28,6 +28,7 @@ pub fn check(config: &Config) -> Vec<String> {
     results.push(hub::check_site_key(config));
     results.push(crate::library::own_roots(config).map(drop));
     results.push(crate::access::Acl::read(config).map(drop));
+    results.push((front.check)(config));
     results.push(crate::reactor::Rules::read(config).map(drop));
     results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect()
 }
