@@ -6,9 +6,67 @@ use crate::{Map, Value};
 
 pub use serde_json::Error;
 
-/// Reads strict JSON. An integer beyond 64 bits becomes a float.
+/// Reads strict JSON. An integer beyond 128 bits becomes a float.
 pub fn parse(text: &str) -> Result<Value, Error> {
-    serde_json::from_str(text)
+    let value = serde_json::from_str(text)?;
+    if !has_huge_float(&value) {
+        return Ok(value);
+    }
+    // serde_json rounds an integer beyond 64 bits, such as a job id, so those go through it as marked strings.
+    let mut value = serde_json::from_str(&mark_long_integers(text))?;
+    unmark(&mut value);
+    Ok(value)
+}
+
+const INTEGER_MARK: &str = "\u{10fffe}integer ";
+
+fn has_huge_float(value: &Value) -> bool {
+    match value {
+        Value::Float(number) => number.abs() >= i64::MAX as f64,
+        Value::List(items) => items.iter().any(has_huge_float),
+        Value::Map(map) => map.values().any(has_huge_float),
+        _ => false,
+    }
+}
+
+/// The text is valid JSON.
+fn mark_long_integers(mut rest: &str) -> String {
+    let is_of_number = |c: char| c.is_ascii_digit() || "+-.eE".contains(c);
+    let mut marked = String::new();
+    while let Some(first) = rest.chars().next() {
+        let mut is_escaped = true;
+        let ends_string = |c| {
+            !std::mem::take(&mut is_escaped) && {
+                is_escaped = c == '\\';
+                c == '"'
+            }
+        };
+        let length = match first {
+            '"' => rest.find(ends_string).map(|end| end + 1),
+            _ if is_of_number(first) => rest.find(|c| !is_of_number(c)),
+            _ => Some(first.len_utf8()),
+        };
+        let token;
+        (token, rest) = rest.split_at(length.unwrap_or(rest.len()));
+        match token.parse::<i128>() {
+            Ok(number) if i64::try_from(number).is_err() => marked += &format!("\"{INTEGER_MARK}{number}\""),
+            _ => marked += token,
+        }
+    }
+    marked
+}
+
+fn unmark(value: &mut Value) {
+    match value {
+        Value::Str(text) => {
+            if let Some(Ok(number)) = text.strip_prefix(INTEGER_MARK).map(str::parse) {
+                *value = Value::Int(number);
+            }
+        }
+        Value::List(items) => items.iter_mut().for_each(unmark),
+        Value::Map(map) => map.values_mut().for_each(unmark),
+        _ => {}
+    }
 }
 
 /// The arguments of `json.dumps`. The default is Salt's: one line, keys in their own order, raw Unicode.

@@ -98,3 +98,14 @@ fn any_text_gives_a_value_or_an_error() {
         }
     }
 }
+
+#[test]
+fn json_keeps_integers_as_long_as_a_job_id_among_any_other_values() {
+    for seed in 0..1000 {
+        let rng = &mut Rng::with_seed(seed);
+        let long = Value::Int(rng.i128(..) >> rng.u32(..70));
+        let value =
+            Value::List(vec![random_value(rng, 2), long.clone(), 1e30.into(), long.to_string().into(), long]);
+        assert_eq!(json::parse(&json::dump(&value, &Default::default())).unwrap(), value, "seed {seed}");
+    }
+}
