@@ -34,7 +34,9 @@ impl Relay {
                 if member.is_stock() && self.child(way).is_some_and(|it| it.id != *holder) =>
             {
                 let is_holder = |it: &Child| it.id == *holder && it.kind.leads_to(member);
-                Some(self.children.iter().find(|(_, it)| is_holder(&it.child)).map_or(way, |(link, _)| *link))
+                let links =
+                    self.children.iter().filter(|(_, it)| is_holder(&it.child)).map(|(link, _)| *link);
+                Some(links.max().unwrap_or(way))
             }
             _ => Some(way),
         }
