@@ -8,7 +8,8 @@ const SVG_TAGS = new Set(["svg", "path"]);
 // The user changes these too, so each redraw sets them.
 const LIVE_PROPERTIES = new Set(["checked", "indeterminate"]);
 // Controls, and the marks that reorder or hide the text around them.
-const INVISIBLE = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]|\r(?!\n)/g;
+const INVISIBLE =
+  /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]|\r(?!\n)/g;
 
 const drawn = new WeakMap();
 
@@ -52,11 +53,14 @@ function drawText(text, old) {
 
 function madeVisible(character) {
   const code = character.charCodeAt(0);
-  return code < 0x20 ? String.fromCharCode(0x2400 + code) : `‹U+${code.toString(16).toUpperCase().padStart(4, "0")}›`;
+  return code < 0x20
+    ? String.fromCharCode(0x2400 + code)
+    : `‹U+${code.toString(16).toUpperCase().padStart(4, "0")}›`;
 }
 
 function drawElement(name, { tag, props, children }, old) {
-  const node = old?.node ?? (SVG_TAGS.has(tag) ? document.createElementNS(SVG, tag) : document.createElement(tag));
+  const node =
+    old?.node ?? (SVG_TAGS.has(tag) ? document.createElementNS(SVG, tag) : document.createElement(tag));
   // First, since a list's value can only be one of its options.
   draw(node, children);
   for (const prop of Object.keys({ ...old?.props, ...props })) {

@@ -11,8 +11,9 @@ const feeds = new Map();
 const asked = new Set();
 
 /**
- * Gives `{data, error, isCurrent}`. When the query changes, the old data stays until the new has come.
- * `every` is the pause between requests in milliseconds, or makes one of the data. Without one, it asks once.
+ * Gives `{data, error, isCurrent, willRetry}`. When the query changes, the old data stays until the new has come.
+ * `every` is the pause between requests in milliseconds, or makes one of the data. With none it asks until it
+ * has an answer, and with `false` just once.
  */
 export function feed(name, path, query = {}, every = null) {
   if (!feeds.has(name)) feeds.set(name, new Feed());
@@ -66,17 +67,25 @@ class Feed {
     const [{ signal }, start] = [(this.request = new AbortController()), performance.now()];
     const news = await get(this.url, {}, signal).then(
       (data) => ({ data, error: null }),
-      (error) => ({ data: error.mayPass && this.isCurrent ? this.data : null, error }),
+      (error) => ({
+        data: error.mayPass && this.isCurrent && this.every !== false ? this.data : null,
+        error,
+      }),
     );
     if (signal.aborted) return;
     Object.assign(this, news, { isCurrent: true });
     const pause = this.pause();
-    if (pause) this.timer = setTimeout(() => this.poll(), Math.max(pause, REST_FACTOR * (performance.now() - start)));
+    if (pause)
+      this.timer = setTimeout(() => this.poll(), Math.max(pause, REST_FACTOR * (performance.now() - start)));
     redraw();
   }
 
+  get willRetry() {
+    return this.error?.mayPass && this.every !== false;
+  }
+
   pause() {
-    if (this.error) return this.error.mayPass && RETRY_MS;
+    if (this.error) return this.willRetry && RETRY_MS;
     return typeof this.every === "function" ? this.every(this.data) : this.every;
   }
 

@@ -17,8 +17,19 @@ import { number } from "./words.js";
 
 const SESSION_POLL_MS = 10_000;
 
-const PAGES = new Map([["tree", treePage], ["jobs", jobsPage], ["minions", minionsPage], ["keys", keysPage], ["run", runPage]]);
-const SECTIONS = [["tree", "Tree"], ["jobs", "Jobs"], ["minions", "Minions"], ["keys", "Keys"]];
+const PAGES = new Map([
+  ["tree", treePage],
+  ["jobs", jobsPage],
+  ["minions", minionsPage],
+  ["keys", keysPage],
+  ["run", runPage],
+]);
+const SECTIONS = [
+  ["tree", "Tree"],
+  ["jobs", "Jobs"],
+  ["minions", "Minions"],
+  ["keys", "Keys"],
+];
 
 const app = document.getElementById("app");
 /** The page that is open. It is made anew, with its own state, when the path or the login changes. */
@@ -38,44 +49,66 @@ function makePage([section = "tree", jid, ...more]) {
   if (section === "jobs" && /^\d{20}$/.test(jid) && !more.length) return jobPage(jid);
   if (PAGES.has(section) && !jid) return PAGES.get(section)();
   const home = h("a", { href: link("") }, "Go to the tree");
-  return { title: "Not found", render: () => [heading("Not found"), h("div.panel", empty("There is no such page", home))] };
+  return {
+    title: "Not found",
+    render: () => [heading("Not found"), h("div.panel", empty("There is no such page", home))],
+  };
 }
 
 function signedIn(session) {
   const { path, query } = here();
-  const pending = session.is_master && session.may.see_keys
-    ? feed("pending keys", "api/keys", { limit: 0 }, SESSION_POLL_MS).data?.counts.pending
-    : null;
+  const pending =
+    session.is_master && session.may.see_keys
+      ? feed("pending keys", "api/keys", { limit: 0 }, SESSION_POLL_MS).data?.counts.pending
+      : null;
   const content = pageAt(path, () => makePage(path)).render({ session, query, pending });
   const problem = outage();
   return [
-    h("a.skip", { href: location.hash || "#", onclick: skipToContent }, "Skip to the content"),
     topBar(session, path[0] ?? "tree", pending),
-    problem && h("div.outage", notice("bad", `${problem.message} What you see may be out of date. Trying again…`)),
+    problem &&
+      h("div.outage", notice("bad", `${problem.message} What you see may be out of date. Trying again…`)),
     h("main", { key: open.name }, content),
   ];
 }
 
 function topBar(session, current, pending) {
-  const tab = ([name, label]) => h("a", { href: link(name), "aria-current": name === current ? "page" : null },
-    label,
-    name === "keys" && pending > 0 && h("span.pill", number(pending), h("span.unseen", " pending")));
-  return h("header.top", h("div",
-    h("a.brand", { href: link("") }, h("img", { src: "icon.svg", alt: "" }), "Brine", h("span.relay", session.relay)),
-    h("nav", { "aria-label": "Sections" }, SECTIONS.map(tab)),
-    session.may.run && h("a.button.primary", { href: link("run") }, icon("play"), "Run a job"),
-    h("span.user", { title: "Signed in as" }, session.user),
-    button("Sign out", leave, { class: "quiet" })));
+  const tab = ([name, label]) =>
+    h(
+      "a",
+      { href: link(name), "aria-current": name === current ? "page" : null },
+      label,
+      name === "keys" && pending > 0 && h("span.pill", number(pending), h("span.unseen", " pending")),
+    );
+  return h(
+    "header.top",
+    h(
+      "div",
+      h(
+        "button.skip",
+        { type: "button", onclick: () => app.querySelector("h1").focus() },
+        "Skip to the content",
+      ),
+      h(
+        "a.brand",
+        { href: link("") },
+        h("img", { src: "icon.svg", alt: "" }),
+        "Brine",
+        h("span.relay", session.relay),
+      ),
+      h("nav", { "aria-label": "Sections" }, SECTIONS.map(tab)),
+      session.may.run && h("a.button.primary", { href: link("run") }, icon("play"), "Run a job"),
+      h("span.user", { title: "Signed in as" }, session.user),
+      button("Sign out", leave, { class: "quiet" }),
+    ),
+  );
 }
 
 function leave() {
   forgetDraft();
-  signOut().catch(({ status }) => status !== 401 && toast("The relay was not told, so the token is valid until it expires."));
-}
-
-function skipToContent(event) {
-  event.preventDefault();
-  app.querySelector("h1")?.focus();
+  signOut().catch(
+    ({ status }) =>
+      status !== 401 && toast("The relay was not told, so the token is valid until it expires."),
+  );
 }
 
 function screen() {
@@ -113,7 +146,13 @@ addEventListener("hashchange", () => {
 });
 addEventListener("keydown", (event) => {
   const search = app.querySelector("input[type=search]");
-  if (event.key === "/" && search && !event.ctrlKey && !event.metaKey && !event.target.matches("input, select")) {
+  if (
+    event.key === "/" &&
+    search &&
+    !event.ctrlKey &&
+    !event.metaKey &&
+    !event.target.matches("input, select")
+  ) {
     event.preventDefault();
     search.focus();
   }

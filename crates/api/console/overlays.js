@@ -5,17 +5,23 @@ import { button } from "./parts.js";
 
 const TOAST_MS = 6000;
 
-const [dialog, toaster, announcer] = ["dialog", "toast", "announcer"].map((id) => document.getElementById(id));
+const [dialog, toaster, announcer] = ["dialog", "toast", "announcer"].map((id) =>
+  document.getElementById(id),
+);
 let toastTimer;
 
 /** Gives whether the user agreed. The focus starts on the way out, so a held Enter key agrees to nothing. */
 export function confirm({ title, content, action, isDangerous, otherwise = "Cancel" }) {
-  draw(dialog,
+  draw(
+    dialog,
     h("h2", { id: "dialog-title" }, title),
     h("div.content", content),
-    h("div.actions",
+    h(
+      "div.actions",
       button(otherwise, () => dialog.close(), { autofocus: true }),
-      button(action, () => dialog.close("yes"), { class: isDangerous ? "danger" : "primary" })));
+      button(action, () => dialog.close("yes"), { class: isDangerous ? "danger" : "primary" }),
+    ),
+  );
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => {

@@ -19,14 +19,15 @@ export function icon(name) {
 }
 
 export function heading(title, note, ...actions) {
-  return h("header.heading",
+  return h(
+    "header.heading",
     h("div", h("h1", { tabindex: -1 }, title), note && h("p.note", note)),
-    h("div.actions", actions));
+    h("div.actions", actions),
+  );
 }
 
 export function panel(title, aside, ...content) {
-  return h("section.panel", { key: title, "aria-label": title },
-    h("header", h("h2", title), aside), content);
+  return h("section.panel", { key: title, "aria-label": title }, h("header", h("h2", title), aside), content);
 }
 
 export function empty(title, text, symbol) {
@@ -34,7 +35,11 @@ export function empty(title, text, symbol) {
 }
 
 export function forbidden(what, rule) {
-  return empty(`You may not ${what}`, ["That needs ", h("code", rule), " among your rules in ", h("code", "external_auth"), "."], "lock");
+  return empty(
+    `You may not ${what}`,
+    ["That needs ", h("code", rule), " among your rules in ", h("code", "external_auth"), "."],
+    "lock",
+  );
 }
 
 export function notice(tone, ...content) {
@@ -42,10 +47,14 @@ export function notice(tone, ...content) {
 }
 
 /** A feed's data through `show`, or else why there is none. */
-export function shown({ data, error, isCurrent }, show) {
+export function shown({ data, error, isCurrent, willRetry }, show) {
   if (data) return h("div.fed", { "aria-busy": !isCurrent }, show(data));
   if (!error) return h("div.empty.loading", { "aria-busy": true }, h("p.note", "Loading…"));
-  const title = error.isDenied ? "Permission denied" : error.mayPass ? "Cannot load this; trying again" : "Cannot show this";
+  const title = error.isDenied
+    ? "Permission denied"
+    : willRetry
+      ? "Cannot load this; trying again"
+      : "Cannot show this";
   return h("div", { role: "alert" }, empty(title, error.message, error.isDenied ? "lock" : "alert"));
 }
 
@@ -67,7 +76,11 @@ export function time(unixMillis) {
 
 /** Unlike `disabled`, `isOff` keeps the focus on a button that has just been used. */
 export function button(label, onclick, { isOff, ...props } = {}) {
-  return h("button.button", { type: "button", "aria-disabled": isOff || null, onclick: !isOff && onclick, ...props }, label);
+  return h(
+    "button.button",
+    { type: "button", "aria-disabled": isOff || null, onclick: !isOff && onclick, ...props },
+    label,
+  );
 }
 
 export function choice(label, isChosen, onclick, props) {
@@ -80,13 +93,41 @@ export function table(label, columns, rows) {
   return h("table", { "aria-label": label }, h("thead", h("tr", columns.map(header))), h("tbody", rows));
 }
 
+/** It takes the focus, so that a keyboard can scroll it. */
+export function output(content, label) {
+  return h("div.output", { tabindex: 0, role: "group", "aria-label": label }, content);
+}
+
+export function entries(pairs, label) {
+  return output(
+    h(
+      "dl.entries",
+      pairs.map(([name, value]) => [h("dt", name), h("dd", value)]),
+    ),
+    label,
+  );
+}
+
+/** Minions in as many columns as their ids leave room for. */
+export function names(minions, show) {
+  const longest = Math.max(0, ...minions.map(({ id }) => id.length));
+  return h(
+    "ul.names.code",
+    { "aria-label": "Minions", "--letters": longest },
+    minions.map((it) => h("li", { key: it.id }, show(it))),
+  );
+}
+
 export function pager(label, total, offset, size, go = (offset) => refine({ offset: offset || null })) {
   if (total <= size && !offset) return null;
   const range = offset < total ? `${number(offset + 1)}–${number(Math.min(offset + size, total))}` : "None";
-  return h("nav.pager", { "aria-label": `Pages of ${label}` },
+  return h(
+    "nav.pager",
+    { "aria-label": `Pages of ${label}` },
     h("span.note", `${range} of ${number(total)}`),
     button("Previous", () => go(Math.max(0, Math.min(offset, total) - size)), { isOff: !offset }),
-    button("Next", () => go(offset + size), { isOff: offset + size >= total }));
+    button("Next", () => go(offset + size), { isOff: offset + size >= total }),
+  );
 }
 
 export const offsetIn = (query) => Math.max(0, Number.parseInt(query.offset) || 0);
@@ -99,8 +140,16 @@ export function afterTyping(input, action) {
 
 /** Sets `find` in the page's query, and goes back to the first page. */
 export function finder(label, query) {
-  const oninput = ({ target }) => afterTyping(target, () => refine({ find: target.value, offset: null, before: null }));
-  return h("input.finder", { ...VERBATIM, type: "search", "aria-label": label, placeholder: label, value: query.find ?? "", oninput });
+  const oninput = ({ target }) =>
+    afterTyping(target, () => refine({ find: target.value, offset: null, before: null }));
+  return h("input.finder", {
+    ...VERBATIM,
+    type: "search",
+    "aria-label": label,
+    placeholder: label,
+    value: query.find ?? "",
+    oninput,
+  });
 }
 
 export const VERBATIM = { autocomplete: "off", autocapitalize: "none", spellcheck: "false" };

@@ -7,7 +7,9 @@ export function here() {
 
 /** Leaves out what is empty. */
 export function withQuery(path, query = {}) {
-  const text = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
+  const text = new URLSearchParams(
+    Object.entries(query).filter(([, value]) => value != null && value !== ""),
+  );
   return text.size ? `${path}?${text}` : path;
 }
 

@@ -33,7 +33,11 @@ export function written({ tgt, tgt_type, tgt_sites }) {
 
 /** A target of pillar compiles every minion's, so it is not tried while it is typed. */
 export function waitsForEnter({ tgt, tgt_type }) {
-  return tgt_type.startsWith("pillar") || tgt_type === "nodegroup" || (tgt_type === "compound" && /[IJN]\W?@/.test(tgt));
+  return (
+    tgt_type.startsWith("pillar") ||
+    tgt_type === "nodegroup" ||
+    (tgt_type === "compound" && /[IJN]\W?@/.test(tgt))
+  );
 }
 
 export function targetOf(form) {
@@ -44,8 +48,22 @@ export function targetOf(form) {
 export function targetFields(target, changed, props) {
   const oninput = ({ target: { form } }) => afterTyping(form, () => changed(targetOf(form)));
   const option = ([kind, [label]]) => h("option", { value: kind }, label);
-  const placeholder = KINDS.get(target.tgt_type)[1];
-  return h("div.target",
-    h("select", { name: "tgt_type", "aria-label": "Kind of target", value: target.tgt_type, oninput }, [...KINDS].map(option)),
-    h("input.code", { ...VERBATIM, id: "tgt", name: "tgt", placeholder, value: target.tgt, oninput, ...props }));
+  const placeholder = `e.g. ${KINDS.get(target.tgt_type)[1]}`;
+  return h(
+    "div.target",
+    h(
+      "select",
+      { name: "tgt_type", "aria-label": "Kind of target", value: target.tgt_type, oninput },
+      [...KINDS].map(option),
+    ),
+    h("input.code", {
+      ...VERBATIM,
+      id: "tgt",
+      name: "tgt",
+      placeholder,
+      value: target.tgt,
+      oninput,
+      ...props,
+    }),
+  );
 }

@@ -1,18 +1,34 @@
 // Numbers, times and outcomes, in words.
 
 const NUMBER = new Intl.NumberFormat("en");
-const UNITS = [["d", 86400], ["h", 3600], ["min", 60]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+];
 
 /** In the order of a bar: what is over, then what is not. */
 export const STANDINGS = {
   succeeded: { label: "Succeeded" },
   failed: { label: "Failed" },
   interrupted: { label: "Interrupted", meaning: "The job started, and the minion died before it finished." },
-  expired: { label: "Expired", meaning: "The job did not reach the minion within its TTL, and will never start." },
-  cancelled: { label: "Cancelled", meaning: "The job was withdrawn before it started, and will never start." },
+  expired: {
+    label: "Expired",
+    meaning: "The job did not reach the minion within its TTL, and will never start.",
+  },
+  cancelled: {
+    label: "Cancelled",
+    meaning: "The job was withdrawn before it started, and will never start.",
+  },
   running: { label: "Running", meaning: "The job has started, and has not returned yet." },
-  unknown: { label: "Unknown", meaning: "There is no news of the minion. The job may have run, or may still start." },
-  queued: { label: "Queued", meaning: "The job starts once the minion is in reach and its turn has come, within the TTL." },
+  unknown: {
+    label: "Unknown",
+    meaning: "There is no news of the minion. The job may have run, or may still start.",
+  },
+  queued: {
+    label: "Queued",
+    meaning: "The job starts once the minion is in reach and its turn has come, within the TTL.",
+  },
   unread: { label: "Loading", meaning: "The relay is still reading these outcomes from its job cache." },
 };
 
@@ -42,9 +58,13 @@ export function moment(unixMillis) {
 
 /** The counts that are not zero, as `[standing, count]`. */
 export function present(counts) {
-  return Object.keys(STANDINGS).filter((name) => counts[name]).map((name) => [name, counts[name]]);
+  return Object.keys(STANDINGS)
+    .filter((name) => counts[name])
+    .map((name) => [name, counts[name]]);
 }
 
 export function tell(counts) {
-  return present(counts).map(([name, value]) => `${number(value)} ${STANDINGS[name].label.toLowerCase()}`).join(", ");
+  return present(counts)
+    .map(([name, value]) => `${number(value)} ${STANDINGS[name].label.toLowerCase()}`)
+    .join(", ");
 }

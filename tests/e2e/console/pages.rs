@@ -6,6 +6,13 @@ use super::browser::{Browser, ENTER, ESCAPE, TAB};
 use super::{PASSWORD, Site, sign_in};
 use crate::fleet::{HELD_JOB, Http, Terminal, binary, program};
 
+impl Browser {
+    #[track_caller]
+    fn review_and_run(&self) -> &Self {
+        self.click("Review and run").sees("dialog h2", "Run").click("Run")
+    }
+}
+
 #[test]
 fn a_keyboard_signs_in_accepts_a_key_and_comes_back_after_the_session_ends() {
     let (site, browser) = (Site::start([]), Browser::start());
@@ -48,12 +55,12 @@ fn a_job_is_previewed_fills_in_and_folds_and_a_state_shows_its_diff() {
     browser.sees_only("tbody .opener", &["db1", "web1", "web2", "web3"]).pick("Kind of target", "Compound");
     browser.fill("Target", "web1 and and").sees("[role=alert]", "Cannot show this");
     browser.fill("Target", "G@role:db or web3").sees_only("tbody .opener", &["db1", "web3"]);
-    browser.click("db1").sees(".output", "role: db");
+    browser.click("db1").sees(".output", "role db");
 
     browser.click("Run a job on 2 minions").sees_only(".names li", &["db1", "web3"]);
     browser.fill("Target", "G@role:web").sees_only(".names li", &["web1", "web2", "web3"]);
     let (function, arguments) = HELD_JOB.split_once(' ').unwrap();
-    browser.fill("Function", function).fill("Arguments", "'unclosed").click("Review and run").click("Run");
+    browser.fill("Function", function).fill("Arguments", "'unclosed").review_and_run();
     browser.sees("[role=alert]", "quote");
     browser.fill("Arguments", &arguments.replace('\n', "; ")).click("Review and run");
     browser.sees("dialog", "Run cmd.run on 3 minions?").click("Run").sees("[data-site=global]", "3 running");
@@ -71,16 +78,21 @@ fn a_job_is_previewed_fills_in_and_folds_and_a_state_shows_its_diff() {
     });
     site.top.write("srv/salt/motd.sls", &states.to_string());
     browser.click("Run a job").fill("Function", "state.apply").fill("Arguments", "motd").click("Dry run");
-    browser.click("Review and run").click("Run").sees_only(".fold .who", &["web[1-3]"]);
+    browser.review_and_run().sees_only(".fold .who", &["web[1-3]"]);
     browser.sees_only("del", &["-old"]).sees_only("ins", &["+new"]).sees(".states", "Would change");
     browser.sees_only(".states strong", &["motd"]).click("Show 1 unchanged state");
     browser.sees_only(".states strong", &["motd", "quiet"]);
     assert_eq!(fs_err::read_to_string(&file).unwrap(), "same\nold\n");
 
     site.top.issue(&format!("db1 {HELD_JOB}"));
-    browser.click("Jobs").sees("tbody tr:first-child", "root").click("cmd.run").sees("main", "root at top").sees("main", "1 running");
+    browser
+        .click("Jobs")
+        .sees("tbody tr:first-child", "root")
+        .click("cmd.run")
+        .sees("main", "root at top")
+        .sees("main", "1 running");
     browser.click("Cancel the job").sees("dialog", "Cancel this job?").click("Cancel the job");
-    browser.sees("main", "Over on 1 minion").assert_no_errors();
+    browser.sees("main", "Finished on 1 of 1 minion").assert_no_errors();
 }
 
 #[test]
@@ -162,11 +174,12 @@ fn a_user_with_few_rights_is_told_what_is_closed() {
 
     browser
         .click("Run a job")
+        .sees("h1", "Run a job")
         .fill("Target", "*")
         .sees_only(".names li", &["web1"])
         .fill("Function", "test.ping");
-    browser.click("Review and run").click("Run").sees("[role=alert]", "permission denied");
-    browser.fill("Target", "web*").click("Review and run").click("Run").sees_only(".output", &["True"]);
+    browser.review_and_run().sees("[role=alert]", "permission denied");
+    browser.fill("Target", "web*").review_and_run().sees_only(".output", &["True"]);
 
     browser.open(&format!("{}/console/#/jobs/{roots}", site.http.url));
     browser.sees("[role=alert]", "Permission denied").sees(".top", "webmaster").assert_no_errors();

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{PASSWORD, Site};
-use crate::fleet::{Answer, HELD_JOB, Http, wait_for};
+use super::{PASSWORD, Site, assert_agrees_with_runner, serve};
+use crate::fleet::{Answer, HELD_JOB, Http, Region, wait_for};
 
 struct User(Http);
 
@@ -154,6 +154,29 @@ fn lists_come_in_pages_and_returns_fold_as_on_the_command_line() {
     let older = admin.wait_for(&older, "/jobs/0/counts", json!({"failed": 1, "succeeded": 3}));
     assert_eq!((column(&older["jobs"], "jid"), &older["next"]), (json!([mixed]), &Value::Null));
     site.minions[2].release();
+}
+
+#[test]
+fn a_syndic_shows_its_own_part_and_its_jobs_show_above_it() {
+    let Region { minions: _minions, syndic, top, fleet } = Region::start(["web1", "web2"]);
+    let [above, below] = [&top, &syndic].map(|relay| {
+        let http = serve(&fleet, relay);
+        relay.stop();
+        relay.start();
+        http
+    });
+    top.wait_for_minions(&["web1", "web2"]);
+    let [at_top, at_syndic] =
+        [&above, &below].map(|http| User(http.logged_in("sharedsecret", "admin", PASSWORD)));
+    assert_eq!(column(&at_syndic.get("tree")["sites"], "path"), json!(["global/eu"]));
+    at_syndic.is_told("keys", None, "managed at a master");
+
+    let jid = syndic.issue("'*' test.echo local");
+    let listed = at_top.wait_for("jobs?find=test.echo", "/jobs/0/counts", json!({"succeeded": 2}));
+    assert_eq!(listed["jobs"][0]["origin"], "eu-1");
+    assert_agrees_with_runner(&above, &top, &jid);
+    assert_eq!(at_top.get(&format!("jobs/{jid}/return?minion=web2"))["text"], "local");
+    assert_eq!(at_top.get(&format!("jobs/{jid}"))["may_cancel"], false);
 }
 
 #[test]

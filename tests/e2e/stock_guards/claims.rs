@@ -5,6 +5,8 @@ use brine_value::{Map, Value, map};
 use serde_json::json;
 
 use super::{KEY, OTHER_KEY, Site, ask, changed, done};
+use crate::console;
+use crate::fleet::Fleet;
 
 #[test]
 fn a_return_counts_once_and_only_from_a_minion_that_was_sent_the_job() {
@@ -46,7 +48,11 @@ fn a_job_reaches_no_subscriber_but_its_targets() {
 
 #[test]
 fn only_a_configured_syndic_returns_for_others() {
-    let site = Site::start_with(|top| top.with("stock_syndics", json!({"syndic": ["below*"]})));
+    let (ports, mut http) = (Fleet::new(), None);
+    let site = Site::start_with(|top| {
+        http = Some(console::serve(&ports, &top));
+        top.with("stock_syndics", json!({"syndic": ["below*"]}))
+    });
     let (mut web1, mut rogue) = (site.puppet("web1", &KEY), site.puppet("rogue", &OTHER_KEY));
     let mut syndic = Minion::new(site.client("syndic", &KEY), Map::new());
     assert_eq!(done(syndic.client.sign_in()), Admission::Pending, "`auto_accept` admits no syndic");
@@ -75,6 +81,7 @@ fn only_a_configured_syndic_returns_for_others() {
     }
     ask(web1.client(), "_return", job.returning("web1")).unwrap();
     site.top.wait_for_returns(&jid, json!({"web1": "web1", "below2": "syndic"}));
+    console::assert_agrees_with_runner(&http.unwrap(), &site.top, &jid);
 }
 
 #[test]

@@ -35,6 +35,7 @@ const FILES: &[(&str, &str)] = embedded![
     "pages/run.js",
     "pages/tree.js",
     "style/base.css",
+    "style/frame.css",
     "style/pages.css",
     "style/parts.css",
     "style/tree.css",

@@ -10,11 +10,12 @@ use brine_store::{Cache, CachedJob};
 use brine_value::{Map, Value, map};
 use tokio::sync::Mutex;
 
-use super::recent::Recent;
+use super::recent::{MAX_REST, Recent};
 use super::tallies::Reader;
 use super::tally::Counts;
 use super::{Page, Survey, shortened};
 use crate::access::Family;
+use crate::clock;
 use crate::lowstate::Fields;
 use crate::runners::Misuse;
 
@@ -91,7 +92,9 @@ impl Survey<'_> {
         if outlines.len() >= MAX_OUTLINES {
             outlines.pop_first();
         }
-        outlines.insert(jid, Recent::new(outline, start.elapsed()));
+        // While a site is cut off, many large jobs stay open, and the older ones seldom change.
+        let age = clock::since_epoch().saturating_sub(Duration::from_millis(jid.unix_millis()));
+        outlines.insert(jid, Recent::for_at_most(MAX_REST.max(age / 4), outline, start.elapsed()));
         Ok(Some(outline))
     }
 }

@@ -108,7 +108,7 @@ impl Search {
 
     fn show_grains(&self, grains: Map) -> Map {
         if self.grains == Grains::All {
-            return returns::as_text(&grains.into());
+            return returns::as_entries(&grains);
         }
         let first = |names: [&str; 2]| names.into_iter().find_map(|name| grains.get_str(name));
         let text = |value: Option<&Value>| value.map(|it| shortened(&it.to_string(), MAX_GRAIN_BYTES));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 /// However many ask, finding one answer anew takes about one part in this many of the time.
 const REST_FACTOR: u32 = 200;
 /// A cost is measured by the clock, so a busy host overstates it.
-const MAX_REST: Duration = Duration::from_secs(5);
+pub const MAX_REST: Duration = Duration::from_secs(5);
 
 pub struct Recent<T> {
     pub value: T,
@@ -14,7 +14,11 @@ pub struct Recent<T> {
 
 impl<T> Recent<T> {
     pub fn new(value: T, cost: Duration) -> Self {
-        Self { value, stale_at: Instant::now() + cost.saturating_mul(REST_FACTOR).min(MAX_REST) }
+        Self::for_at_most(MAX_REST, value, cost)
+    }
+
+    pub fn for_at_most(max_rest: Duration, value: T, cost: Duration) -> Self {
+        Self { value, stale_at: Instant::now() + cost.saturating_mul(REST_FACTOR).min(max_rest) }
     }
 
     pub fn is_fresh(&self) -> bool {

@@ -9,7 +9,8 @@ use super::shortened;
 const MAX_GIST_BYTES: usize = 120;
 /// Of one return, in all.
 const MAX_TEXT_BYTES: usize = 512 << 10;
-const MAX_STATES: usize = 2000;
+/// States, or grains.
+const MAX_ROWS: usize = 2000;
 const MAX_NAME_BYTES: usize = 512;
 /// The verdicts on a state, with the words that count them.
 const VERDICTS: [(&str, &str); 4] =
@@ -49,13 +50,16 @@ pub fn gist(value: &Value) -> String {
 
 /// A state run as `states`, and anything else as `text`.
 pub fn show(value: &Value) -> Map {
-    let Some(states) = states_in(value) else { return as_text(value) };
-    let mut room = Room { bytes: MAX_TEXT_BYTES, is_exceeded: states.len() > MAX_STATES };
+    let mut room = Room::new();
+    let Some(states) = states_in(value) else {
+        return map! { "text" => room.take(&text(value)), "is_cut" => room.is_exceeded };
+    };
+    room.is_exceeded = states.len() > MAX_ROWS;
     // Where not all fit, what failed is what the reader came for.
     let mut order: Vec<_> = states.iter().enumerate().collect();
     order.sort_by_key(|(_, state)| VERDICTS.iter().position(|(name, _)| *name == verdict(state)));
     let mut shown: Vec<_> =
-        order.into_iter().take(MAX_STATES).map(|(index, state)| (index, room.state(state))).collect();
+        order.into_iter().take(MAX_ROWS).map(|(index, state)| (index, room.state(state))).collect();
     shown.sort_by_key(|(index, _)| *index);
     map! {
         "states" => shown.into_iter().map(|(_, state)| state).collect::<Value>(),
@@ -63,9 +67,18 @@ pub fn show(value: &Value) -> Map {
     }
 }
 
-pub fn as_text(value: &Value) -> Map {
-    let mut room = Room { bytes: MAX_TEXT_BYTES, is_exceeded: false };
-    map! { "text" => room.take(&text(value)), "is_cut" => room.is_exceeded }
+/// For grains: each name with its value on one line, in order of name.
+pub fn as_entries(map: &Map) -> Map {
+    let (mut room, mut entries) = (Room::new(), Vec::from_iter(map));
+    room.is_exceeded = entries.len() > MAX_ROWS;
+    entries.truncate(MAX_ROWS);
+    entries.sort_by_cached_key(|(name, _)| name.to_string());
+    let line = |value: &Value| match value {
+        Value::List(items) => items.iter().map(Value::to_string).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    };
+    let entry = |(name, value)| vec![room.take(&line(name)), room.take(&line(value))];
+    map! { "entries" => entries.into_iter().map(entry).collect::<Value>(), "is_cut" => room.is_exceeded }
 }
 
 fn text(value: &Value) -> String {
@@ -97,6 +110,10 @@ struct Room {
 }
 
 impl Room {
+    fn new() -> Self {
+        Self { bytes: MAX_TEXT_BYTES, is_exceeded: false }
+    }
+
     fn take(&mut self, text: &str) -> String {
         let taken = shortened(text, self.bytes);
         self.is_exceeded |= text.len() > self.bytes;
