@@ -1,5 +1,6 @@
 //! The harness: a temporary folder of nodes, each with its own `root_dir`, on loopback or on a private network.
 
+mod cas;
 mod command;
 mod http;
 mod jobs;

@@ -2,6 +2,7 @@
 //!
 //! A rogue holds the key of a node that enrolled as any other does, as whoever broke into that host would.
 
+mod cas;
 mod frames;
 mod impostors;
 mod minions;

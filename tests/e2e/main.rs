@@ -36,6 +36,7 @@ mod packages;
 mod partitions;
 mod python;
 mod resuming;
+mod rotation;
 mod runners;
 mod salt_habits;
 mod schedule;

@@ -11,6 +11,7 @@ mod jobs;
 mod keys;
 mod mine;
 mod outages;
+mod rotation;
 mod states;
 mod syndics;
 

@@ -13,11 +13,15 @@ use brine_topology::Config;
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
+use crate::backoff::jittered;
 use crate::hub::has_keys_to_hand_over;
 use crate::{clock, succession};
 
 /// How long an applicant stays on the line, so that it hears at once when an operator accepts it.
 pub const APPLICANT_HOLD: Duration = Duration::from_secs(30);
+
+/// The longest wait between two requests for a certificate of a newer CA.
+const MAX_CATCH_UP_WAIT: Duration = Duration::from_secs(300);
 
 /// A job, and the members that it is for.
 pub const FROM_PARENT: Limits = Limits {
@@ -65,10 +69,10 @@ impl Enroller {
     pub async fn dial(&self, address: &Address, credentials: Option<&Credentials>) -> Result<Introduction> {
         let pin = match credentials {
             Some(credentials) => Pin::Known(credentials.trust.clone()),
-            None => match (self.folder().trust()?, expected_ca(&self.config)?) {
+            None => match (self.folder().trust()?, expected_cas(&self.config)?) {
                 (Some(trust), _) => Pin::Known(Arc::new(trust)),
-                (None, Some(fingerprint)) => Pin::Fingerprint(fingerprint),
-                (None, None) => Pin::FirstUse,
+                (None, expected) if expected.is_empty() => Pin::FirstUse,
+                (None, expected) => Pin::Fingerprints(expected),
             },
         };
         let dialled = self.dialer.dial(address, &pin, credentials, timing(&self.config)).await;
@@ -80,7 +84,7 @@ impl Enroller {
         let Introduction { link, relay, trust } = introduction;
         let (sender, pump) = link.split();
         let mut application = self.draft(&relay.site, move_from)?;
-        let is_first_use = self.folder().trust()?.is_none() && expected_ca(&self.config)?.is_none();
+        let is_first_use = self.folder().trust()?.is_none() && expected_cas(&self.config)?.is_empty();
         if self.folder().certificate()?.is_none() {
             let predecessor = succession::predecessor(&self.config, &self.key_name(), is_first_use);
             let unusable = |error: &anyhow::Error| log::warn!("applying without Salt's key: {error:#}");
@@ -158,7 +162,7 @@ impl Enroller {
         Ok(Up::Apply(Applicant::sign(application, &self.key)?))
     }
 
-    /// Checks a new certificate and stores it, pinning its CA if none is pinned yet.
+    /// Checks a new certificate and stores it, with the CAs behind it.
     pub fn accept(&self, certificate: Bytes, trust: Arc<Trust>) -> Result<Credentials> {
         let credentials = self.credentials(certificate, trust)?;
         let folder = self.folder();
@@ -171,13 +175,24 @@ impl Enroller {
                 && new.issued <= held.issued;
             ensure!(!is_older, "the certificate that was granted is older than the one that this node has");
         }
-        if folder.trust()?.is_none() {
-            folder.pin(&credentials.trust)?;
-        }
+        // Another link may have brought news of CAs while this one waited.
+        let trust = folder.pin(&credentials.trust)?;
+        let credentials = self.credentials(credentials.certificate, trust.into())?;
         folder.save_certificate(&credentials.certificate)?;
-        let Identity { role, site, .. } = &credentials.identity;
-        log::info!("received a certificate as a {role} of site {site}");
+        let Identity { role, site, ca, .. } = &credentials.identity;
+        log::info!("received a certificate as a {role} of site {site}, from CA {ca}");
         Ok(credentials)
+    }
+
+    /// Stores news of CAs. If that fails, the next link after a restart brings it again.
+    pub fn remember(&self, trust: &Trust) {
+        let newest = trust.newest();
+        let oldest = (0..newest).find(|ca| !trust.has_retired(*ca)).unwrap_or(newest);
+        log::info!(
+            "trusting the CAs from {oldest} to {newest}, the last of which is {}",
+            trust.fingerprint()
+        );
+        let _ = self.folder().pin(trust).inspect_err(|error| log::error!("cannot store the CAs: {error:#}"));
     }
 
     fn credentials(&self, certificate: Bytes, trust: Arc<Trust>) -> Result<Credentials> {
@@ -204,17 +219,14 @@ pub fn longest_wait(config: &Config, error: &anyhow::Error) -> Duration {
     if error.is::<Waiting>() { config.acceptance_wait_time } else { crate::backoff::MAX_REDIAL_WAIT }
 }
 
-/// The CA that `master_finger` or the join token names.
-pub fn expected_ca(config: &Config) -> Result<Option<Fingerprint>> {
+/// The CAs that `master_finger` and the join token name. They differ if one is from before a rotation.
+pub fn expected_cas(config: &Config) -> Result<Vec<Fingerprint>> {
     let from_token = config.join_token.as_deref().map(JoinToken::parse).transpose()?.map(|token| token.ca());
     // A config from Salt's time names the RSA key, which vouches for the CA in its turn.
     let salts = config.master_finger.and_then(|_| succession::pinned_by_salt(config).ok().flatten());
     let finger =
         config.master_finger.filter(|it| salts.is_none_or(|key| brine_pki::fingerprint(key.der()) != *it));
-    if let (Some(finger), Some(token)) = (finger, from_token) {
-        ensure!(finger == token, "master_finger and join_token name different CAs; remove one of them");
-    }
-    Ok(finger.or(from_token))
+    Ok(finger.into_iter().chain(from_token).collect())
 }
 
 pub fn timing(config: &Config) -> Timing {
@@ -230,6 +242,20 @@ pub fn renewal_due(identity: &Identity) -> Moment {
 pub fn next_renewal(identity: &Identity) -> Moment {
     let pause = Duration::from_secs((identity.expires.saturating_sub(identity.issued) / 10).clamp(1, 3600));
     renewal_due(identity).max(clock::now() + pause)
+}
+
+/// Spaces out the requests for a certificate of a newer CA, which a whole site makes at once.
+#[derive(Default)]
+pub struct CatchUp {
+    attempts: u32,
+}
+
+impl CatchUp {
+    pub fn next(&mut self, config: &Config) -> Moment {
+        let wait = config.acceptance_wait_time.saturating_mul(1 << self.attempts.min(16));
+        self.attempts = self.attempts.saturating_add(1);
+        clock::now() + jittered(wait.min(MAX_CATCH_UP_WAIT))
+    }
 }
 
 /// A peer's words, made safe for a log.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use rcgen::KeyPair;
 
+use crate::authority::number_of;
+use crate::files::{certificate_in, certificate_pem, keys_in, trust_in, trust_pem};
 use crate::{Authority, Identity, NodeKey, Trust};
 
 const NODE_KEY: &str = "node.key";
@@ -16,7 +17,7 @@ const NODE_CERTIFICATE: &str = "node.crt";
 const CA_KEY: &str = "ca.key";
 const CA_CERTIFICATE: &str = "ca.crt";
 
-/// A key, its certificate, and the CA that signed it.
+/// A key, its certificate, and the CAs that it trusts, of which one signed it.
 #[derive(Clone)]
 pub struct Credentials {
     pub key: Arc<NodeKey>,
@@ -30,6 +31,11 @@ impl Credentials {
         let identity = trust.verify(&certificate)?;
         ensure!(identity.key == key.fingerprint(), "the certificate is for another key");
         Ok(Self { key, certificate, identity, trust })
+    }
+
+    /// What a peer needs in order to check them: the certificate, and then [`Trust::chain`].
+    pub fn chain(&self) -> Vec<Bytes> {
+        [vec![self.certificate.clone()], self.trust.chain()].concat()
     }
 }
 
@@ -67,11 +73,21 @@ impl PkiFolder {
     }
 
     pub fn trust(&self) -> Result<Option<Trust>> {
-        self.load(CA_CERTIFICATE, |pem| Trust::new(certificate_in(pem)?))
+        self.load(CA_CERTIFICATE, trust_in)
     }
 
-    pub fn pin(&self, trust: &Trust) -> Result<()> {
-        self.save(CA_CERTIFICATE, &certificate_pem(trust.certificate()), 0o644)
+    /// Adds to the CAs on disk, which so never go back, and returns them all.
+    pub fn pin(&self, trust: &Trust) -> Result<Trust> {
+        let mut merged = trust.clone();
+        if let Some(pinned) = self.trust()? {
+            let conflict = || format!("{} has another history of CAs", self.0.join(CA_CERTIFICATE).display());
+            let Some(longer) = pinned.extended(&trust.chain()).with_context(conflict)? else {
+                return Ok(pinned);
+            };
+            merged = longer;
+        }
+        self.save(CA_CERTIFICATE, &trust_pem(&merged), 0o644)?;
+        Ok(merged)
     }
 
     pub fn certificate(&self) -> Result<Option<Bytes>> {
@@ -89,12 +105,28 @@ impl PkiFolder {
         }
     }
 
-    /// `None` unless both of the CA's files are there.
+    /// `None` unless both of the CA's files are there, with a key that is not retired.
     pub fn authority(&self) -> Result<Option<Authority>> {
         let text = |name| self.load(name, |pem| Ok(pem.to_owned()));
-        let (Some(certificate), Some(key)) = (text(CA_CERTIFICATE)?, text(CA_KEY)?) else { return Ok(None) };
-        let authority = Authority::from_pem(&certificate, &key);
-        authority.map(Some).with_context(|| format!("cannot use ca.crt and ca.key in {}", self.0.display()))
+        let (Some(certificate), Some(keys)) = (text(CA_CERTIFICATE)?, text(CA_KEY)?) else { return Ok(None) };
+        let authority = trust_in(&certificate).and_then(|trust| Authority::open(trust, &keys));
+        authority.with_context(|| format!("cannot use ca.crt and ca.key in {}", self.0.display()))
+    }
+
+    /// The key is written first, beside the old ones, so after a crash the CA is wholly the old or the new.
+    pub fn rotate(&self, current: &Authority, successor: &Authority) -> Result<()> {
+        let (trust, held) = (current.hand_over(successor)?, self.load(CA_KEY, keys_in)?.unwrap_or_default());
+        let earlier = held.iter().filter(|key| number_of(key, current.trust()).is_some());
+        self.save_ca_keys(std::iter::once(successor.key()).chain(earlier))?;
+        self.pin(&trust).map(drop)
+    }
+
+    /// It leaves a file alone that has no other key.
+    pub fn erase_retired_keys(&self) -> Result<()> {
+        let (Some(trust), Some(held)) = (self.trust()?, self.load(CA_KEY, keys_in)?) else { return Ok(()) };
+        let is_retired = |key: &&KeyPair| number_of(key, &trust).is_some_and(|ca| trust.has_retired(ca));
+        let (retired, kept): (Vec<_>, Vec<_>) = held.iter().partition(is_retired);
+        if retired.is_empty() || kept.is_empty() { Ok(()) } else { self.save_ca_keys(kept.into_iter()) }
     }
 
     pub fn create_authority(&self, now_unix_seconds: u64) -> Result<Authority> {
@@ -120,18 +152,11 @@ impl PkiFolder {
         }
     }
 
+    fn save_ca_keys<'a>(&self, keys: impl Iterator<Item = &'a KeyPair>) -> Result<()> {
+        self.save(CA_KEY, &keys.map(KeyPair::serialize_pem).collect::<String>(), 0o600)
+    }
+
     fn save(&self, name: &str, text: &str, mode: u32) -> Result<()> {
         Ok(brine_proto::file::replace(&self.0.join(name), text.as_bytes(), mode)?)
     }
-}
-
-fn certificate_in(pem: &str) -> Result<CertificateDer<'static>> {
-    CertificateDer::from_pem_slice(pem.as_bytes()).context("it holds no PEM certificate")
-}
-
-fn certificate_pem(der: &[u8]) -> String {
-    pem::encode_config(
-        &pem::Pem::new("CERTIFICATE", der),
-        pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF),
-    )
 }

@@ -1,16 +1,13 @@
-//! What a certificate says, and whether our CA said it.
+//! What a certificate says.
 
-use std::time::Duration;
-
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use brine_proto::keys::{Generation, KeyName};
+use anyhow::{Context, Result, anyhow, bail};
+use brine_proto::keys::{Generation, KeyName, KeyRecord};
 use brine_proto::wire::{Kind, Member};
 use brine_proto::{Fingerprint, NodeId, Role, SitePath};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use rustls::pki_types::{CertificateDer, TrustAnchor, UnixTime};
-use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
+use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate};
 
-use crate::key::{fingerprint, hash, is_stock_key};
+use crate::key::{fingerprint, is_stock_key};
 
 const URI_PREFIX: &str = "brine:v1:";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
@@ -24,13 +21,15 @@ pub struct Identity {
     pub key: Fingerprint,
     /// The certificate only tells relays that the key is accepted. It opens no link.
     pub is_stock: bool,
+    /// The number of the CA that signed it.
+    pub ca: u32,
     /// The certificate's dates, in Unix seconds.
     pub issued: u64,
     pub expires: u64,
 }
 
 impl Identity {
-    /// Reads a certificate **without** checking who signed it; see [`Trust::verify`].
+    /// Reads a certificate **without** checking who signed it; see [`crate::Trust::verify`].
     pub fn claimed_by(certificate: &[u8]) -> Result<Self> {
         let certificate = parse(certificate)?;
         let names = certificate.subject_alternative_name()?;
@@ -40,11 +39,12 @@ impl Identity {
         });
         let uri = uri.context("the certificate is not a Brine node's: it has no brine: name")?;
         let fields = uri.strip_prefix(URI_PREFIX).context("the certificate is from a newer release")?;
-        let [role, site, id, epoch, moves] = fields.split(':').collect::<Vec<_>>()[..] else {
-            bail!("the certificate's brine: name is malformed");
+        let ([role, site, id, epoch, moves], ca) = match fields.split(':').collect::<Vec<_>>()[..] {
+            [role, site, id, epoch, moves] => ([role, site, id, epoch, moves], 0),
+            [role, site, id, epoch, moves, ca] => ([role, site, id, epoch, moves], ca.parse()?),
+            _ => bail!("the certificate's brine: name is malformed"),
         };
         let roles = [Role::Master, Role::Syndic, Role::Minion];
-        let seconds = |time: x509_parser::time::ASN1Time| u64::try_from(time.timestamp()).unwrap_or(0);
         Ok(Self {
             id: percent_decode_str(id).decode_utf8()?.parse()?,
             role: roles
@@ -55,8 +55,9 @@ impl Identity {
             generation: Generation { epoch: epoch.parse()?, moves: moves.parse()? },
             key: fingerprint(certificate.public_key().raw),
             is_stock: is_stock_key(certificate.public_key().raw),
-            issued: seconds(certificate.validity().not_before),
-            expires: seconds(certificate.validity().not_after),
+            ca,
+            issued: unix_seconds(certificate.validity().not_before),
+            expires: unix_seconds(certificate.validity().not_after),
         })
     }
 
@@ -83,9 +84,9 @@ impl Identity {
         self.issued.midpoint(self.expires)
     }
 
-    /// Whether the two differ at most in their dates, as after a renewal.
+    /// Whether the two differ at most in their dates and their CA, as after a renewal.
     pub fn is_same_node(&self, other: &Self) -> bool {
-        *self == Self { issued: self.issued, expires: self.expires, ..other.clone() }
+        *self == Self { ca: self.ca, issued: self.issued, expires: self.expires, ..other.clone() }
     }
 
     /// The relays that this node takes jobs from.
@@ -117,14 +118,11 @@ pub(crate) fn kind(role: Role, is_stock: bool) -> Kind {
     }
 }
 
-pub(crate) fn uri(
-    id: &NodeId,
-    role: Role,
-    site: &SitePath,
-    Generation { epoch, moves }: Generation,
-) -> String {
-    let [site, id] = [site.as_str(), id.as_str()].map(|text| utf8_percent_encode(text, ESCAPED));
-    format!("{URI_PREFIX}{role}:{site}:{id}:{epoch}:{moves}")
+pub(crate) fn uri(KeyRecord { name, role, site, generation, .. }: &KeyRecord, ca: u32) -> String {
+    let (Generation { epoch, moves }, ca) =
+        (generation, if ca == 0 { String::new() } else { format!(":{ca}") });
+    let [site, id] = [site.as_str(), name.id.as_str()].map(|text| utf8_percent_encode(text, ESCAPED));
+    format!("{URI_PREFIX}{role}:{site}:{id}:{epoch}:{moves}{ca}")
 }
 
 pub(crate) fn parse(certificate: &[u8]) -> Result<X509Certificate<'_>> {
@@ -133,48 +131,6 @@ pub(crate) fn parse(certificate: &[u8]) -> Result<X509Certificate<'_>> {
         .1)
 }
 
-/// The pinned CA.
-#[derive(Clone, Debug)]
-pub struct Trust {
-    certificate: CertificateDer<'static>,
-    anchor: TrustAnchor<'static>,
-    fingerprint: Fingerprint,
-}
-
-impl Trust {
-    pub fn new(certificate: CertificateDer<'static>) -> Result<Self> {
-        let parsed = parse(&certificate)?;
-        ensure!(parsed.is_ca(), "it is not a CA certificate (basicConstraints must say CA:TRUE)");
-        let fingerprint = hash(parsed.public_key().raw);
-        let anchor = webpki::anchor_from_trusted_cert(&certificate)?.to_owned();
-        Ok(Self { certificate, anchor, fingerprint })
-    }
-
-    pub fn certificate(&self) -> &CertificateDer<'static> {
-        &self.certificate
-    }
-
-    /// What `master_finger` pins.
-    pub fn fingerprint(&self) -> Fingerprint {
-        self.fingerprint
-    }
-
-    /// Checks that our CA signed `certificate` itself. It is judged as of its own date of issue, so that
-    /// neither expiry nor a wrong clock breaks the links of a site that cannot reach a master.
-    pub fn verify(&self, certificate: &[u8]) -> Result<Identity> {
-        let identity = Identity::claimed_by(certificate)?;
-        let der = CertificateDer::from(certificate);
-        webpki::EndEntityCert::try_from(&der)?
-            .verify_for_usage(
-                webpki::ALL_VERIFICATION_ALGS,
-                std::slice::from_ref(&self.anchor),
-                &[],
-                UnixTime::since_unix_epoch(Duration::from_secs(identity.issued)),
-                webpki::KeyUsage::client_auth(),
-                None,
-                None,
-            )
-            .map_err(|error| anyhow!("the certificate of {} is not from our CA ({error})", identity.id))?;
-        Ok(identity)
-    }
+pub(crate) fn unix_seconds(time: ASN1Time) -> u64 {
+    u64::try_from(time.timestamp()).unwrap_or(0)
 }

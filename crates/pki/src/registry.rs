@@ -26,6 +26,8 @@ pub struct Registry {
     discarded: usize,
     token_uses: HashMap<u64, u32>,
     changes: Vec<KeyRecord>,
+    /// The CA that a key which is accepted now gets its first certificate from.
+    pub issuing_ca: u32,
 }
 
 /// What the master's config says of an applicant.
@@ -78,6 +80,10 @@ impl Registry {
 
     pub fn token_uses(&self, serial: u64) -> u32 {
         self.token_uses.get(&serial).copied().unwrap_or(0)
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
     }
 
     /// The records changed since the last call, to be stored and sent to other masters.
@@ -170,6 +176,13 @@ impl Registry {
         self.transition(record, state);
     }
 
+    /// Records that the node has a certificate of this CA.
+    pub fn note_ca(&mut self, name: &KeyName, ca: u32) {
+        if let Some(record) = self.get(name).filter(|record| record.ca < ca).cloned() {
+            self.put(KeyRecord { ca, ..record });
+        }
+    }
+
     /// Whether an accepted syndic may bring keys with it, which it may once.
     pub fn take_right_to_adopt(&mut self, name: &KeyName) -> bool {
         let record = self.accepted(&name.id).filter(|it| it.name == *name && it.may_adopt).cloned();
@@ -217,6 +230,9 @@ impl Registry {
     fn transition(&mut self, mut record: KeyRecord, state: Option<KeyState>) {
         if harshness(state) < harshness(record.state) {
             record.generation = Generation { epoch: record.generation.epoch.saturating_add(1), moves: 0 };
+        }
+        if state == Some(KeyState::Accepted) && record.state != state {
+            record.ca = record.ca.max(self.issuing_ca);
         }
         record.state = state;
         if state == Some(KeyState::Accepted) {
@@ -285,6 +301,7 @@ fn join(one: KeyRecord, other: KeyRecord) -> KeyRecord {
     }
     ahead.was_accepted |= behind.was_accepted;
     ahead.was_relay |= behind.was_relay;
+    ahead.ca = ahead.ca.max(behind.ca);
     ahead.may_adopt &= behind.may_adopt;
     ahead.token = ahead.token.max(behind.token);
     ahead

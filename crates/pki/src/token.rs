@@ -29,7 +29,11 @@ impl JoinToken {
         ids: Option<String>,
     ) -> Result<Self> {
         let terms = TokenTerms { serial: u64::from_be_bytes(random()?), expires_unix_seconds, uses, ids };
-        Ok(Self { secret: secret_for(authority, &terms), terms, ca: authority.trust().fingerprint() })
+        Ok(Self {
+            secret: secret_for(&authority.token_keys()[0], &terms),
+            terms,
+            ca: authority.ca().fingerprint,
+        })
     }
 
     /// The error does not quote the text, which is a secret.
@@ -61,8 +65,14 @@ impl JoinToken {
         name: &KeyName,
         now_unix_seconds: u64,
     ) -> Result<()> {
-        let key = hmac::Key::new(hmac::HMAC_SHA256, &secret_for(authority, &proof.terms));
-        ensure!(hmac::verify(&key, &codec::pack(name), &proof.tag).is_ok(), "the join token is not valid");
+        let is_made_with = |token_key| {
+            let key = hmac::Key::new(hmac::HMAC_SHA256, &secret_for(token_key, &proof.terms));
+            hmac::verify(&key, &codec::pack(name), &proof.tag).is_ok()
+        };
+        ensure!(
+            authority.token_keys().iter().any(is_made_with),
+            "the join token is not valid, or its CA is retired"
+        );
         ensure!(now_unix_seconds < proof.terms.expires_unix_seconds, "the join token has expired");
         Ok(())
     }
@@ -74,6 +84,6 @@ impl fmt::Debug for JoinToken {
     }
 }
 
-fn secret_for(authority: &Authority, terms: &TokenTerms) -> Bytes {
-    Bytes::copy_from_slice(hmac::sign(&authority.token_key(), &codec::pack(terms)).as_ref())
+fn secret_for(token_key: &hmac::Key, terms: &TokenTerms) -> Bytes {
+    Bytes::copy_from_slice(hmac::sign(token_key, &codec::pack(terms)).as_ref())
 }

@@ -32,7 +32,7 @@ pub struct Dialer {
     turns: Option<Arc<Semaphore>>,
 }
 
-/// A link to a relay, and the CA that vouches for it.
+/// A link to a relay, and the CAs that it has proved.
 pub struct Introduction {
     pub link: Link,
     pub relay: Identity,
@@ -78,6 +78,7 @@ impl Dialer {
             between_relays,
             peer: Some(relay.clone()),
             peer_certificate: chain[0].to_vec().into(),
+            peer_trust: trust.clone(),
         };
         Ok(Introduction { link, relay, trust })
     }

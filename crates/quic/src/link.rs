@@ -2,9 +2,10 @@
 
 use std::marker::PhantomData;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use brine_pki::Identity;
+use brine_pki::{Identity, Trust};
 use brine_proto::frame;
 use brine_proto::wire::{Close, Down, Up};
 use bytes::Bytes;
@@ -74,6 +75,8 @@ pub struct Link {
     /// `None`: a stranger, which may only apply for a certificate.
     pub peer: Option<Identity>,
     pub peer_certificate: Bytes,
+    /// The CAs that the handshake checked it with. Whether they still count is for [`Trust::honours`] to say.
+    pub peer_trust: Arc<Trust>,
 }
 
 /// Queues messages for the peer without waiting. Dropping it closes the link.

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
-use brine_pki::{Credentials, Identity, NodeKey};
+use brine_pki::{Credentials, NodeKey, Trust};
 use brine_proto::wire::Close;
 use bytes::Bytes;
 use quinn_proto::{Dir, EndpointConfig, HashedConnectionIdGenerator, ServerConfig};
@@ -24,8 +24,11 @@ const MAX_WAITING_DIALS: usize = 4096;
 pub struct Listener {
     endpoint: Arc<Endpoint>,
     /// `None` while the node has no certificate to show. Diallers are then told to retry.
-    config: Arc<Mutex<Option<Arc<ServerConfig>>>>,
+    config: Arc<Mutex<Option<Presented>>>,
 }
+
+/// With the CAs that its handshakes check children against.
+type Presented = (Arc<ServerConfig>, Arc<Trust>);
 
 impl Listener {
     pub fn bind(address: SocketAddr, key: &NodeKey) -> Result<Self> {
@@ -52,7 +55,7 @@ impl Listener {
     pub fn present(&self, credentials: &Credentials, timing: Timing) -> Result<()> {
         let mut config = ServerConfig::with_crypto(tls::server(credentials)?);
         config.transport_config(settings::transport(timing, Side::Parent));
-        self.set(Some(Arc::new(config)));
+        self.set(Some((Arc::new(config), credentials.trust.clone())));
         Ok(())
     }
 
@@ -71,7 +74,8 @@ impl Listener {
             while let Some(incoming) = dials.recv().await {
                 let is_busy = places.is_busy();
                 let config = config.lock().unwrap_or_else(PoisonError::into_inner).clone();
-                let (Some(config), Some(mut place)) = (config, places.take(incoming.remote_address().ip()))
+                let (Some((config, trust)), Some(mut place)) =
+                    (config, places.take(incoming.remote_address().ip()))
                 else {
                     endpoint.refuse(incoming);
                     continue;
@@ -84,7 +88,8 @@ impl Listener {
                 let accepted = endpoint.accept(incoming, config);
                 tokio::spawn(async move {
                     let link =
-                        timeout(HANDSHAKE_TIMEOUT, async { handshake(accepted?, &mut place).await }).await;
+                        timeout(HANDSHAKE_TIMEOUT, async { handshake(accepted?, trust, &mut place).await })
+                            .await;
                     let _ = links.send((address, link.unwrap_or(Err(LinkError::Silent)))).await;
                     drop(place);
                 });
@@ -100,15 +105,17 @@ impl Listener {
         self.endpoint.wait_idle().await;
     }
 
-    fn set(&self, config: Option<Arc<ServerConfig>>) {
+    fn set(&self, config: Option<Presented>) {
         *self.config.lock().unwrap_or_else(PoisonError::into_inner) = config;
     }
 }
 
-async fn handshake(connection: Connection, place: &mut Place) -> Result<Link, LinkError> {
+async fn handshake(connection: Connection, trust: Arc<Trust>, place: &mut Place) -> Result<Link, LinkError> {
     let connection = connection.established().await?;
     let chain = tls::peer_chain(&connection).map_err(LinkError::failed)?;
-    let peer = chain.first().map(|it| Identity::claimed_by(it)).transpose().map_err(LinkError::failed)?;
+    let identified =
+        chain.split_first().map(|(certificate, cas)| tls::identify_child(&trust, certificate, cas));
+    let (peer, peer_trust) = identified.transpose().map_err(LinkError::failed)?.unzip();
     if peer.as_ref().is_some_and(|peer| peer.role.is_relay()) {
         connection.adjust(|it| {
             it.set_receive_window(LINK_WINDOW_BYTES.into());
@@ -131,5 +138,6 @@ async fn handshake(connection: Connection, place: &mut Place) -> Result<Link, Li
         between_relays: peer.as_ref().is_some_and(|peer| peer.role.is_relay()),
         peer,
         peer_certificate: chain.first().map_or_else(Bytes::new, |it| it.to_vec().into()),
+        peer_trust: peer_trust.unwrap_or(trust),
     })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use brine_pki::{Credentials, Identity, Trust};
 use brine_proto::Fingerprint;
 use brine_proto::wire::ALPN;
@@ -22,48 +22,63 @@ static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     Arc::new(CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() })
 });
 
-/// Which CA a node will accept.
+/// Which CA a node will accept, along with those that it has handed over to.
 #[derive(Clone, Debug)]
 pub enum Pin {
     Known(Arc<Trust>),
-    /// From `master_finger` or a join token.
-    Fingerprint(Fingerprint),
+    /// From `master_finger` and a join token. The tree must have had each.
+    Fingerprints(Vec<Fingerprint>),
     FirstUse,
 }
 
 impl Pin {
-    /// Reads a relay's chain, which is its certificate and then the CA's, and checks that the CA is ours.
-    /// It is the handshake that checks the signature.
+    /// Reads a relay's chain, which is its certificate and then its CAs, and checks that those are ours.
+    /// It is the handshake that checks the certificate's signature.
     pub(crate) fn identify(&self, chain: &[CertificateDer]) -> Result<(Identity, Arc<Trust>)> {
-        let [certificate, ca] = chain else { anyhow::bail!("it did not present a certificate and its CA") };
-        let offered = || Trust::new(ca.clone().into_owned()).map(Arc::new);
+        let (certificate, cas) = chain.split_first().context("it presented no certificate")?;
         let trust = match self {
-            Self::Known(trust) if trust.certificate() == ca => trust.clone(),
-            Self::Known(trust) => {
-                let (ours, theirs) = (trust.fingerprint(), offered()?.fingerprint());
-                ensure!(
-                    ours == theirs,
-                    "its CA is {theirs}, but this node has pinned {ours}. If the tree really has a new CA, \
-                     remove ca.crt and node.crt from this node's pki_dir and restart it"
-                );
-                trust.clone()
-            }
-            Self::Fingerprint(expected) => {
-                let trust = offered()?;
-                let theirs = trust.fingerprint();
-                ensure!(
-                    theirs == *expected,
-                    "its CA is {theirs}, but master_finger or join_token says {expected}. \
-                     Compare with master.pub in `brine key -F` at the master"
-                );
-                trust
-            }
-            Self::FirstUse => offered()?,
+            Self::Known(trust) => trust.follow(cas).map_err(|error| {
+                anyhow!(
+                    "{error:#}. If this node really is to join that tree, remove ca.crt and node.crt from \
+                     its pki_dir and restart it"
+                )
+            })?,
+            Self::Fingerprints(_) | Self::FirstUse => Arc::new(Trust::from_chain(cas)?),
         };
         let identity = Identity::claimed_by(certificate)?;
+        for expected in if let Self::Fingerprints(all) = self { &all[..] } else { &[] } {
+            let Some(pinned) = trust.number_of(*expected) else {
+                bail!(
+                    "its CA is {}, but master_finger or join_token says {expected}. \
+                     Compare with master.pub in `brine key -F` at the master",
+                    trust.fingerprint()
+                );
+            };
+            // Whoever has an earlier CA's key could leave out that it is retired.
+            ensure!(
+                identity.ca >= pinned,
+                "the certificate of {} is from an older CA than master_finger or join_token names",
+                identity.id
+            );
+        }
         ensure!(identity.role.is_relay(), "{} is a minion, and cannot act as a relay", identity.id);
         Ok((identity, trust))
     }
+}
+
+/// Who a child says it is, and the CAs to check that with: ours, and any later ones that it proves and needs.
+pub(crate) fn identify_child(
+    trust: &Arc<Trust>,
+    certificate: &[u8],
+    cas: &[CertificateDer],
+) -> Result<(Identity, Arc<Trust>)> {
+    let identity = Identity::claimed_by(certificate)?;
+    let trust = if identity.ca > trust.newest() { trust.follow(cas)? } else { trust.clone() };
+    Ok((identity, trust))
+}
+
+fn chain_of(credentials: &Credentials) -> Vec<CertificateDer<'static>> {
+    credentials.chain().iter().map(|part| part.to_vec().into()).collect()
 }
 
 pub(crate) fn client(pin: &Pin, credentials: Option<&Credentials>) -> Result<Arc<QuicClientConfig>> {
@@ -72,7 +87,14 @@ pub(crate) fn client(pin: &Pin, credentials: Option<&Credentials>) -> Result<Arc
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(RelayVerifier(pin.clone())));
     let mut config = match credentials {
-        Some(it) => builder.with_client_auth_cert(vec![it.certificate.to_vec().into()], it.key.for_tls())?,
+        Some(it) => {
+            let mut chain = chain_of(it);
+            // Every relay knows the first CA. It may have been cut off since before any other.
+            if it.identity.ca == 0 {
+                chain.truncate(1);
+            }
+            builder.with_client_auth_cert(chain, it.key.for_tls())?
+        }
         None => builder.with_no_client_auth(),
     };
     config.alpn_protocols = vec![ALPN.to_vec()];
@@ -81,11 +103,10 @@ pub(crate) fn client(pin: &Pin, credentials: Option<&Credentials>) -> Result<Arc
 }
 
 pub(crate) fn server(credentials: &Credentials) -> Result<Arc<QuicServerConfig>> {
-    let chain = vec![credentials.certificate.to_vec().into(), credentials.trust.certificate().clone()];
     let mut config = rustls::ServerConfig::builder_with_provider(PROVIDER.clone())
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .with_client_cert_verifier(Arc::new(ChildVerifier(credentials.trust.clone())))
-        .with_single_cert(chain, credentials.key.for_tls())?;
+        .with_single_cert(chain_of(credentials), credentials.key.for_tls())?;
     config.alpn_protocols = vec![ALPN.to_vec()];
     // Resumption would save little, and every link shows its certificate afresh.
     config.session_storage = Arc::new(NoServerSessionStorage {});
@@ -182,10 +203,12 @@ impl ClientCertVerifier for ChildVerifier {
     fn verify_client_cert(
         &self,
         certificate: &CertificateDer,
-        _: &[CertificateDer],
+        cas: &[CertificateDer],
         _: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.0.verify(certificate).map_err(refusal)?;
+        let (_, trust) = identify_child(&self.0, certificate, cas).map_err(refusal)?;
+        // A retired CA passes here as a revoked key does. The relay knows both best, and tells the child which.
+        trust.recognise(certificate).map_err(refusal)?;
         Ok(ClientCertVerified::assertion())
     }
 

@@ -245,7 +245,7 @@ fn loopback(port: u16) -> SocketAddr {
 }
 
 fn chain(credentials: &Credentials) -> Vec<CertificateDer<'static>> {
-    vec![credentials.certificate.to_vec().into(), credentials.trust.certificate().clone()]
+    credentials.chain().iter().map(|part| part.to_vec().into()).collect()
 }
 
 /// A rogue does not care whom it has reached.

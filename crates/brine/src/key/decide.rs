@@ -17,7 +17,7 @@ use crate::{client, usage};
 pub struct DecideArgs {
     /// Do not ask
     #[arg(short, long)]
-    yes: bool,
+    pub yes: bool,
     /// Also accept rejected keys, or also reject accepted ones
     #[arg(long)]
     include_all: bool,
@@ -52,7 +52,9 @@ impl Decision<'_> {
             self.show(&chosen, printer);
             printer.flush()?;
         }
-        if !self.args.yes && !self.confirm(printer)? {
+        let (by_default, unanswered) =
+            (self.kind != KeyDecision::Delete, format!("no key was {}", self.done()));
+        if !self.args.yes && !confirm(printer, by_default, &unanswered)? {
             return Ok(ExitCode::SUCCESS);
         }
 
@@ -143,21 +145,6 @@ impl Decision<'_> {
         }
     }
 
-    fn confirm(&self, printer: &Printer) -> Result<bool> {
-        let by_default = self.kind != KeyDecision::Delete;
-        let screen: &mut dyn Write =
-            if printer.is_for_programs() { &mut io::stderr() } else { &mut io::stdout() };
-        write!(screen, "Proceed? [{}] ", if by_default { "n/Y" } else { "N/y" })
-            .and_then(|()| screen.flush())
-            .context("cannot ask for confirmation")?;
-        let mut answer = String::new();
-        if io::stdin().read_line(&mut answer).context("cannot read the answer")? == 0 {
-            bail!("no answer came, so no key was {}\nhint: -y answers yes", self.done());
-        }
-        let answer = answer.trim();
-        Ok(if answer.is_empty() { by_default } else { answer.starts_with(['y', 'Y']) })
-    }
-
     fn admits_relay(&self, key: &KeyInfo) -> bool {
         self.kind == KeyDecision::Accept && key.role.is_relay()
     }
@@ -169,6 +156,21 @@ impl Decision<'_> {
             KeyDecision::Delete => "deleted",
         }
     }
+}
+
+/// `unanswered` says what follows if no answer comes.
+pub fn confirm(printer: &Printer, by_default: bool, unanswered: &str) -> Result<bool> {
+    let screen: &mut dyn Write =
+        if printer.is_for_programs() { &mut io::stderr() } else { &mut io::stdout() };
+    write!(screen, "Proceed? [{}] ", if by_default { "n/Y" } else { "N/y" })
+        .and_then(|()| screen.flush())
+        .context("cannot ask for confirmation")?;
+    let mut answer = String::new();
+    if io::stdin().read_line(&mut answer).context("cannot read the answer")? == 0 {
+        bail!("no answer came, so {unanswered}\nhint: -y answers yes");
+    }
+    let answer = answer.trim();
+    Ok(if answer.is_empty() { by_default } else { answer.starts_with(['y', 'Y']) })
 }
 
 fn describe_relay(key: &KeyInfo) -> String {

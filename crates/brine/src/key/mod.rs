@@ -1,5 +1,6 @@
 //! `brine key`: the keys of the whole tree, which the master holds.
 
+mod ca;
 pub mod decide;
 mod listing;
 
@@ -13,6 +14,7 @@ use brine_proto::{Fingerprint, Role};
 use brine_topology::Config;
 use brine_value::{Map, map};
 
+use self::ca::{CaArgs, Step};
 use self::decide::{DecideArgs, Decision};
 use self::listing::Pattern;
 use crate::login::LoginArgs;
@@ -40,6 +42,8 @@ pub struct Args {
     decide: DecideArgs,
     #[command(flatten)]
     token: TokenArgs,
+    #[command(flatten)]
+    ca: CaArgs,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -94,6 +98,15 @@ struct ActionArgs {
     /// Print a token that admits minions which have it as `join_token`
     #[arg(long)]
     create_token: bool,
+    /// Move the tree to a new CA; every accepted key stays accepted
+    #[arg(long)]
+    rotate_ca: bool,
+    /// Show the tree's CAs, and the nodes that still hold a certificate of an older one
+    #[arg(long)]
+    ca_status: bool,
+    /// Stop trusting every CA but the newest
+    #[arg(long)]
+    retire_ca: bool,
 }
 
 #[derive(clap::Args, Debug)]
@@ -118,6 +131,7 @@ enum Action<'a> {
     FingerLocal,
     Print(&'a str),
     CreateToken,
+    Ca(Step),
 }
 
 impl Verb for Args {
@@ -166,6 +180,7 @@ impl Verb for Args {
                 return printer.flush().map(|()| code);
             }
             Action::CreateToken => return self.token.create(&config, printer),
+            Action::Ca(step) => return self.ca.run(step, self.decide.yes, self.quiet, &config, printer),
         };
         if !self.quiet {
             printer.keys(&listing.into());
@@ -184,6 +199,13 @@ impl Args {
         if !action.create_token && (token_ttl.is_some() || token_uses.is_some() || token_ids.is_some()) {
             return Err(usage("--token-ttl, --token-uses and --token-ids go with --create-token"));
         }
+        let steps = [
+            (action.rotate_ca, Step::Rotate),
+            (action.ca_status, Step::Status),
+            (action.retire_ca, Step::Retire),
+        ];
+        let step = steps.into_iter().find_map(|(is_chosen, step)| is_chosen.then_some(step));
+        self.ca.check(step)?;
         let decide = |kind| move |pattern| Action::Decide(kind, pattern);
         let chosen = [
             action.list.map(Action::List),
@@ -194,6 +216,7 @@ impl Args {
             pattern(&action.print, action.print_all).map(Action::Print),
             action.finger_local.then_some(Action::FingerLocal),
             action.create_token.then_some(Action::CreateToken),
+            step.map(Action::Ca),
         ];
         Ok(chosen.into_iter().flatten().next().unwrap_or(Action::List(&listing::STATES)))
     }

@@ -102,11 +102,12 @@ fn check_ca(config: &Config, pki: &PkiFolder) -> Result<()> {
         // Its minion file may still name the CA that it had under another master, so that is not compared.
         return pki.authority().map(drop);
     }
-    if let (Some(expected), Some(pinned)) = (enrolment::expected_ca(config)?, pki.trust()?) {
+    let (expected, Some(pinned)) = (enrolment::expected_cas(config)?, pki.trust()?) else { return Ok(()) };
+    for expected in expected {
         ensure!(
-            expected == pinned.fingerprint(),
+            pinned.number_of(expected).is_some(),
             "master_finger or join_token names the CA {expected}, but this node has pinned {}. \
-             To join the other tree, remove ca.crt and node.crt from {}",
+             To join the other tree, or to skip to a later CA of this one, remove ca.crt and node.crt from {}",
             pinned.fingerprint(),
             pki.path().display()
         );

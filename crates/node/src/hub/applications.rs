@@ -1,5 +1,6 @@
 //! Applications on their way up to a master, verdicts on their way back, and this relay's own renewal.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -188,13 +189,16 @@ impl Hub {
     }
 
     /// Takes a new certificate. If it says more than a later date, every link must be made again.
-    pub(super) fn adopt(&mut self, credentials: Credentials) {
+    pub(super) fn adopt(&mut self, Credentials { key, certificate, trust, .. }: Credentials) {
+        // News of CAs may have overtaken it.
+        let trust = self.credentials.trust.follow(&trust.chain());
+        let credentials = match trust.and_then(|trust| Credentials::new(key, certificate, trust)) {
+            Ok(credentials) => credentials,
+            Err(error) => return log::error!("cannot use the new certificate: {error:#}"),
+        };
         self.must_restart |= !credentials.identity.is_same_node(&self.credentials.identity);
         self.renew_at = enrolment::next_renewal(&credentials.identity);
-        self.credentials = credentials;
-        if let Err(error) = self.listener.present(&self.credentials, enrolment::timing(self.config())) {
-            log::error!("cannot present the new certificate: {error:#}");
-        }
+        self.present(credentials);
     }
 
     /// A revoked syndic lets its children go, so that they find another relay, and applies again.
@@ -205,12 +209,13 @@ impl Hub {
     }
 
     /// Prefers the parent listed first, so that one master sees an application and the others learn from it.
+    /// But one that has the newest CA's certificate comes before one that has not.
     pub(super) fn send_toward_master(&self, application: &Up) -> Option<LinkId> {
         let above = self
             .welcomed_parents()
             .filter(|(_, parent)| parent.source == Source::Parent && !parent.sender.is_congested());
         let place = |address| self.config().masters.iter().position(|listed| listed == address);
-        let first = above.min_by_key(|(_, parent)| place(&parent.address));
+        let first = above.min_by_key(|(_, parent)| (Reverse(parent.identity.ca), place(&parent.address)));
         first.map(|(link, _)| link).inspect(|link| self.send_up(*link, application))
     }
 

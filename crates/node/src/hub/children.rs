@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
-use brine_pki::{Credentials, Identity};
+use brine_pki::{Credentials, Identity, Trust};
 use brine_proto::numbering::Audience;
 use brine_proto::wire::{Close, Down, MAX_GRAINS_BYTES, MAX_LIST_ITEMS, RelayStatus, Up};
 use brine_proto::{Moment, PeerClock, Role};
@@ -13,6 +14,7 @@ use brine_relay::{Below, Child, LinkId, Violation};
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
+use super::rotation::RETIRED;
 use super::{Hub, Traffic};
 use crate::enrolment::APPLICANT_HOLD;
 use crate::minion::AgentHandle;
@@ -60,6 +62,8 @@ pub(super) struct ChildLink {
 pub(super) struct Peer {
     pub identity: Identity,
     pub certificate: Bytes,
+    /// The CAs that the certificate was checked with.
+    pub trust: Arc<Trust>,
     pub kind: Below,
     clock: Option<PeerClock>,
     /// Fixed for the link's life, as its reader's limit is.
@@ -77,6 +81,10 @@ impl ChildLink {
         if let Channel::Remote(sender, _) = &self.channel {
             sender.close(close, reason);
         }
+    }
+
+    pub fn is_own(&self) -> bool {
+        matches!(self.channel, Channel::Own(_))
     }
 
     pub fn address(&self) -> Option<IpAddr> {
@@ -168,8 +176,7 @@ impl Hub {
             Err(LinkError::ClosedByPeer { .. }) => return,
             Err(error) => return self.gate.complain(format_args!("no link with {address}: {error}")),
         };
-        let peer = match link.peer.clone().map(|identity| self.admit(identity, link.peer_certificate.clone()))
-        {
+        let peer = match link.peer.clone().map(|identity| self.admit(identity, &link)) {
             Some(Ok(peer)) => Some(peer),
             None if self.gate.enter(clock::now(), address.ip()) => None,
             None => return link.close(Close::Busy, "too many nodes are applying; try again"),
@@ -199,6 +206,9 @@ impl Hub {
         let (id, traffic) = (self.add_child(Channel::Remote(sender, address), peer), self.traffic.clone());
         if is_stranger {
             self.dismiss_after(id, APPLICANT_HOLD + Duration::from_secs(5));
+        } else if self.credentials.trust.has_history() {
+            // Its handshake may have begun before the last change.
+            self.send_down(id, Down::Chain(self.credentials.chain()));
         }
         let budget = limits.budget.clone().filter(|_| !is_stranger);
         let serving = budget
@@ -218,11 +228,11 @@ impl Hub {
     /// A relay with a `minion` file runs jobs like any minion, over a link inside the process.
     pub(super) fn link_own_minion(&mut self) {
         let Some(agent) = self.own_minion.clone() else { return };
-        let Credentials { identity, certificate, .. } = self.credentials.clone();
+        let Credentials { identity, certificate, trust, .. } = self.credentials.clone();
         let member = identity.member();
         let kind =
             if identity.role == Role::Master { Below::Minion(member) } else { Below::OwnMinion(member) };
-        let peer = Peer { identity, certificate, kind, clock: None, max_return_bytes: usize::MAX };
+        let peer = Peer { identity, certificate, trust, kind, clock: None, max_return_bytes: usize::MAX };
         let (id, traffic) = (self.add_child(Channel::Own(agent.clone()), Some(peer)), self.traffic.clone());
         let (sender, mut messages) = mpsc::unbounded_channel();
         agent.linked("its own relay".into(), move |message| drop(sender.send(message)));
@@ -258,6 +268,7 @@ impl Hub {
                 }
             }
             Up::Apply(application) => self.application_received(link, application)?,
+            Up::Chain(chain) => self.child_showed(link, &chain)?,
             Up::Grains(grains) if is_minion => self.grains_received(link, grains)?,
             _ if !is_member => return Err(Violation("it reported before it was welcomed".into())),
             Up::Outcome { jid, origin, outcome } => {
@@ -285,13 +296,12 @@ impl Hub {
             Up::Resign(member) if matches!(peer.kind, Below::Syndic(_)) && peer.kind.covers(&member.site) => {
                 self.resignation_received(member)
             }
-            Up::Resign(_)
-            | Up::Grains(_)
-            | Up::Presence(_)
-            | Up::Status(_)
-            | Up::Keys(_)
-            | Up::Chain(_)
-            | Up::Holds(..) => {
+            Up::Holds(member, ca)
+                if matches!(peer.kind, Below::Syndic(_)) && peer.kind.covers(&member.site) =>
+            {
+                self.holder_reported(member, ca)
+            }
+            Up::Resign(_) | Up::Grains(_) | Up::Presence(_) | Up::Status(_) | Up::Keys(_) | Up::Holds(..) => {
                 return Err(Violation(format!("it sent a message that no {} may send", peer.identity.role)));
             }
         }
@@ -383,10 +393,14 @@ impl Hub {
     }
 
     /// What a certificate entitles its holder to here.
-    fn admit(&self, identity: Identity, certificate: Bytes) -> Result<Peer, (Close, String)> {
+    fn admit(&self, identity: Identity, link: &Link) -> Result<Peer, (Close, String)> {
         let (own, Identity { id, role, site, .. }) = (&self.credentials.identity, &identity);
         if self.revocations.voids(&identity) {
             return Err((Close::Revoked, format!("the certificate of {id} is revoked")));
+        }
+        let (certificate, trust) = (link.peer_certificate.clone(), link.peer_trust.clone());
+        if !self.credentials.trust.honours(&identity, &trust) {
+            return Err((Close::Retired, format!("{id}: {RETIRED}")));
         }
         let kind = match role {
             Role::Minion if identity.obeys(own) && *id != own.id => Below::Minion(identity.member()),
@@ -400,7 +414,7 @@ impl Hub {
             }
         };
         let max_return_bytes = self.config().max_output_bytes + RETURN_SLACK_BYTES;
-        Ok(Peer { identity, certificate, kind, clock: None, max_return_bytes })
+        Ok(Peer { identity, certificate, trust, kind, clock: None, max_return_bytes })
     }
 
     fn welcome(&self, link: LinkId) {

@@ -2,9 +2,12 @@
 
 use anyhow::Result;
 use brine_classic::PublicKey;
-use brine_pki::{Admission, Applicant, Authority, Credentials, JoinToken, Registry, Standing, is_stock_key};
+use brine_pki::{
+    Admission, Applicant, Authority, Credentials, JoinToken, Registry, Standing, is_stock_key, member_of,
+};
 use brine_proto::keys::{Application, KeyName, KeyRecord, TokenProof, Verdict};
 use brine_proto::local::{KeyDecision, KeyState};
+use brine_proto::wire::Member;
 use brine_proto::{NodeId, Role, SitePath};
 use brine_target::Glob;
 use brine_topology::{Config, Topology};
@@ -17,6 +20,7 @@ use crate::{clock, succession};
 const IMPLIED_ROOT: &str = "global";
 /// Where an accepted minion stands while the topology admits it nowhere. Its key survives a mistaken edit.
 const NOWHERE: &str = "(no site)";
+const MASTERS_DO_NOT_APPLY: &str = "a master does not apply; it needs a copy of the CA";
 
 pub(super) struct KeyOffice {
     pub authority: Authority,
@@ -27,11 +31,25 @@ pub(super) struct KeyOffice {
 
 impl KeyOffice {
     pub fn new(authority: Authority, records: Vec<KeyRecord>) -> Self {
-        Self {
-            authority,
-            registry: Registry::new(records),
-            autosign: IdList::default(),
-            autoreject: IdList::default(),
+        let mut registry = Registry::new(records);
+        registry.issuing_ca = authority.number();
+        Self { authority, registry, autosign: IdList::default(), autoreject: IdList::default() }
+    }
+
+    pub fn issue_under(&mut self, authority: Authority) {
+        self.registry.issuing_ca = authority.number();
+        self.authority = authority;
+    }
+
+    /// Notes which CA's certificate a member holds. A wrong claim costs only the member, so it is not verified.
+    pub fn note_holder(&mut self, member: &Member, ca: impl FnOnce() -> Option<u32>) {
+        let newest = self.authority.trust().newest();
+        let is_behind = |record: &KeyRecord| record.ca < newest && member_of(record) == *member;
+        if newest > 0
+            && self.registry.accepted(&member.id).is_some_and(is_behind)
+            && let Some(ca) = ca().filter(|ca| *ca <= newest)
+        {
+            self.registry.note_ca(&member.key_name(), ca);
         }
     }
 
@@ -57,6 +75,7 @@ impl KeyOffice {
         self.registry.apply(&applicant, Role::Master, site.clone(), Admission::Manual);
         self.registry.decide(name, KeyDecision::Accept);
         self.registry.relocate(name, Role::Master, site);
+        self.registry.note_ca(name, self.authority.number());
         let record =
             self.registry.accepted(&config.id).ok_or_else(|| anyhow::anyhow!("too many keys are pending"))?;
         let certificate =
@@ -102,6 +121,8 @@ impl KeyOffice {
         let id = &name.id;
         let refusal = match self.registry.get(name).and_then(|record| Some((record, record.state?))) {
             Some((_, KeyState::Pending)) => return Verdict::Pending(note),
+            // Or else a former master could outlast the CA whose key it has.
+            Some((KeyRecord { role: Role::Master, .. }, KeyState::Accepted)) => MASTERS_DO_NOT_APPLY.into(),
             Some((record, KeyState::Accepted)) if record.site.name() == NOWHERE => no_site(id),
             Some((record, KeyState::Accepted)) => {
                 let site = config.topology.as_ref().and_then(|topology| topology.site(&record.site));
@@ -223,7 +244,7 @@ pub(super) fn place(config: &Config, applicant: &Applicant) -> Result<(Role, Sit
         || asked_at.child(id.as_str()).map(|site| (Role::Syndic, site)).map_err(|error| error.to_string());
     let placed = match (&config.topology, role) {
         _ if applicant.is_stock() && is_listed_syndic(config, id) => below()?,
-        (_, Role::Master) => return Err("a master does not apply; it needs a copy of the CA".into()),
+        (_, Role::Master) => return Err(MASTERS_DO_NOT_APPLY.into()),
         (None, Role::Minion) => (Role::Minion, asked_at.clone()),
         (None, Role::Syndic) => below()?,
         (Some(topology), _) => place_in(topology, id, asked_at).ok_or_else(|| no_site(id))?,

@@ -264,7 +264,7 @@ impl Hub {
         audit::record(self.config(), user, "key", details);
     }
 
-    fn office_for(&self, client: &Client) -> Option<&KeyOffice> {
+    pub(super) fn office_for(&self, client: &Client) -> Option<&KeyOffice> {
         if self.office.is_none() {
             client.fail(format!("{} is a syndic; keys are managed at a master", self.config().id));
         }

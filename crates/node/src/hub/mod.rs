@@ -4,6 +4,7 @@
 
 mod adoption;
 mod applications;
+mod authority;
 mod autosign;
 mod backlog;
 mod children;
@@ -21,6 +22,7 @@ mod permits;
 mod pillar;
 mod presence;
 mod roster;
+mod rotation;
 mod stock;
 mod survey;
 mod tree;
@@ -53,6 +55,7 @@ use self::key_office::KeyOffice;
 pub use self::lifecycle::RelayNode;
 use self::parents::{Dials, ParentLink};
 use self::roster::Roster;
+use self::rotation::Rotation;
 use self::stock::Stock;
 pub use self::stock::{check_site_key, stored_site_key};
 use crate::access::Acl;
@@ -96,6 +99,7 @@ pub struct Hub {
     dials: Dials,
     gate: Gate,
     applicants: Applicants,
+    rotation: Rotation,
     minion_frames: Budget,
     stock: Stock,
 
@@ -214,6 +218,7 @@ impl Hub {
             dials: Dials::default(),
             gate: Gate::default(),
             applicants: Applicants::default(),
+            rotation: Rotation::default(),
             minion_frames: Budget::new(MINION_FRAMES_BYTES),
             stock: Stock::default(),
             events: Events::new(contents.events),
@@ -291,8 +296,8 @@ impl Hub {
             Request::ListKeys => self.list_keys(&client),
             Request::DecideKeys { decision, keys } => self.decide_keys(decision, keys, client),
             Request::CreateToken { lifetime, uses, ids } => self.create_token(lifetime, uses, ids, &client),
+            Request::Ca(request) => self.manage_ca(request, client),
             Request::Run(_)
-            | Request::Ca(_)
             | Request::RunningJobs
             | Request::SignalJob { .. }
             | Request::RefreshGrains
@@ -400,6 +405,7 @@ impl Hub {
         if self.renew_at <= now {
             self.renew();
         }
+        self.tend_rotation(now);
         self.tend_events(now);
         self.tend_disk(now);
         self.tend_stock(now);
@@ -419,6 +425,7 @@ impl Hub {
         self.library.reconfigure(self.enroller.config.clone(), Some(self.credentials.identity.member()))?;
         self.dial_neighbours();
         self.welcome_again();
+        self.reload_authority();
         self.place_keys();
         self.prune_soon();
         self.configure_reactor();

@@ -1,9 +1,10 @@
 //! Links that this relay dials: to every relay of its parent site, and to the others of its own.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
-use brine_pki::{Credentials, Identity};
+use brine_pki::{Credentials, Identity, Trust};
 use brine_proto::numbering::Announcer;
 use brine_proto::wire::{Close, Down, Up};
 use brine_proto::{Address, Moment, NodeId, Role, SitePath};
@@ -14,6 +15,7 @@ use tokio::task::AbortHandle;
 
 use super::events::Shipping;
 use super::history::Archiving;
+use super::rotation::{RETIRED, Rotation};
 use super::{Hub, HubHandle, Traffic};
 use crate::backoff::{Backoff, STEADY_LINK};
 use crate::enrolment::{self, CLOCK_INTERVAL, Enroller, FROM_PARENT};
@@ -23,6 +25,8 @@ use crate::{clock, profile};
 pub(super) struct ParentLink {
     pub sender: Sender<Up>,
     pub identity: Identity,
+    /// The CAs that its certificate was checked with.
+    pub trust: Arc<Trust>,
     pub source: Source,
     /// Until it welcomes us, it takes nothing but our clock.
     pub is_welcomed: bool,
@@ -91,6 +95,7 @@ impl Hub {
                 self.announce_all(link);
                 self.send_history(link);
                 self.ship_events(link);
+                self.rotation = Rotation::default();
                 self.status_changed();
             }
             Down::Dispatch { parcel, terms, targets } => {
@@ -116,7 +121,8 @@ impl Hub {
                 let sibling = parent.identity.id.clone();
                 self.site_key_received(&sibling, &key);
             }
-            Down::SiteKey(_) | Down::Endorsement(_) | Down::Chain(_) => {}
+            Down::Chain(chain) => self.parent_showed(link, &chain)?,
+            Down::SiteKey(_) | Down::Endorsement(_) => {}
             // A sibling has no say over keys. Masters exchange their records instead.
             Down::Revoked(_) | Down::Verdict { .. } | Down::Reapply(_) => {}
             Down::Order { .. } | Down::Settled(_) => {
@@ -180,7 +186,7 @@ impl Hub {
     }
 
     fn parent_linked(&mut self, address: Address, introduction: Introduction) -> Result<(LinkId, Pump)> {
-        let (Introduction { link, relay, .. }, own) = (introduction, &self.credentials.identity);
+        let Introduction { link, relay, trust } = introduction;
         if !self.dials.0.contains_key(&address) {
             // A reload has ended the task that would run this link, and say when it is lost.
             bail!("{address} is no longer in the config");
@@ -191,7 +197,11 @@ impl Hub {
         if self.parents.values().any(|parent| parent.identity.id == relay.id) {
             bail!("{} at {address} is linked already, by another address", relay.id);
         }
-        let source = if own.obeys(&relay) { Source::Parent } else { Source::Sibling };
+        if !self.credentials.trust.honours(&relay, &trust) {
+            bail!("{} at {address}: {RETIRED}", relay.id);
+        }
+        self.follow_cas(&trust)?;
+        let source = if self.credentials.identity.obeys(&relay) { Source::Parent } else { Source::Sibling };
         log::info!("linked to {} at {address}", relay.id);
         if source == Source::Parent {
             let rank = self.config().masters.iter().position(|listed| *listed == address);
@@ -203,6 +213,7 @@ impl Hub {
         let parent = ParentLink {
             sender,
             identity: relay,
+            trust,
             source,
             is_welcomed: false,
             address,
@@ -213,6 +224,10 @@ impl Hub {
         };
         self.parents.insert(id, parent);
         self.send_clock_if_due(now);
+        if self.credentials.identity.ca > 0 {
+            // It may have come since we dialled.
+            self.send_up(id, &Up::Chain(self.credentials.chain()));
+        }
         Ok((id, pump))
     }
 }
@@ -272,6 +287,11 @@ async fn serve(
     let _ = traffic.send(Traffic::ParentEnded(link)).await;
     if is_above && ended.is_closed_with(Close::Revoked) {
         hub.tell(Hub::resign);
+    }
+    if is_above && ended.is_closed_with(Close::Retired) {
+        // The key is what was accepted, so it needs no certificate to get another.
+        let grant = enroller.apply(enroller.dial(address, None).await?, None).await?;
+        hub.tell(|hub| hub.adopt(grant.credentials));
     }
     Ok(anyhow!("lost the link to {} at {address}: {ended}", relay.id))
 }

@@ -25,7 +25,7 @@ impl Hub {
             let KnownMember { member, certificate, grains } = known?;
             let is_current = match &self.office {
                 Some(office) => office.registry.admits(&member),
-                None => self.vouch(&member, &certificate, false).is_ok_and(|is_good| is_good),
+                None => self.vouch(&member, &certificate, false).is_ok_and(|kept| kept.is_some()),
             };
             if !is_current || !own.site.contains(&member.site) {
                 self.dismiss_stock(&member);
@@ -75,16 +75,16 @@ impl Hub {
         for presence in all {
             match presence {
                 Presence::Known { member, connected, certificate, grains, number } => {
-                    let is_good = match self.office {
-                        Some(_) => self.is_in_good_standing(link, &member, &certificate, connected),
+                    let certificate = match self.office {
+                        Some(_) => self
+                            .is_in_good_standing(link, &member, &certificate, connected)
+                            .then_some(certificate),
                         None => self.vouch(&member, &certificate, true)?,
                     };
                     // What a relay remembers of an absent minion may be older than what we have.
                     let is_fresh =
                         connected || self.roster.get(&member.id).is_none_or(|known| *known == member);
-                    if !is_good || !is_fresh {
-                        continue;
-                    }
+                    let Some(certificate) = certificate.filter(|_| is_fresh) else { continue };
                     let grains = grains.filter(|_| connected || !self.roster.has_grains(&member.id));
                     // The relay only passes these on, and may be of a release that takes more than we do.
                     let grains = grains.as_deref().map(check_grains).transpose().unwrap_or_else(|bad| {
@@ -162,11 +162,19 @@ impl Hub {
                 self.relay.member_moved(member);
             }
         }
+        if let Some(office) = &mut self.office {
+            office.note_holder(member, || Some(Identity::claimed_by(&certificate).ok()?.ca));
+        }
         let certificate = if self.office.is_some() { Bytes::new() } else { certificate };
+        let was_known = self.roster.get(&member.id) == Some(member);
         let is_new = self.roster.insert(member, certificate);
-        if grains.is_some_and(|grains| self.roster.set_grains(&member.id, &grains)) || is_new {
+        let has_new_grains = grains.is_some_and(|grains| self.roster.set_grains(&member.id, &grains));
+        if has_new_grains || is_new {
             self.unhurried.extend(self.roster.record(&member.id).map(Change::Member));
             self.presence_changed(member.id.clone());
+        }
+        // A new certificate alone changes no pillar, and after a change of CA every minion has one.
+        if has_new_grains || !was_known {
             self.newcomers.extend(
                 (self.office.is_none() && self.roster.has_grains(&member.id)).then(|| member.id.clone()),
             );
@@ -194,16 +202,25 @@ impl Hub {
         role.is_some_and(|role| role.is_relay()) && !member.is_stock()
     }
 
-    /// A syndic's check of a claim: the CA must have said the same. `Ok(false)` if that has been revoked since.
-    fn vouch(&self, member: &Member, certificate: &Bytes, check_signature: bool) -> Result<bool, Violation> {
-        let identity = match check_signature && self.roster.certificate(&member.id) != Some(certificate) {
-            true => self.credentials.trust.verify(certificate),
-            false => Identity::claimed_by(certificate),
-        };
-        match identity {
-            Ok(identity) if identity.member() == *member => Ok(!self.revocations.voids(&identity)),
-            _ => Err(Violation(format!("it spoke for {} without that minion's certificate", member.id))),
+    /// A syndic's check of a claim: a CA must have said the same. Gives the certificate to keep for the member, or
+    /// `None` if it is revoked or we cannot tell.
+    fn vouch(
+        &self,
+        member: &Member,
+        certificate: &Bytes,
+        check_signature: bool,
+    ) -> Result<Option<Bytes>, Violation> {
+        let unfounded = || Violation(format!("it spoke for {} without that minion's certificate", member.id));
+        let claimed = Identity::claimed_by(certificate).ok().filter(|it| it.member() == *member);
+        let (claimed, trust) = (claimed.ok_or_else(unfounded)?, &self.credentials.trust);
+        let known =
+            self.roster.certificate(&member.id).filter(|_| self.roster.get(&member.id) == Some(member));
+        if !check_signature || known == Some(certificate) || trust.verify(certificate).is_ok() {
+            return Ok((!self.revocations.voids(&claimed)).then(|| certificate.clone()));
         }
+        // An honest relay may remember a certificate of a retired CA, or have seen one of a CA that is new to us.
+        let may_be_honest = claimed.ca > 0 || trust.has_retired(claimed.ca);
+        may_be_honest.then(|| known.cloned()).ok_or_else(unfounded)
     }
 
     /// A master's check of a claim, against its own records. If `may_ask`, it has the member apply again where

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
-use brine_pki::{Credentials, Identity};
+use anyhow::{Result, anyhow, bail, ensure};
+use brine_pki::{Credentials, Identity, Trust};
 use brine_proto::keys::Verdict;
 use brine_proto::wire::{Close, Down, Up};
 use brine_proto::{Address, Moment};
-use brine_quic::{Incoming, Introduction, LinkError};
+use brine_quic::{Incoming, Introduction, LinkError, Sender};
 use brine_topology::Config;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use super::AgentHandle;
 use crate::backoff::{Backoff, STEADY_LINK, jittered};
 use crate::clock;
-use crate::enrolment::{self, CLOCK_INTERVAL, Enroller, FROM_PARENT};
+use crate::enrolment::{self, CLOCK_INTERVAL, CatchUp, Enroller, FROM_PARENT};
 use crate::whereabouts::Whereabouts;
 
 /// How long one relay has to answer before the next is dialled as well.
@@ -167,10 +167,8 @@ impl Attachment {
         }
     }
 
-    async fn serve(&mut self, (address, Introduction { link, relay, .. }): Answer) -> Result<Next> {
-        let Some(identity) = self.credentials.as_ref().map(|it| it.identity.clone()) else {
-            return Ok(Next::Redial);
-        };
+    async fn serve(&mut self, (address, Introduction { link, relay, trust }): Answer) -> Result<Next> {
+        let Some(identity) = self.follow_cas(&relay, &trust)? else { return Ok(Next::Redial) };
         log::info!("linked to {} at {address}", relay.id);
         self.agent.library.linked(0, link.queries());
         let (sender, pump) = link.split::<Up>();
@@ -200,9 +198,12 @@ impl Attachment {
             clock_at: clock::now() + CLOCK_INTERVAL,
             return_at: None,
             must_relink: false,
+            catch_up: CatchUp::default(),
+            sender: sender.clone(),
             identity,
             relay,
         };
+        session.hurry_if_behind(&self.enroller.config);
         let (stopped, mut better) = (self.stopper(), JoinSet::new());
         let next = loop {
             tokio::select! {
@@ -221,6 +222,7 @@ impl Attachment {
                     }
                     if session.renew_at <= now {
                         session.renew_at = enrolment::next_renewal(&session.identity);
+                        session.hurry_if_behind(&self.enroller.config);
                         match self.enroller.draft(&session.relay.site, None).and_then(|it| self.enroller.sign(&it)) {
                             Ok(application) => sender.send(&application),
                             Err(error) => log::error!("cannot renew the certificate: {error:#}"),
@@ -270,6 +272,15 @@ impl Attachment {
                     bail!("the key of {} is revoked", session.relay.id);
                 }
             }
+            Down::Chain(chain) => {
+                let Some(own) = &self.credentials else { return Ok(None) };
+                let (relay, trust) = own.trust.verify_again(&session.relay, &chain)?;
+                if self.follow_cas(&relay, &trust)?.is_none() {
+                    return Ok(Some(Next::Redial));
+                }
+                (session.relay, session.catch_up) = (relay, CatchUp::default());
+                session.hurry_if_behind(&self.enroller.config);
+            }
             Down::Reapply(_) if !session.must_relink => {
                 session.must_relink = true;
                 session.renew_at = clock::now() + jittered(HEAD_START);
@@ -278,8 +289,12 @@ impl Attachment {
                 let Some(old) = &self.credentials else { return Ok(None) };
                 let new = self.enroller.accept(certificate, old.trust.clone())?;
                 let is_same = new.identity.is_same_node(&session.identity);
+                if is_same && new.identity.ca != session.identity.ca {
+                    session.sender.send(&Up::Chain(new.chain()));
+                }
                 session.renew_at = enrolment::next_renewal(&new.identity);
                 session.identity = self.credentials.insert(new).identity.clone();
+                session.hurry_if_behind(&self.enroller.config);
                 return Ok((session.must_relink || !is_same).then_some(Next::Redial));
             }
             Down::Verdict {
@@ -292,7 +307,7 @@ impl Attachment {
                 }
             }
             Down::Reapply(_) | Down::Endorsement(_) | Down::Order { .. } | Down::Settled(_) => {}
-            Down::EventsStored(_) | Down::EventsSettled(_) | Down::EventsDeferred | Down::Chain(_) => {}
+            Down::EventsStored(_) | Down::EventsSettled(_) | Down::EventsDeferred => {}
             Down::Dispatch { .. }
             | Down::NumberedDispatch { .. }
             | Down::Delivered(_)
@@ -304,6 +319,21 @@ impl Attachment {
             }
         }
         Ok(None)
+    }
+
+    /// Takes what our relay knows of CAs. Gives our own identity, unless we now have to apply for another.
+    fn follow_cas(&mut self, relay: &Identity, theirs: &Trust) -> Result<Option<Identity>> {
+        let Some(own) = &mut self.credentials else { return Ok(None) };
+        ensure!(own.trust.honours(relay, theirs), "the certificate of {} is from a retired CA", relay.id);
+        let trust = own.trust.follow(&theirs.chain())?;
+        if !Arc::ptr_eq(&trust, &own.trust) {
+            self.enroller.remember(&trust);
+            own.trust = trust;
+        }
+        if self.credentials.take_if(|own| own.trust.has_retired(own.identity.ca)).is_some() {
+            log::warn!("this minion's certificate is from a retired CA; applying for another");
+        }
+        Ok(self.credentials.as_ref().map(|own| own.identity.clone()))
     }
 
     fn dial_better(&self, relay: &Identity, dials: &mut JoinSet<Option<Answer>>) {
@@ -337,9 +367,18 @@ struct Session {
     return_at: Option<Moment>,
     /// A master wants to see a new certificate on a new link.
     must_relink: bool,
+    catch_up: CatchUp,
+    sender: Arc<Sender<Up>>,
 }
 
 impl Session {
+    /// The relay's certificate shows which CA a master can issue under.
+    fn hurry_if_behind(&mut self, config: &Config) {
+        if self.identity.ca < self.relay.ca {
+            self.renew_at = self.renew_at.min(self.catch_up.next(config));
+        }
+    }
+
     fn next_deadline(&self) -> Moment {
         self.renew_at.min(self.clock_at).min(self.return_at.unwrap_or(self.clock_at))
     }

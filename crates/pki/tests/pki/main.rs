@@ -5,4 +5,5 @@ mod enrolment;
 mod masters;
 mod openssl;
 mod registry;
+mod rotation;
 mod support;

@@ -70,7 +70,7 @@ impl Masters {
 
 fn certificate(record: &KeyRecord) -> Identity {
     let KeyRecord { name: KeyName { id, key }, role, site, generation, .. } = record.clone();
-    Identity { id, role, site, generation, key, is_stock: false, issued: NOW, expires: NOW }
+    Identity { id, role, site, generation, key, is_stock: false, ca: 0, issued: NOW, expires: NOW }
 }
 
 /// Two keys for one id, in a fixed order so that a seed replays, and one for another.

@@ -74,6 +74,9 @@ pub fn ups() -> Vec<Up> {
             parents: Vec::new(),
             outbox: Some(brine_proto::wire::OutboxStatus { outcomes: 7, age: SPAN }),
         }]),
+        Up::Chain(vec![BLOB; 3]),
+        Up::Holds(member(), 2),
+        Up::Keys(vec![KeyRecord { ca: 2, ..key_records().remove(0) }]),
     ]
 }
 
@@ -113,6 +116,7 @@ pub fn downs() -> Vec<Down> {
             terms: terms()[0],
             targets: mentions(),
         },
+        Down::Chain(vec![BLOB; 3]),
     ]
 }
 

@@ -111,6 +111,9 @@ impl Hub {
     }
 
     pub(super) fn stock_verdict(&mut self, name: &KeyName, verdict: Verdict) {
+        if matches!(verdict, Verdict::Pending(_) | Verdict::Barred(_)) {
+            self.stock_key_disowned(name);
+        }
         let standing = match verdict {
             Verdict::Granted { certificate, .. } => {
                 self.enrol_stock(name, certificate).map(|()| Standing::Accepted)

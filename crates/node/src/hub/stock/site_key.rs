@@ -23,8 +23,8 @@ const SIBLING_WAIT: Duration = Duration::from_secs(3);
 pub(super) struct SiteKey {
     pair: Option<KeyPair>,
     wanted_since: Option<Moment>,
-    /// Its signature on the CA.
-    endorsement: Option<Bytes>,
+    /// Its signature on the CA with this fingerprint.
+    endorsement: Option<(Fingerprint, Bytes)>,
 }
 
 pub fn stored_site_key(config: &Config) -> Result<Option<KeyPair>> {
@@ -89,10 +89,11 @@ impl Hub {
     pub(in crate::hub) fn endorse_ca(&mut self, link: LinkId, pinned: Fingerprint) -> bool {
         let is_pinned = |pair: &KeyPair| brine_pki::fingerprint(pair.public().der()) == pinned;
         let Some(pair) = self.site_key().ok().flatten().filter(is_pinned) else { return false };
-        if self.stock.key.endorsement.is_none() {
-            self.stock.key.endorsement = succession::endorse(&pair, &self.credentials.trust).ok();
+        let (trust, endorsement) = (&self.credentials.trust, &mut self.stock.key.endorsement);
+        if endorsement.as_ref().is_none_or(|(ca, _)| *ca != trust.fingerprint()) {
+            *endorsement = succession::endorse(&pair, trust).ok().map(|it| (trust.fingerprint(), it));
         }
-        self.stock.key.endorsement.clone().map(|it| self.send_down(link, Down::Endorsement(it))).is_some()
+        endorsement.clone().map(|(_, it)| self.send_down(link, Down::Endorsement(it))).is_some()
     }
 
     /// For `master_sign_pubkey`.
