@@ -65,6 +65,26 @@ fn every_key_is_named_with_its_file_even_if_one_stops_the_node() {
 }
 
 #[test]
+fn a_key_that_names_what_this_host_lacks_is_honoured_and_stops_the_node() {
+    for (side, line, verdict) in [
+        ("master", "rest_cherrypy: {port: 8000, ssl_crt: ROOT/no.crt, ssl_key: ROOT/no.key}", "honoured"),
+        ("master", "user: no-such-user", "honoured"),
+        ("minion", "user: no-such-user", "honoured"),
+        ("minion", "join_token: half", "unsupported"),
+    ] {
+        let folder = Folder::of(&[(side, &format!("root_dir: ROOT\n{line}\n"))]);
+        let found = folder.check("--out=json").exits(1).json()["keys"][1].take();
+        assert_eq!((&found["verdict"], &found["stops_node"]), (&json!(verdict), &json!(true)), "{found}");
+        assert!(found["note"].is_string(), "{found}");
+    }
+}
+
+#[test]
+fn a_folder_without_config_is_said_to_set_no_key() {
+    Folder::of(&[("minion.conf", "id: web1")]).check("").prints("No `master` or `minion` config");
+}
+
+#[test]
 fn a_loss_fails_only_a_strict_check() {
     for (line, code) in [("engines: [{slack: {}}]", 1), ("my_key: 1", 1), ("engines: []", 0)] {
         let folder =

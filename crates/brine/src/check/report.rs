@@ -36,11 +36,11 @@ impl Report {
         let host_warnings =
             if config.role.is_relay() { Kernel::of_this_host().warnings(load) } else { Vec::new() };
         for finding in survey.findings.iter_mut().filter(|it| it.verdict == Verdict::Honoured) {
-            // The node reads a relay's larger blocks itself, and the first name in an error is the block's.
-            let is_about = |error: &&String| error.split('`').nth(1) == Some(&finding.key);
-            let error = host_errors.iter().find(is_about).filter(|_| finding.side == Side::Master);
+            let error = host_errors.iter().find(|error| is_about(error, finding));
             finding.stops_node = error.is_some();
-            if let Some(loss) = error.cloned().or_else(|| values::loss(config, finding)) {
+            if let Some(error) = error.filter(|error| is_hosts_fault(error, finding)) {
+                finding.note.clone_from(error);
+            } else if let Some(loss) = error.cloned().or_else(|| values::loss(config, finding)) {
                 (finding.verdict, finding.note) = (Verdict::Unsupported, loss);
             }
         }
@@ -126,6 +126,8 @@ impl fmt::Display for Report {
         let Survey { config, errors, findings } = &self.survey;
         if !findings.is_empty() {
             self.write_keys(out)?;
+        } else if errors.is_empty() {
+            writeln!(out, "No `master` or `minion` config here sets any key.")?;
         }
         // After an error, the id and the role may be stand-ins.
         if errors.is_empty() {
@@ -138,6 +140,21 @@ impl fmt::Display for Report {
         };
         write!(out, "The configuration in {} {ending}.", config.dir.display())
     }
+}
+
+/// The node reads these keys itself, so its errors have no place in a file.
+fn is_about(error: &str, Finding { key, side, .. }: &Finding) -> bool {
+    match key.as_str() {
+        "user" => error.contains("check `user`"),
+        "join_token" => error.starts_with("join_token "),
+        // The first name in an error about one of a relay's blocks is the block's.
+        block => *side == Side::Master && error.split('`').nth(1) == Some(block),
+    }
+}
+
+/// A missing file or user says nothing against the key: the folder may be a copy from another host.
+fn is_hosts_fault(error: &str, finding: &Finding) -> bool {
+    finding.key == "user" || error.contains("(os error ")
 }
 
 fn write_role(config: &Config, out: &mut fmt::Formatter) -> fmt::Result {
