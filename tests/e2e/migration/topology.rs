@@ -75,7 +75,8 @@ fn masters_share_a_site_and_a_lone_one_has_the_name_that_its_syndic_dials() {
     let below = syndic("eu-1", "syndic_master: salt.example.com\n");
     top.check(&format!("--write-topology - --relay {below}"))
         .succeeds()
-        .prints("top: \"salt.example.com:4507\"");
+        .prints("top: \"salt.example.com:4507\"")
+        .says("eu-1 dials salt.example.com, which is taken for top");
     let pair = top.check(&format!("--write-topology - --relay {other}")).succeeds();
     pair.prints("      top: \"top:4507\"\n      top-2: \"top-2:4507\"\n").says("no syndic below it is known");
 }

@@ -125,6 +125,13 @@ pub fn join(relays: &mut [Relay]) -> Result<()> {
                 hosts.join(" and ")
             ),
         };
+        if named.is_none() {
+            to_stderr(format_args!(
+                "warning: {} dials {host}, which is taken for {}\n\
+                 hint: if it is another relay, add that one with --relay or --syndic",
+                relays[child].id, relays[parent].id
+            ));
+        }
         relays[child].parent = Some(parent);
         if relays[parent].address.is_none() {
             relays[parent].stand_at(host, None);
