@@ -85,7 +85,7 @@ fn a_first_install_starts_nothing_and_leaves_salt_as_it_is() {
 }
 
 #[test]
-fn removal_stops_the_node_and_a_purge_spares_only_the_config_and_a_ca() {
+fn removal_stops_the_node_and_a_purge_spares_only_the_config_and_pinned_keys() {
     let host = Debian::with_brine();
     let remains = "find /etc/brine /etc/systemd/system /var/cache /var/log -path '*brine*' -type f,l";
     let install_as = |file: &str, config: &str| {
@@ -102,9 +102,40 @@ fn removal_stops_the_node_and_a_purge_spares_only_the_config_and_a_ca() {
     host.run("dpkg --purge brine");
     assert_eq!(host.run(remains).stdout, "/etc/brine/minion\n");
 
+    install_as("master", "{interface: 127.0.0.1, syndic_master: 127.0.0.2}");
+    host.run("touch /etc/brine/pki/stock.pem; dpkg --purge brine; test -e /etc/brine/pki/stock.pem");
+    host.run("rm -r /etc/brine/pki");
+
     install_as("master", "interface: 127.0.0.1");
     host.run("brine key -L; dpkg --purge brine").prints("Keeping /etc/brine/pki");
     host.run(remains).prints("/etc/brine/pki/ca.key");
+}
+
+#[test]
+fn the_guides_switch_from_salt_leaves_one_minion_running_whatever_fails() {
+    let (_, rest) = include_str!("../../docs/migration.md").split_once("-b 10 cmd.run \"").unwrap();
+    let switch = rest.split('"').next().unwrap().replace("--on-active=5", "--unit=switch");
+    let host = Debian::with_brine();
+    let leaves = |running: &str, stopped: &str| {
+        host.wait_for("! systemctl is-active switch");
+        host.run(&format!("systemctl is-active {running}; systemctl is-enabled {running}"));
+        host.try_run(&format!("systemctl is-active {stopped}")).exits(3);
+        host.try_run(&format!("systemctl is-enabled {stopped}")).exits(1);
+    };
+    host.run(
+        r"cd /etc/systemd/system; mkdir brine.service.d /etc/salt; echo 'master: [' >/etc/salt/minion
+        printf '[Service]\nExecStartPre=false\n' >brine.service.d/fails.conf
+        printf '[Service]\nExecStart=sleep 600\n[Install]\nWantedBy=multi-user.target\n' >salt-minion.service
+        systemctl enable --now salt-minion",
+    );
+    host.try_run(&switch).exits(1).says("invalid YAML");
+    leaves("salt-minion", "brine");
+
+    host.run(&format!("echo 'master: 127.0.0.1' >/etc/salt/minion; {switch}"));
+    leaves("salt-minion", "brine");
+
+    host.run(&format!("rm /etc/systemd/system/brine.service.d/*; systemctl daemon-reload; {switch}"));
+    leaves("brine", "salt-minion");
 }
 
 /// Debian's rpm knows none of the host's files, so the dependencies are only read.
@@ -116,7 +147,7 @@ fn the_rpm_installs_and_its_upgrade_restarts_a_node_that_has_no_systemd() {
         rpm --install --nodeps 1/*.rpm
         echo '{id: top, interface: 127.0.0.1, stock_minions: false}' >/etc/brine/master
         touch /etc/brine/minion
-        brine node --daemon
+        NOTIFY_SOCKET=@inherited brine node --daemon
         until salt top test.ping; do sleep 0.1; done
         salt top cmd.run "rpm --upgrade --nodeps $0/2/*.rpm && echo upgraded to \$(rpm --query brine)"
         until [ "/proc/$(cat /run/brine.pid)/exe" -ef /usr/bin/brine ] && salt top test.ping; do sleep 0.1; done

@@ -35,6 +35,8 @@ impl Restart {
         let mut words = std::env::args_os();
         let program = words.next().unwrap_or_default();
         let folder = std::env::current_dir().ok().filter(|_| will_detach);
+        // A node that detaches has only inherited the socket, as from a job of Salt's minion. Nobody would start it.
+        let is_supervised = is_supervised && !will_detach;
         Self { program, arguments: words.collect(), folder, is_supervised, has_changed_user }
     }
 
