@@ -39,6 +39,16 @@ download_debs() (
     apt-get download -qq $(echo "$plan" | awk '$1 == "Inst" { print $2 }')
 )
 
+# require_promtool FILE: unpacks that one program, since installing Debian's package would start Prometheus.
+require_promtool() {
+    [ -x "$1" ] && return
+    command -v promtool >/dev/null && ln -sf "$(command -v promtool)" "$1" && return
+    require_debs "$1.debs" prometheus
+    for deb in "$1".debs/prom*.deb; do dpkg-deb -x "$deb" "$1.debs/root"; done
+    mv "$1.debs/root/usr/bin/promtool" "$1"
+    rm -r "$1.debs"
+}
+
 # require_salt RELEASE...: installs each from PyPI into $SALT_VENVS/RELEASE, unless it is there already.
 require_salt() {
     for release; do

@@ -318,6 +318,26 @@ paths:
       parameters:
         - {$ref: '#/components/parameters/Jid'}
       responses: *console-view
+  /metrics:
+    get:
+      summary: This relay's metrics. They name no minion.
+      security: []
+      responses:
+        '200': {description: In Prometheus's text format, content: {text/plain: {}}}
+  /healthz:
+    get:
+      summary: Whether the node needs no restart
+      security: []
+      responses:
+        '200': {description: It works, content: {text/plain: {}}}
+        '503': {description: It is stuck, content: {text/plain: {}}}
+  /readyz:
+    get:
+      summary: Whether a job would be taken. A syndic that is cut off takes them.
+      security: []
+      responses:
+        '200': {description: It would, content: {text/plain: {}}}
+        '503': {description: Why it would not, content: {text/plain: {}}}
   /openapi.yaml:
     get:
       summary: This description

@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-pub use self::command::{Ran, Running, binary, program};
+pub use self::command::{Ran, Running, binary, in_repository, program};
 pub use self::http::{Answer, Http};
 pub use self::jobs::{HELD_JOB, MARKING_JOB, is_alive};
 use self::network::Network;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::fleet::{Fleet, Node, Running, program, wait_for};
+use crate::fleet::{Fleet, Node, Running, in_repository, program, wait_for};
 
 const IDS: [&str; 2] = ["lb-native", "lb-stock"];
 
@@ -68,10 +68,6 @@ fn the_example_starts_haproxy_then_changes_nothing_and_an_edit_reloads_it() {
     }
     hosts.into_iter().for_each(|host| wait_for_health(host, "is ready"));
     assert_eq!(pids(), first_pids);
-}
-
-fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
 /// Follows the manual's steps, and then suits the pillar to a host that has only loopback and only root.

@@ -31,6 +31,7 @@ mod masters;
 mod messages;
 mod migration;
 mod mine;
+mod monitoring;
 mod orchestration;
 mod packages;
 mod partitions;

@@ -10,6 +10,7 @@ mod caller;
 mod console;
 mod failure;
 mod format;
+mod monitoring;
 mod salt;
 mod server;
 mod tls;
@@ -39,6 +40,7 @@ fn routes() -> Router<App> {
         .route("/openapi.yaml", get(async || ([(CONTENT_TYPE, "application/yaml")], OPENAPI)))
         .route("/openapi.json", get(openapi_as_json))
         .merge(console::routes())
+        .merge(monitoring::routes())
         .merge(salt::routes())
 }
 

@@ -16,6 +16,7 @@ mod library;
 pub mod logging;
 mod lowstate;
 mod memory;
+mod metrics;
 mod minion;
 mod peers;
 mod profile;

@@ -66,6 +66,11 @@ impl Identity {
         Ok(parse(certificate)?.public_key().raw.to_vec())
     }
 
+    /// Of any certificate, a CA's too, in Unix seconds.
+    pub fn expiry_in(certificate: &[u8]) -> Result<u64> {
+        Ok(parse(certificate)?.validity().not_after.timestamp().max(0) as u64)
+    }
+
     pub fn key_name(&self) -> KeyName {
         KeyName { id: self.id.clone(), key: self.key }
     }

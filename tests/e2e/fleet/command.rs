@@ -21,6 +21,10 @@ pub fn binary() -> PathBuf {
     path
 }
 
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
 /// A command that takes nothing from the developer's environment but `PATH`, and cannot outlive the test.
 pub fn program(path: &Path) -> Command {
     let mut command = Command::new(path);

@@ -15,7 +15,7 @@ use super::{
     AT_ANY_TIME, accepted_record, application, assert_answers, credentials_of, forged_job, issue, returned,
     take_over, unissued_jid,
 };
-use crate::fleet::{Fleet, Node, Region, names};
+use crate::fleet::{Fleet, Node, Region, names, wait_for};
 
 /// `web1` is a minion of `eu`. The rogues are `us-1`, beside `eu`, and `lab-1`, below it.
 struct Mutiny {
@@ -135,6 +135,29 @@ fn a_syndic_cannot_return_for_another_sites_minion() {
     mutiny.web1.start();
     mutiny.top.wait_for_json(&format!("run jobs.lookup_jid {jid}"), &json!({"web1": "real"}));
     mutiny.assert_unharmed();
+}
+
+#[test]
+fn a_syndic_cannot_add_series_to_the_metrics() {
+    let Mutiny { top, fleet, rogues: [us, _], .. } = &Mutiny::start();
+    top.stop();
+    let http = fleet.serve_http(top, json!({}));
+    top.start();
+    let status = |id: &str, site: &str| RelayStatus {
+        id: id.parse().unwrap(),
+        site: site.parse().unwrap(),
+        minions: 1,
+        parents: vec![("phantom-parent".parse().unwrap(), Duration::ZERO)],
+        outbox: None,
+    };
+    let mut peer = us.join();
+    let claims = [("us-1", "global/us"), ("web1", "global/us"), ("phantom", "global/us/phantom-site")];
+    peer.send(&Up::Status(claims.map(|(id, site)| status(id, site)).into()));
+    let page = wait_for("us-1 to be heard", || {
+        let page = http.get("/metrics").text;
+        if page.contains(r#"brine_relay_up{relay="us-1",site="us"} 1"#) { Ok(page) } else { Err(page) }
+    });
+    assert!(!page.contains("phantom") && !page.contains("web1"), "{page}");
 }
 
 #[test]

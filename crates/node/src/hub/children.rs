@@ -17,6 +17,7 @@ use tokio::sync::mpsc;
 use super::rotation::RETIRED;
 use super::{Hub, Traffic};
 use crate::enrolment::APPLICANT_HOLD;
+use crate::metrics::METERS;
 use crate::minion::AgentHandle;
 use crate::throttle::Throttle;
 use crate::{clock, library, profile};
@@ -381,6 +382,7 @@ impl Hub {
     pub(super) fn child_ended(&mut self, link: LinkId, reason: &LinkError) {
         let Some(child) = self.remove_child(link) else { return };
         let who = child.describe();
+        child.peer.iter().for_each(|peer| METERS.link_lost(peer.kind.minion().is_some()));
         match (&child.peer, reason) {
             (_, LinkError::Violation(_)) => {
                 self.gate.complain(format_args!("closed the link from {who}: {reason}"))

@@ -9,6 +9,7 @@ use brine_store::Change;
 use tokio::sync::watch;
 
 use super::Hub;
+use crate::metrics::METERS;
 use crate::{clock, profile};
 
 /// Reports that wait for the disk. Above it, the hub reads from no link until the disk catches up.
@@ -89,6 +90,7 @@ impl Hub {
             Write::Outcomes(jid, outcomes) => {
                 self.log_outcomes_for_parents(jid, &outcomes);
                 self.refresh(jid);
+                METERS.job_ended(jid, outcomes.iter().map(|(_, outcome)| outcome));
                 returned.extend(self.wants_job_events().then(|| (jid, outcomes.clone())));
                 Change::Outcomes(jid, outcomes)
             }
@@ -135,12 +137,13 @@ impl Hub {
         changes: Vec<Change>,
         then: impl FnOnce(&mut Hub, Result<(), String>) + Send + 'static,
     ) {
-        let (hub, timer) = (self.handle.clone(), profile::time("store: commit"));
+        let (hub, timer, began) = (self.handle.clone(), profile::time("store: commit"), clock::now());
         let mut all = std::mem::take(&mut self.unhurried);
         all.extend(changes);
         self.disk.syncing_commits += 1;
         self.store.commit(all, move |synced| {
             drop(timer);
+            METERS.committed(clock::now().since(began));
             hub.tell(move |hub| {
                 hub.disk.syncing_commits -= 1;
                 let synced = synced.map_err(|error| format!("{error}; is the disk full?"));

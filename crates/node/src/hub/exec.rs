@@ -13,6 +13,7 @@ use brine_value::map;
 
 use super::Hub;
 use crate::access::audit;
+use crate::metrics::METERS;
 use crate::socket::Client;
 use crate::{clock, profile};
 
@@ -70,6 +71,16 @@ impl Hub {
         self.commit(Vec::new(), move |_, synced| then(synced));
     }
 
+    /// Why no job can be issued now.
+    pub(super) fn refusal(&self, is_reaction: bool) -> Option<String> {
+        match self.disk.refusal() {
+            // A reaction that has begun is never begun again.
+            _ if self.stop_at.is_some() && !is_reaction => Some("the node is stopping".into()),
+            None if self.relay.is_full() => Some("too many jobs are waiting for minions".into()),
+            refusal => refusal.cloned(),
+        }
+    }
+
     fn issue(&mut self, mut members: Vec<Member>, exec: Exec, client: Client) {
         let _timer = profile::time("origin: new job");
         let for_syndics = match self.syndics_for(&exec.target) {
@@ -103,14 +114,11 @@ impl Hub {
                 &format!("{functions} on {expression}"),
             ));
         }
-        let refusal = match self.disk.refusal() {
-            _ if members.is_empty() => return client.send(Response::NoMatch),
-            // A reaction that has begun is never begun again.
-            _ if self.stop_at.is_some() && client.chain.is_none() => Some("the node is stopping"),
-            None if self.relay.is_full() => Some("too many jobs are waiting for minions"),
-            refusal => refusal.map(String::as_str),
-        };
-        if let Some(reason) = refusal {
+        if members.is_empty() {
+            return client.send(Response::NoMatch);
+        }
+        if let Some(reason) = self.refusal(client.chain.is_some()) {
+            METERS.job_refused();
             return client.fail(format!("the job was not issued: {reason}"));
         }
         let jid = self.next_jid(client.chain.clone());
@@ -149,6 +157,7 @@ impl Hub {
         self.flush();
         self.commit(Vec::new(), move |hub, synced| match synced {
             Ok(()) => {
+                METERS.job_issued();
                 event.into_iter().for_each(|(tag, data)| hub.fire(tag, data, Some(jid)));
                 client.send(announcement);
                 hub.executions.entry(jid).and_modify(|execution| {
@@ -157,6 +166,7 @@ impl Hub {
                 });
             }
             Err(error) => {
+                METERS.job_refused();
                 hub.executions.remove(&jid);
                 client.fail(format!(
                     "the job was not sent, since it could not be stored: {error} \

@@ -7,6 +7,7 @@ mod applications;
 mod authority;
 mod autosign;
 mod backlog;
+mod census;
 mod children;
 mod disk;
 mod events;
@@ -61,6 +62,7 @@ pub use self::stock::{check_site_key, stored_site_key};
 use crate::access::Acl;
 use crate::enrolment::{self, Enroller};
 use crate::library::{self, Library};
+use crate::metrics::PULSE;
 use crate::minion::AgentHandle;
 use crate::socket::Client;
 use crate::{clock, profile};
@@ -261,6 +263,7 @@ impl Hub {
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         while !self.must_restart && !self.has_drained() {
             self.settle();
+            PULSE.beat(self.refusal(false));
             let has_room = self.disk.is_keeping_up();
             let deadline = self.next_deadline();
             tokio::select! {
@@ -280,6 +283,7 @@ impl Hub {
                 }
             }
         }
+        PULSE.end();
         self.listener.refuse_all();
         self.write_events();
         self.flush();

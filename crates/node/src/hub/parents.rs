@@ -19,6 +19,7 @@ use super::rotation::{RETIRED, Rotation};
 use super::{Hub, HubHandle, Traffic};
 use crate::backoff::{Backoff, STEADY_LINK};
 use crate::enrolment::{self, CLOCK_INTERVAL, Enroller, FROM_PARENT};
+use crate::metrics::METERS;
 use crate::whereabouts::Whereabouts;
 use crate::{clock, profile};
 
@@ -167,7 +168,7 @@ impl Hub {
     }
 
     pub(super) fn parent_ended(&mut self, link: LinkId) {
-        self.parents.remove(&link);
+        self.parents.remove(&link).inspect(|_| METERS.link_lost(false));
         self.relay.parent_down(clock::now(), link);
         self.release_applicants(link);
         self.status_changed();

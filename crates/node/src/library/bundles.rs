@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout};
 use super::serving::open_at;
 use super::uplinks::{BRIEF, PATIENT};
 use super::{Library, blocking};
+use crate::metrics::{FileSource, METERS};
 
 const MAX_FILE_BYTES: u64 = 256 << 10;
 const MAX_FILES: usize = 8192;
@@ -32,19 +33,19 @@ pub fn within_limits(files: impl IntoIterator<Item = FileInfo>) -> Vec<FileInfo>
 }
 
 impl Library {
-    pub(super) async fn prefetch(self: &Arc<Self>, files: Vec<FileInfo>) {
+    /// Returns how many came from the parent.
+    pub(super) async fn prefetch(self: &Arc<Self>, files: Vec<FileInfo>) -> usize {
         if self.setup().config.role == Role::Master {
-            return;
+            return 0;
         }
         // As a download does, it goes on if the asker leaves.
         let library = self.clone();
         let fetched = tokio::spawn(async move { library.fetch_bundle(within_limits(files)).await }).await;
-        if let Ok(Err(error)) = fetched {
-            log::debug!("no bundle of files: {error:#}");
-        }
+        let fetched = fetched.unwrap_or(Ok(0));
+        fetched.inspect_err(|error| log::debug!("no bundle of files: {error:#}")).unwrap_or(0)
     }
 
-    async fn fetch_bundle(&self, mut files: Vec<FileInfo>) -> Result<()> {
+    async fn fetch_bundle(&self, mut files: Vec<FileInfo>) -> Result<usize> {
         let cache = self.cache().await?;
         let is_missing =
             |file: &FileInfo| self.contents.own_place(file).is_none() && cache.get(file).is_none();
@@ -52,15 +53,16 @@ impl Library {
         // A bundle must not push its own first files out of the cache.
         let room = self.setup().config.max_file_cache_bytes / 2;
         if files.is_empty() || files.iter().map(|file| file.size).sum::<u64>() > room {
-            return Ok(());
+            return Ok(0);
         }
         // Minions that ask together then find what the first one got.
         let _turn = self.contents.bundling.lock().await;
         files.retain(is_missing);
         let mut wanted: HashMap<_, _> = files.iter().map(|file| (file.content, *file)).collect();
         if wanted.is_empty() {
-            return Ok(());
+            return Ok(0);
         }
+        let missing = wanted.len();
         let query = Query::Bundle(wanted.values().copied().collect());
         let (mut answer, mut answers) = self.uplinks.ask(&query, BRIEF).await?;
         while let Answer::Whole(bytes) = answer {
@@ -75,13 +77,26 @@ impl Library {
             }
             answer = timeout(PATIENT, answers.next()).await??;
         }
-        Ok(())
+        Ok(missing - wanted.len())
     }
 
     /// One file at a time, so that a slow asker holds little memory.
-    pub(super) async fn send_bundle(&self, inquiry: &mut Inquiry, files: Vec<FileInfo>) -> Result<()> {
+    pub(super) async fn send_bundle(
+        &self,
+        inquiry: &mut Inquiry,
+        files: Vec<FileInfo>,
+        mut fetched: usize,
+    ) -> Result<()> {
         for file in within_limits(files) {
             let Some(place) = self.held(&file).await? else { continue };
+            let source = match self.source_of(&place) {
+                FileSource::Cache if fetched > 0 => {
+                    fetched -= 1;
+                    FileSource::Parent
+                }
+                source => source,
+            };
+            METERS.file_served(source);
             let read = move || {
                 let mut bytes = Vec::new();
                 open_at(&place, 0)?.take(file.size).read_to_end(&mut bytes)?;

@@ -1,7 +1,7 @@
 //! The bytes of files: in our own roots, in the cache, or fetched into it.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use super::flights::Flights;
 use super::uplinks::{OutOfReach, PATIENT};
 use super::{Library, blocking, lock};
+use crate::metrics::{FileSource, METERS};
 
 /// Two such files at once could fill a link's window, and hold up its jobs.
 const LARGE_FILE_BYTES: u64 = 1 << 20;
@@ -59,17 +60,45 @@ impl Contents {
 impl Library {
     /// A file in our own roots may have changed since the scan. Whoever is sent it checks.
     pub async fn content(self: &Arc<Self>, file: FileInfo) -> Result<PathBuf> {
+        match self.held(&file).await? {
+            Some(path) => Ok(path),
+            None => self.fetch(file).await.0,
+        }
+    }
+
+    /// The same, counted as a request from below. Of those who wait for one download, only the first is a miss.
+    pub(super) async fn serve_content(self: &Arc<Self>, file: FileInfo) -> Result<PathBuf> {
         if let Some(path) = self.held(&file).await? {
+            METERS.file_served(self.source_of(&path));
             return Ok(path);
         }
-        ensure!(self.setup().config.role != Role::Master, "it has just changed at the master");
-        let cache = self.cache().await?;
+        let (fetched, was_shared) = self.fetch(file).await;
+        METERS.file_served(if was_shared && fetched.is_ok() {
+            FileSource::Cache
+        } else {
+            FileSource::Parent
+        });
+        fetched
+    }
+
+    /// Of a path that [`Self::held`] gave.
+    pub(super) fn source_of(&self, path: &Path) -> FileSource {
+        if path.parent() == Some(&self.cache_folder()) { FileSource::Cache } else { FileSource::OwnRoots }
+    }
+
+    /// With whether another's download brought it.
+    async fn fetch(self: &Arc<Self>, file: FileInfo) -> (Result<PathBuf>, bool) {
         // It goes on if the asker leaves, since a write that is under way could not be stopped.
         let (library, since) = (self.clone(), Instant::now());
         let download = async move {
-            library.contents.downloads.share(file.content, since, |_| library.download(cache, file)).await
+            let mut was_shared = true;
+            let start = |_| {
+                was_shared = false;
+                library.download(file)
+            };
+            (library.contents.downloads.share(file.content, since, start).await, was_shared)
         };
-        tokio::spawn(download).await?
+        tokio::spawn(download).await.unwrap_or_else(|error| (Err(error.into()), false))
     }
 
     /// Where the file is, if it need not be fetched.
@@ -86,12 +115,18 @@ impl Library {
     }
 
     pub(super) async fn cache(&self) -> Result<Arc<Cache>> {
-        let folder = self.setup().config.cache_dir.join("files");
+        let folder = self.cache_folder();
         let open = || blocking(move || Ok(Arc::new(Cache::open(&folder)?)));
         self.contents.cache.get_or_try_init(open).await.cloned()
     }
 
-    async fn download(&self, cache: Arc<Cache>, file: FileInfo) -> Result<PathBuf> {
+    fn cache_folder(&self) -> PathBuf {
+        self.setup().config.cache_dir.join("files")
+    }
+
+    async fn download(&self, file: FileInfo) -> Result<PathBuf> {
+        ensure!(self.setup().config.role != Role::Master, "it has just changed at the master");
+        let cache = self.cache().await?;
         if let Some(path) = cache.get(&file) {
             return Ok(path);
         }

@@ -12,6 +12,7 @@ use super::keepsakes::Keepsake;
 use super::uplinks::{BRIEF, OutOfReach, PATIENT};
 use super::{Library, blocking};
 use crate::logging::{self, Subject};
+use crate::metrics::METERS;
 use crate::{clock, desk};
 
 /// For one minion, under different environments.
@@ -28,6 +29,12 @@ struct Kept {
 
 impl Library {
     pub async fn pillar(&self, member: Option<Member>, request: PillarRequest) -> Result<(Map, Age)> {
+        let answer = self.assemble_pillar(member, request).await;
+        METERS.pillar_served(answer.as_ref().ok());
+        answer
+    }
+
+    async fn assemble_pillar(&self, member: Option<Member>, request: PillarRequest) -> Result<(Map, Age)> {
         let setup = self.setup();
         let (mut pillar, age) = match setup.config.role {
             Role::Master => Default::default(),

@@ -23,7 +23,8 @@ enum Reply {
     Plain(Answer),
     /// With an offset and a length.
     File(PathBuf, u64, u64),
-    Bundle(Vec<FileInfo>),
+    /// With how many of them were fetched for it.
+    Bundle(Vec<FileInfo>, usize),
 }
 
 /// The link's own limit on streams bounds the tasks.
@@ -47,11 +48,11 @@ async fn respond(
     let work = async {
         Ok(match query {
             Query::Content { file, offset } => {
-                Reply::File(library.content(file).await?, offset, file.size.saturating_sub(offset))
+                Reply::File(library.serve_content(file).await?, offset, file.size.saturating_sub(offset))
             }
             Query::Bundle(files) => {
-                library.prefetch(files.clone()).await;
-                Reply::Bundle(files)
+                let fetched = library.prefetch(files.clone()).await;
+                Reply::Bundle(files, fetched)
             }
             Query::Deposits(all) => {
                 Reply::Plain(Answer::Refused(library.take_deposits(&hub, link, all).await?))
@@ -89,7 +90,7 @@ async fn respond(
     match reply {
         Reply::Plain(answer) => Ok(inquiry.answer(&answer).await?),
         Reply::File(path, offset, length) => send_file(&mut inquiry, path, offset, length).await,
-        Reply::Bundle(files) => library.send_bundle(&mut inquiry, files).await,
+        Reply::Bundle(files, fetched) => library.send_bundle(&mut inquiry, files, fetched).await,
     }
 }
 

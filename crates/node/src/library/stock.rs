@@ -40,10 +40,10 @@ impl Library {
                 };
                 let mut chunk = Vec::new();
                 if let Some(offset) = offset.filter(|offset| *offset < file.size) {
-                    let place = self
-                        .content(file)
-                        .await
-                        .map_err(|error| error.context(format!("cannot get {path:?}")))?;
+                    // A file counts once, however many chunks it has.
+                    let place =
+                        if offset == 0 { self.serve_content(file).await } else { self.content(file).await };
+                    let place = place.map_err(|error| error.context(format!("cannot get {path:?}")))?;
                     let read = move || {
                         Ok(open_at(&place, offset)?
                             .take(CHUNK_BYTES)

@@ -151,6 +151,10 @@ impl Hub {
         }
     }
 
+    pub(super) fn unsettled_event_bytes(&self) -> u64 {
+        self.events.stored.saturating_sub(self.settled_above().max(self.events.pruned))
+    }
+
     /// How far the log is safe with a master.
     fn settled_above(&self) -> u64 {
         if self.office.is_some() {
