@@ -68,14 +68,14 @@ fn a_template_that_spells_out_json_has_its_fields_escaped() {
     let fleet = Fleet::new();
     let (top, minion) = (fleet.relay("top").started(), fleet.minion("web1", "top").started());
     top.admit(&["web1"]);
-    let template = r#"{"message": "%(message)s", "cut": "%(message).2s", "bare": %(message)r,
+    let template = r#"{"message": "%(message)s", "cut": "%(message).2s", "bare": %(message)r, "error": %(exc_info)s,
         "level": "%(levelname)s", "number": %(levelno)03d, "job": "%(jid)s", "at": "%(asctime)s"}"#;
     minion.set("log_fmt_logfile", template).set("log_fmt_jid", "#%(jid)s").set("log_datefmt_logfile", "\"%%");
     let plain = minion.log().len();
     minion.reload();
     let jid = log_hostile_text(&top);
     let expected = json!({
-        "message": HOSTILE, "cut": "a\"", "bare": HOSTILE,
+        "message": HOSTILE, "cut": "a\"", "bare": HOSTILE, "error": null,
         "level": "WARNING", "number": 30, "job": format!("#{jid}"), "at": "\"%",
     });
     assert_eq!(entry(&minion.log()[plain..], HOSTILE), expected);

@@ -76,6 +76,7 @@ impl Template {
                 self.minion_id.as_ref().map_or_else(|| format!("[{id}]"), |it| wrap(it, id.as_str())).into()
             }
             (LogField::Jid | LogField::MinionId, _) => "".into(),
+            (LogField::Nothing, _) => Value::Null,
             (LogField::BracketLevel, _) => format!("[{level:<8}]").into(),
             (LogField::BracketName, _) => format!("[{:<17}]", entry.name).into(),
             (LogField::BracketProcess, _) => format!("[{process:>5}]").into(),
@@ -107,6 +108,7 @@ fn fill(template: &LogTemplate, is_json: bool, value: impl Fn(LogField) -> Value
                 text @ Value::Str(_) => {
                     line.push_str(&to_json(&lay_out(&text, LogLayout { conversion: 's', ..*layout }).into()))
                 }
+                Value::Null => line.push_str("null"),
                 number => line.push_str(&lay_out(&number, LogLayout { pads_with_zeros: false, ..*layout })),
             },
         }

@@ -64,10 +64,12 @@ pub enum LogField {
     BracketLevel,
     BracketName,
     BracketProcess,
+    /// Python's `None`.
+    Nothing,
 }
 
 /// The attributes of Salt's log records. Brine writes no colours, and does not know a record's function.
-const FIELDS: [(&str, LogField); 27] = [
+const FIELDS: [(&str, LogField); 31] = [
     ("asctime", LogField::Time),
     ("created", LogField::Created),
     ("msecs", LogField::Milliseconds),
@@ -95,6 +97,10 @@ const FIELDS: [(&str, LogField); 27] = [
     ("colorname", LogField::BracketName),
     ("bracketprocess", LogField::BracketProcess),
     ("colorprocess", LogField::BracketProcess),
+    ("exc_info", LogField::Nothing),
+    ("exc_text", LogField::Nothing),
+    ("stack_info", LogField::Nothing),
+    ("taskName", LogField::Nothing),
 ];
 
 impl LogStyle {
