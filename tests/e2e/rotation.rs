@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use brine_pki::Authority;
 use serde_json::json;
 
+use crate::access::run_as;
 use crate::fleet::{Fleet, HELD_JOB, Node, Region, Running, names, program, wait_until};
 
 fn keys_in_ca_key(master: &Node) -> usize {
@@ -136,6 +137,11 @@ fn the_ca_changes_only_when_an_operator_says_so_at_a_master() {
     syndic.brine("key -y --rotate-ca").exits(1).says("keys are managed at a master");
     for line in ["--force", "--ca-status --force", "--retire-ca --ca-from .", "--rotate-ca --retire-ca"] {
         top.brine(&format!("key -y {line}")).exits(2);
+    }
+    top.set("publisher_acl", json!({"nobody": [".*", "@wheel", "@runner"]})).reload();
+    run_as("nobody", top, "key --ca-status").succeeds();
+    for step in ["--rotate-ca", "--retire-ca"] {
+        run_as("nobody", top, &format!("key -y {step}")).exits(1).says("changes of the CA");
     }
     assert_eq!(top.json("key --ca-status")["cas"].as_array().unwrap().len(), 1);
 }

@@ -145,6 +145,14 @@ fn the_expiry_is_that_of_the_certificates_in_use() {
     assert_eq!(renewed[EXPIRY], expiry_of(syndic, "node.crt"));
     let old = expiry_of(top, "ca.crt");
     assert_eq!([top, syndic].map(|relay| scrape(relay)[CA]), [old; 2]);
+
+    // The renewal took over a second, so the new CA ends later.
+    top.brine("key -y --rotate-ca").succeeds();
+    let new = expiry_of(top, "ca.crt");
+    assert!(new > old);
+    for relay in [top, syndic] {
+        wait_for_scrape(relay, "the new CA", |it| it.get(CA) == Some(&new));
+    }
 }
 
 #[test]

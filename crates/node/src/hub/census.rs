@@ -16,8 +16,7 @@ impl Hub {
         let _timer = profile::time("relay: census for the metrics");
         Census {
             identity: self.credentials.identity.clone(),
-            ca_expires: brine_pki::Identity::expiry_in(self.credentials.trust.certificate())
-                .unwrap_or_default(),
+            ca_expires: self.credentials.trust.expires(),
             sites: self.vouched_sites(),
             parents: self.links_upward(),
             attached_minions: self.relay.attached_minions(),
