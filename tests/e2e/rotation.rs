@@ -116,7 +116,20 @@ fn the_tree_moves_to_an_operators_own_ca() {
         cat root.crt >> ca.crt; cp root.key ca.key"#,
     );
     rotate().exits(1).says("the key does not belong to the certificate");
-    shell("cp own.key ca.key");
+    shell("cp own.key ca.key; mv ca.crt good.crt");
+    let long_comment = format!("nsComment={}", "x".repeat(40_000));
+    let unusable = [
+        ("'nameConstraints=critical,permitted;URI:.example.com'", "name constraints"),
+        (long_comment.as_str(), "above 32768 bytes"),
+    ];
+    for (extension, reason) in unusable {
+        shell(&format!(
+            r#"openssl req -x509 -config "$PROFILE" -key ca.key -addext {extension} -out ca.crt"#
+        ));
+        rotate().exits(1).says(reason);
+        assert!(!top.pki().trust().unwrap().unwrap().has_history());
+    }
+    shell("mv good.crt ca.crt");
     rotate().succeeds();
     top.wait_for_stragglers(&[]);
     shell(r#"openssl verify -purpose sslclient -CAfile root.crt -untrusted "$NODE/ca.crt" "$NODE/node.crt""#);

@@ -54,13 +54,18 @@ impl Authority {
         let Some((number, key)) = keys.pop() else { return Ok(None) };
         let certificate = trust.cas()[number as usize].certificate();
         let issuer = Issuer::from_ca_cert_der(certificate, key)?;
+        let mut trial = params("trial", 0, Duration::ZERO)?;
+        trial.subject_alt_names = vec![SanType::URI(identity::trial_uri(number).try_into()?)];
+        let trial = trial.signed_by(issuer.key(), &issuer)?;
         // rcgen rewrites the issuer's name, and loses attributes that repeat or share a level.
-        let trial = params("trial", 0, Duration::ZERO)?.signed_by(issuer.key(), &issuer)?;
         ensure!(
             identity::parse(trial.der())?.issuer().as_raw()
                 == identity::parse(certificate)?.subject().as_raw(),
             "certificates cannot be issued under this subject; use each attribute (DC, OU, …) only once"
         );
+        trust.verify(trial.der()).context(
+            "nodes would refuse this CA's certificates; it may have no name constraints on URIs or directory names",
+        )?;
         Ok(Some(Self { issuer, number, trust, token_keys }))
     }
 

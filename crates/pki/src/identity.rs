@@ -130,6 +130,11 @@ pub(crate) fn uri(KeyRecord { name, role, site, generation, .. }: &KeyRecord, ca
     format!("{URI_PREFIX}{role}:{site}:{id}:{epoch}:{moves}{ca}")
 }
 
+/// For a certificate that only shows whether a CA's would be accepted.
+pub(crate) fn trial_uri(ca: u32) -> String {
+    format!("{URI_PREFIX}minion:trial:trial:0:0:{ca}")
+}
+
 pub(crate) fn parse(certificate: &[u8]) -> Result<X509Certificate<'_>> {
     Ok(X509Certificate::from_der(certificate)
         .map_err(|error| anyhow!("not an X.509 certificate: {error}"))?

@@ -120,6 +120,13 @@ impl Trust {
         Ok(self.extended(chain)?.map_or_else(|| self.clone(), Arc::new))
     }
 
+    /// Ours with the retirement in `other`, if that is news and one of our own CAs has signed it. It adds no CA.
+    pub fn with_retirement_in(&self, other: &Self) -> Option<Self> {
+        let retirement = other.retirement.clone().filter(|it| self.is_news(it))?;
+        let mut trust = self.clone();
+        trust.retire(retirement).ok().map(|()| trust)
+    }
+
     /// Whether a certificate that was verified `under` another history, perhaps a longer one, counts under ours.
     pub fn honours(&self, identity: &Identity, under: &Self) -> bool {
         let mut both = self.cas.iter().zip(&under.cas).take((identity.ca as usize).saturating_add(1));
@@ -169,7 +176,8 @@ impl Trust {
         let statement = hand_over(self.newest() + 1, self.last(), next);
         let mut longer = self.clone();
         longer.append(next.clone(), (keys[0].sign(&statement)?.into(), keys[1].sign(&statement)?.into()))?;
-        longer.check_size(RETIREMENT_BYTES)
+        // The newest certificate is in every handshake too.
+        longer.check_size(RETIREMENT_BYTES + next.certificate.len())
     }
 
     /// `key` is that of the newest CA.
@@ -193,9 +201,7 @@ impl Trust {
         for (ca, signatures) in cas.into_iter().skip(1).zip(hand_overs).skip(self.hand_overs.len()) {
             trust.append(ca, signatures)?;
         }
-        if let Some(retirement) =
-            retirement.filter(|(oldest, _)| *oldest > 0 && !self.has_retired(oldest - 1))
-        {
+        if let Some(retirement) = retirement.filter(|it| self.is_news(it)) {
             trust.retire(retirement)?;
         }
         let is_news = (trust.newest(), &trust.retirement) != (self.newest(), &self.retirement);
@@ -214,6 +220,10 @@ impl Trust {
         self.cas.push(next);
         self.hand_overs.push(signatures);
         Ok(())
+    }
+
+    fn is_news(&self, (oldest, _): &Retirement) -> bool {
+        *oldest > 0 && !self.has_retired(oldest - 1)
     }
 
     fn retire(&mut self, (oldest, signature): Retirement) -> Result<()> {

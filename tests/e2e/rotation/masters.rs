@@ -1,7 +1,7 @@
 //! A rotation with two masters, between which only an operator carries the key.
 
 use super::keys_in_ca_key;
-use crate::fleet::{Fleet, Node, wait_for};
+use crate::fleet::{Fleet, Node, Region, wait_for, wait_until};
 
 #[test]
 fn the_other_master_serves_with_the_old_key_until_that_is_retired() {
@@ -42,6 +42,9 @@ fn the_other_master_serves_with_the_old_key_until_that_is_retired() {
     first.brine("key -y --retire-ca --force").succeeds();
     second.wait_for_log("it needs the CA: copy ca.crt and ca.key");
     first.wait_for_minions(&["web1", "late"]);
+    // It goes on waiting while one of the files is only half there.
+    fs_err::write(second.pki_dir().join("ca.key"), "-----BEGIN").unwrap();
+    second.wait_for_log("(cannot use ca.crt and ca.key");
     second.copy_ca_from(&first);
     second.wait_for_minions(&["web1", "late"]);
     first.wait_for_stragglers(&[]);
@@ -61,6 +64,35 @@ fn a_master_from_a_backup_serves_the_tree_but_does_not_split_it() {
     top.start();
     top.wait_for_minions(&["web1"]);
     top.brine("key -y --rotate-ca").exits(1).says("web1 has a certificate of a later CA");
+}
+
+#[test]
+fn a_syndic_reminds_a_restored_master_of_the_retirement() {
+    let Region { top, syndic, fleet, .. } = &Region::start_in(Fleet::new().impatient(), ["web1"]);
+    restore_from_before_the_retirement(fleet, top, syndic);
+}
+
+#[test]
+fn a_minion_reminds_a_restored_master_of_the_retirement() {
+    let fleet = Fleet::new().impatient();
+    let (top, minion) = (fleet.relay("top").started(), fleet.minion("web1", "top").started());
+    top.admit(&["web1"]);
+    restore_from_before_the_retirement(&fleet, &top, &minion);
+}
+
+fn restore_from_before_the_retirement(fleet: &Fleet, top: &Node, child: &Node) {
+    let backup = fleet.relay("backup");
+    top.rotate_ca();
+    backup.copy_ca_from(top);
+    top.wait_for_stragglers(&[]);
+    top.brine("key -y --retire-ca").succeeds();
+    child.wait_for_retirement(0);
+    top.stop();
+    top.copy_ca_from(&backup);
+    top.start();
+    top.wait_for_retirement(0);
+    wait_until("the retired key to go", || keys_in_ca_key(top) == 1);
+    top.wait_for_minions(&["web1"]);
 }
 
 #[track_caller]

@@ -92,6 +92,10 @@ impl CaArgs {
                      Once `brine key --ca-status` shows no node under an older CA, run `brine key --retire-ca`.",
                     config.pki_dir.display()
                 ));
+            } else if step == Step::Retire {
+                printer.note(
+                    "Back up ca.crt and ca.key again: an earlier copy still trusts what is now retired.",
+                );
             }
         }
         printer.flush()?;

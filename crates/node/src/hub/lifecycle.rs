@@ -130,13 +130,17 @@ impl RelayNode {
         loop {
             let enroller = self.current_enroller();
             let (config, folder) = (&enroller.config, enroller.folder());
-            if let Some(authority) = folder.authority()? {
-                return Ok(authority);
-            }
+            let flaw = match folder.authority() {
+                Ok(Some(authority)) => return Ok(authority),
+                Ok(None) => String::new(),
+                // An operator may be halfway through copying the files that we asked for.
+                Err(error) if !logged.is_empty() => format!(" ({error:#})"),
+                Err(error) => return Err(error),
+            };
             let site = config.topology.as_ref().and_then(|topology| topology.site_of_relay(&config.id));
             let masters = site.map_or(&[][..], |site| &site.relays);
             let holder = match masters {
-                _ if folder.trust()?.is_some() || folder.ca_paths()[1].exists() => {
+                _ if folder.ca_paths().iter().any(|path| path.exists()) => {
                     Some("a backup or another master".into())
                 }
                 [(first, _), ..] if *first != config.id => Some(first.to_string()),
@@ -148,7 +152,7 @@ impl RelayNode {
                 return folder.create_authority(clock::since_epoch().as_secs()).context("cannot make the CA");
             };
             let wanted = format!(
-                "it needs the CA: copy ca.crt and ca.key from {holder} to {}",
+                "it needs the CA: copy ca.crt and ca.key from {holder} to {}{flaw}",
                 folder.path().display()
             );
             if wanted != logged {

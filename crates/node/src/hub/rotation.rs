@@ -2,6 +2,7 @@
 //!
 //! A relay learns of CAs only from the relays that it dials. A child may prove its own certificate with a history
 //! that we lack, but that stays with its link, so whoever has stolen a CA's key cannot dial in and take the tree over.
+//! A child may only remind us of a retirement by a CA that we know, as we have forgotten it after a restore.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -89,8 +90,9 @@ impl Hub {
         };
         let (identity, trust) =
             self.credentials.trust.verify_again(&peer.identity, chain).map_err(violation)?;
+        let reminder = self.credentials.trust.with_retirement_in(&trust);
         self.child_recertified(link, identity, chain[0].clone(), trust);
-        Ok(())
+        reminder.map_or(Ok(()), |trust| self.follow_cas(&trust).map_err(violation))
     }
 
     /// Passes word of a syndic's certificate toward a master, which notes it.

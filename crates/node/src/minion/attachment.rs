@@ -275,6 +275,10 @@ impl Attachment {
             Down::Chain(chain) => {
                 let Some(own) = &self.credentials else { return Ok(None) };
                 let (relay, trust) = own.trust.verify_again(&session.relay, &chain)?;
+                if own.trust.has_retired(0) && chain[1..] != trust.chain() {
+                    // It may have been restored from before the retirement.
+                    session.sender.send(&Up::Chain(own.chain()));
+                }
                 if self.follow_cas(&relay, &trust)?.is_none() {
                     return Ok(Some(Next::Redial));
                 }

@@ -213,3 +213,15 @@ fn format_1_is_read_and_a_newer_one_is_refused() {
     newer[1][0] = 2;
     assert_refused(&trust, &newer, "upgrade Brine");
 }
+
+#[test]
+fn a_retirement_alone_is_taken_only_from_a_ca_that_is_known() {
+    let master = Master::new();
+    let (first, thief) = (master.trust(), master.copy());
+    let rotated = master.rotate().trust();
+    let retired = master.retire().trust();
+    assert!(rotated.with_retirement_in(&retired).unwrap().has_retired(0));
+    assert!(first.with_retirement_in(&retired).is_none());
+    assert!(retired.with_retirement_in(&retired).is_none());
+    assert!(rotated.with_retirement_in(&thief.rotate().retire().trust()).is_none());
+}
