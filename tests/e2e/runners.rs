@@ -24,6 +24,11 @@ fn jobs_runners_read_the_job_cache() {
     let with_missing = top.json(&format!("run jobs.lookup_jid {held} missing=True"));
     assert_eq!(with_missing, json!({"quick": "released", "slow": "Minion did not return"}));
 
+    assert_eq!(top.json(&format!("run jobs.exit_success {held}")), json!({"quick": true, "slow": false}));
+    assert_eq!(top.json("run jobs.last_run function=test.echo")[&echo], *printed);
+    assert_eq!(names(&top.json("run jobs.last_run")), [held.as_str()]);
+    assert_eq!(top.json("run jobs.last_run target=nothing"), false);
+
     let active = top.json("run jobs.active");
     assert_eq!(names(&active), [held.as_str()]);
     assert_eq!(names(&active[&held]["Running"][0]), ["slow"]);
@@ -40,6 +45,9 @@ fn manage_runners_tell_up_from_down() {
     for relay in [top, syndic] {
         assert_eq!(relay.json("run manage.up"), json!(["here"]));
         assert_eq!(relay.json("run manage.down"), json!(["gone"]));
+        assert_eq!(relay.json("run manage.present"), json!(["here"]));
+        assert_eq!(relay.json("run manage.not_present"), json!(["gone"]));
+        assert_eq!(relay.json("run manage.present subset=gone,other"), json!([]));
         assert_eq!(relay.json("run manage.status"), json!({"up": ["here"], "down": ["gone"]}));
     }
     let versions =

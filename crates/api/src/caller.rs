@@ -1,10 +1,10 @@
 //! Whoever has made a request, and their requests to the node.
 
 use axum::extract::FromRequestParts;
-use axum::http::HeaderMap;
 use axum::http::header::COOKIE;
 use axum::http::request::Parts;
-use brine_node::{Gate, Responses, Session};
+use axum::http::{HeaderMap, StatusCode};
+use brine_node::{Gate, Responses, Session, Visit};
 use brine_proto::local::{Request, Response};
 use brine_value::{Map, Value};
 
@@ -20,7 +20,7 @@ pub struct Caller {
 }
 
 /// Dropping it hangs up, which leaves a job as it is.
-pub struct Answers(Responses);
+pub struct Answers(Option<(Responses, Visit)>);
 
 impl FromRequestParts<App> for Caller {
     type Rejection = Failure;
@@ -43,8 +43,11 @@ impl Caller {
 
 impl Answers {
     pub async fn next(&mut self) -> Result<Response, Failure> {
-        match self.0.next().await.ok_or_else(|| Failure::unavailable("the node is stopping"))? {
-            Response::Error { message, .. } if self.0.was_denied() => Err(Failure::denied(message)),
+        let too_many =
+            || Failure::new(StatusCode::TOO_MANY_REQUESTS, "this user has too many requests; try again");
+        let (responses, _) = self.0.as_mut().ok_or_else(too_many)?;
+        match responses.next().await.ok_or_else(|| Failure::unavailable("the node is stopping"))? {
+            Response::Error { message, .. } if responses.was_denied() => Err(Failure::denied(message)),
             Response::Error { message, usage: true } => Err(Failure::bad_request(message)),
             Response::Error { message, usage: false } => Err(Failure::unavailable(message)),
             response => Ok(response),

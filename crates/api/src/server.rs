@@ -34,6 +34,8 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 /// Closing on a client that is still sending would cost it the refusal.
 const LINGER: Duration = Duration::from_secs(5);
+/// For the deepest body.
+const STACK_BYTES: usize = 16 << 20;
 
 /// The client's address, among a request's extensions.
 #[derive(Clone, Copy)]
@@ -55,13 +57,14 @@ pub fn start(gate: Gate) -> Result<()> {
     listener.set_nonblocking(true)?;
     log::info!("serving {} on {address}", if tls.is_some() { "HTTPS" } else { "HTTP" });
     let routes = TowerToHyperService::new(crate::routes().with_state(App { gate: gate.clone() }));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
     let listener = {
         let _entered = runtime.enter();
         TcpListener::from_std(listener)?
     };
     let serve = move || runtime.block_on(Server { gate, routes }.accept(listener, tls));
-    std::thread::Builder::new().name("http".into()).stack_size(16 << 20).spawn(serve)?;
+    std::thread::Builder::new().name("http".into()).stack_size(STACK_BYTES).spawn(serve)?;
     Ok(())
 }
 
@@ -151,6 +154,11 @@ impl Server {
             }
             let rest = rest.filter(|rest| rest.starts_with('/')).and_then(|rest| rest.parse().ok());
             *request.uri_mut() = rest.ok_or_else(Failure::no_route)?;
+        }
+        // Clients join a URL that ends in a slash with a path that starts with one.
+        if let Some(path) = request.uri().path_and_query().filter(|path| path.as_str().starts_with("//")) {
+            let single = format!("/{}", path.as_str().trim_start_matches('/')).parse();
+            *request.uri_mut() = single.map_err(|_| Failure::no_route())?;
         }
         request.extensions_mut().insert(peer);
         let Ok(response) = self.routes.call(request).await;

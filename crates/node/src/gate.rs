@@ -10,7 +10,7 @@ use brine_value::Value;
 use tokio::sync::watch;
 
 use crate::access::{LoginError, Session, Source};
-use crate::socket::{Responses, Services};
+use crate::socket::{Responses, Services, Visit};
 
 /// It may be used from any thread that has a runtime.
 #[derive(Clone)]
@@ -67,9 +67,11 @@ impl Gate {
         self.0.log_out(token).await
     }
 
-    pub fn ask(&self, session: &Session, request: Request) -> Responses {
+    /// `None` if the user has made too many requests. This one counts as open while its `Visit` is kept.
+    pub fn ask(&self, session: &Session, request: Request) -> Option<(Responses, Visit)> {
+        let visit = self.0.logins.over_http.admit(session.login.user.clone())?;
         let (client, responses) = session.client();
         self.0.answer(request, client);
-        responses
+        Some((responses, visit))
     }
 }

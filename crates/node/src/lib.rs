@@ -44,4 +44,4 @@ pub use hub::public_pem;
 pub use huge_pages::{HugePages, keep_huge_pages};
 pub use library::sources_by;
 pub use minion::{MinionNode, module_settings};
-pub use socket::{Responses, connect};
+pub use socket::{Responses, Visit, connect};

@@ -21,7 +21,7 @@ use tokio::sync::Semaphore;
 
 pub use self::client::{Client, Responses};
 pub use self::services::Services;
-use self::visitors::Visitors;
+pub use self::visitors::{Visit, Visitors};
 use crate::access::{Source, audit};
 
 /// The kernel's limit on a socket's path, less the final NUL.
@@ -72,7 +72,7 @@ impl Socket {
 
     pub async fn serve(self, services: Services) {
         let places = Arc::new(Semaphore::new(MAX_CLIENTS));
-        let (visitors, mut configs) = (Arc::<Visitors>::default(), services.configs.clone());
+        let (visitors, mut configs) = (Arc::new(Visitors::of_socket()), services.configs.clone());
         configs.mark_changed();
         while let Ok(place) = places.clone().acquire_owned().await {
             let accepted = tokio::select! {
@@ -117,7 +117,11 @@ impl Drop for Socket {
     }
 }
 
-async fn converse(mut stream: UnixStream, services: Services, visitors: Arc<Visitors>) -> io::Result<()> {
+async fn converse(
+    mut stream: UnixStream,
+    services: Services,
+    visitors: Arc<Visitors<nix::unistd::Uid>>,
+) -> io::Result<()> {
     let uid = Uid::from_raw(stream.peer_cred()?.uid());
     let visit = visitors.enter(uid);
     let started = match visit {

@@ -65,3 +65,43 @@ fn a_minion_joins_with_a_key_pair_from_the_api() {
     minion.start();
     top.wait_for_minions(&["new1"]);
 }
+
+#[test]
+fn a_dict_of_keys_touches_only_the_states_that_it_names() {
+    let Served { http, .. } = &Served::start(json!({}));
+    let admin = as_user(http, "admin");
+    let delete = |keys: Value| {
+        let low = json!({"client": "wheel", "fun": "key.delete_dict", "match": keys});
+        admin.post("/", &low).ok()["return"][0]["data"]["success"].take()
+    };
+    let accepted = || admin.get("/keys").ok()["return"]["minions"].take();
+    assert_eq!(delete(json!({"minions_denied": ["web1"], "minions": ["web*"]})), true);
+    assert_eq!(delete(json!({"denied": ["web1"]})), false);
+    assert_eq!(accepted(), json!(["web1", "web2"]));
+    assert_eq!(delete(json!({"minions": ["web1"]})), true);
+    assert_eq!(accepted(), json!(["web2"]));
+}
+
+#[test]
+fn what_clients_send_by_habit_does_no_harm() {
+    let clients = json!({"netapi_enable_clients": ["local", "runner", "wheel", "wheel_async"]});
+    let Served { http, .. } = &Served::start(clients);
+    let admin = as_user(http, "admin");
+    let ping = json!({
+        "client": "local", "tgt": "web1", "fun": "test.ping", "timeout": "", "batch": "", "show_jid": true,
+        "verbose": true, "module_executors": ["direct_call"],
+    });
+    assert_eq!(admin.post("//", &ping).ok()["return"], json!([{"web1": true}]));
+    let runner = |function| {
+        admin.post("/", &json!({"client": "runner", "fun": function, "tgt": "web2"})).ok()["return"][0].take()
+    };
+    assert_eq!(runner("manage.up"), json!(["web2"]));
+    let connected = admin.post("/", &json!({"client": "wheel", "fun": "minions.connected", "tgt": "*"})).ok();
+    assert_eq!(connected["return"][0]["data"]["return"], json!(["web1", "web2"]));
+    assert!(runner("jobs.list_jobs").is_object());
+    let form = [("Content-Type", "application/x-www-form-urlencoded")];
+    admin.send("POST", "/keys", &form, "mid=web1&force=false").has_status(409);
+    admin
+        .post("/", &json!({"client": "wheel_async", "fun": "key.gen_accept", "id_": "new1"}))
+        .has_status(400);
+}

@@ -119,3 +119,29 @@ fn the_cookie_serves_only_the_relays_own_pages() {
     from(&http.url).ok();
     assert_eq!(from("http://127.0.0.1:1").has_status(401).header("access-control-allow-credentials"), "");
 }
+
+#[test]
+fn a_rule_reaches_no_further_than_it_says() {
+    let rules = json!({
+        "cleaner": [{"@wheel": [{"key.delete": {"kwargs": {"match": "web1.*"}}}]}],
+        "talker": ["event.*", "state.event"],
+        "root": ["test.ping"],
+    });
+    let Served { http, top, .. } = &Served::start(json!({"external_auth": {"sharedsecret": rules}}));
+    let delete = |keys: Value| {
+        as_user(http, "cleaner").post("/", &json!({"client": "wheel", "fun": "key.delete", "match": keys}))
+    };
+    for keys in [json!("web1,web2"), json!(["web1", "web2"]), json!({"minions": ["web2"]}), json!([])] {
+        delete(keys).has_status(401);
+    }
+    delete(json!(["web1a", "web1b"])).ok();
+
+    let talker = as_user(http, "talker");
+    talker.get("/events").has_status(401);
+    talker.post("/hook/deploy", &json!({})).has_status(401);
+
+    top.exec("web1 test.echo confidential");
+    let jobs =
+        top.brine(&format!("run -a sharedsecret --username root --password '{SECRET}' jobs.list_jobs"));
+    assert!(!jobs.succeeds().stdout.contains("confidential"));
+}

@@ -130,6 +130,29 @@ fn bodies_are_bounded_in_size_depth_and_expansion() {
 }
 
 #[test]
+fn strangers_and_hooks_may_send_less_than_users() {
+    let Served { http, .. } = &Served::start(json!({}));
+    let (admin, padded) = (as_user(http, "admin"), |kib: usize| format!("[{}]", " ".repeat(kib << 10)));
+    let post = |client: &Http, path, kib| client.send("POST", path, &[], &padded(kib));
+    post(http, "/run", 1000).ok();
+    assert!(post(http, "/run", 1100).has_status(413).text.contains("without a token"));
+    post(&admin, "/", 1100).ok();
+    admin.post("/hook", &json!({"log": "x".repeat(440 << 10)})).ok();
+    post(&admin, "/hook", 450).has_status(413);
+}
+
+#[test]
+fn a_users_open_requests_are_bounded_and_others_are_still_served() {
+    let Served { http, .. } = &Served::start(json!({}));
+    let admin = as_user(http, "admin");
+    let streams: Vec<_> = (0..512).map(|_| admin.open("GET", "/events", &[], "")).collect();
+    admin.get("/keys").has_status(429);
+    as_user(http, "reader").post("/", &json!({"client": "local", "tgt": "*", "fun": "test.ping"})).ok();
+    drop(streams);
+    wait_until("the streams to close", || admin.get("/keys").status == 200);
+}
+
+#[test]
 fn mangled_requests_get_a_refusal_and_never_stop_the_node() {
     let Served { http, top, .. } = &Served::start(json!({}));
     let (admin, mut random) = (as_user(http, "admin"), fastrand::Rng::with_seed(9));

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::{FromRequest, FromRequestParts, Request, State};
+use axum::extract::{FromRequestParts, Request, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::IntoResponse;
@@ -15,12 +15,15 @@ use futures_util::{StreamExt, stream};
 use percent_encoding::percent_decode_str;
 
 use super::Answer;
-use crate::body::Payload;
+use crate::body::{Limit, Payload};
 use crate::caller::{Answers, TOKEN_HEADER, token_in};
 use crate::{App, Caller, Failure, Format, Parameters, http_of};
 
 /// How soon a quiet stream ends after its token has.
 const TOKEN_POLL: Duration = Duration::from_secs(1);
+
+/// An event has 1 MiB, and this one holds the body twice, and the headers.
+const HOOK_LIMIT: Limit = Limit(448 << 10, "the limit for a hook");
 
 pub async fn stream(
     Parameters(query): Parameters,
@@ -85,7 +88,8 @@ pub async fn hook(State(app): State<App>, request: Request) -> Answer {
     };
     let (format, headers) =
         (Format::from_request_parts(&mut parts, &app).await?, shown(&parts.headers, http.hook_needs_login));
-    let Payload { text, value, .. } = Payload::from_request(Request::from_parts(parts, body), &app).await?;
+    let Payload { text, value, .. } =
+        Payload::within(HOOK_LIMIT, Request::from_parts(parts, body), &app).await?;
     let data = map! { "body" => text, "post" => if value.is_truthy() { value } else { Map::new().into() }, "headers" => headers };
     let fired = caller
         .call(map! { "client" => "hook", "path" => Some(path).filter(|it| !it.is_empty()), "data" => data });

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::tokens::{Login, Tokens};
 use super::{Acl, Rights, audit};
 use crate::clock;
-use crate::socket::{Client, Responses, Services};
+use crate::socket::{Client, Responses, Services, Visitors};
 use crate::throttle::Throttle;
 
 /// Only failures count, since programs log in for every call. No name is locked as such, or anyone could lock it.
@@ -38,6 +38,7 @@ pub struct Logins {
     acl: Mutex<Option<(Arc<Config>, Arc<Acl>)>>,
     failures: Mutex<HashMap<(Source, Option<String>), Throttle>>,
     checks: Arc<Semaphore>,
+    pub over_http: Visitors<String>,
 }
 
 /// Where a password comes from.
@@ -73,7 +74,9 @@ pub enum LoginError {
 impl Logins {
     pub fn new(config: &Config) -> Self {
         let (tokens, checks) = (Tokens::new(&config.cache_dir), Semaphore::new(MAX_CHECKS_AT_ONCE).into());
-        Self { tokens, acl: Mutex::default(), failures: Mutex::default(), checks }
+        // Above the socket's limits, since one account often serves a whole application.
+        let over_http = Visitors::new(512, Throttle::new(500, 5000));
+        Self { tokens, acl: Mutex::default(), failures: Mutex::default(), checks, over_http }
     }
 
     /// Reads the tokens now, and removes them as they expire.

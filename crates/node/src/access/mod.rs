@@ -43,8 +43,11 @@ impl Services {
     pub fn authorise(&self, request: &Request, mut client: Client) -> Option<Client> {
         let Some(rights) = client.rights.clone() else { return Some(client) };
         let grants = |family, function: &str| rights.grants(family, &bare(function));
-        // Whoever may run it on every minion, as with `.*`, could do as much there.
-        let may_use_bus = |function| grants(Family::Runner, function) || rights.reach_all(&bare(function));
+        // The bus has every job's returns, and starts reactions. Only one who rules every minion gains nothing by it.
+        let may_use_bus = |function| {
+            grants(Family::Runner, function)
+                || [function, "cmd.run"].iter().all(|it| rights.reach_all(&bare(it)))
+        };
         let (is_granted, what) = match request {
             Request::Exec(_) | Request::Preview(_) => return Some(client),
             Request::Run(call) if rights.grants(Family::Runner, call) => (true, call.function.as_str()),

@@ -116,6 +116,19 @@ impl Rights {
     }
 
     pub fn grants(&self, family: Family, call: &Call) -> bool {
+        let mut alike = call.clone();
+        let keys = match_in(&mut alike).filter(|_| family == Family::Wheel).map(|all| parts(all));
+        match keys.filter(|keys| !keys.is_empty()) {
+            // Or a rule for `tmp.*` would let `tmp1,prod1` through.
+            Some(keys) => keys.into_iter().all(|key| {
+                match_in(&mut alike).into_iter().for_each(|place| *place = key.as_str().into());
+                self.grants_as_it_is(family, &alike)
+            }),
+            None => self.grants_as_it_is(family, call),
+        }
+    }
+
+    fn grants_as_it_is(&self, family: Family, call: &Call) -> bool {
         let Some((module, function)) = call.function.split_once('.') else { return false };
         self.0.iter().any(|Rule { scope, permits, .. }| {
             let name = match scope {
@@ -142,6 +155,19 @@ impl Permit {
                 && kwargs.iter().all(|(name, pattern)| fits(pattern, call.kwargs.get(name)))
         };
         matches(&self.function, name) && self.arguments.as_ref().is_none_or(|forms| forms.iter().any(all_fit))
+    }
+}
+
+/// The argument by which a wheel function chooses keys.
+fn match_in(call: &mut Call) -> Option<&mut Value> {
+    call.args.first_mut().or(call.kwargs.get_str_mut("match"))
+}
+
+fn parts(keys: &Value) -> Vec<String> {
+    match keys {
+        Value::Map(by_state) => by_state.values().flat_map(parts).collect(),
+        Value::List(items) => items.iter().flat_map(parts).collect(),
+        text => text.to_string().split(',').map(|part| part.trim().to_owned()).collect(),
     }
 }
 

@@ -22,10 +22,11 @@ impl Fields {
         self.take(name).ok_or_else(|| Misuse(format!("`{name}` is missing")))
     }
 
+    /// Clients send an empty text for a field that their user has left blank.
     pub fn parsed<T: FromStr<Err: std::fmt::Display>>(&mut self, name: &str) -> Result<Option<T>> {
         let parse =
             |value: Value| value.to_string().parse().map_err(|error| Misuse(format!("`{name}`: {error}")));
-        self.take(name).map(parse).transpose()
+        self.take(name).filter(|value| value.as_str() != Some("")).map(parse).transpose()
     }
 
     pub fn seconds(&mut self, name: &str) -> Result<Option<Duration>> {

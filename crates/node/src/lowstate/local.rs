@@ -61,6 +61,11 @@ fn read_exec(services: &Services, mut low: Fields, detach: bool) -> Result<Exec,
     let (ttl, subset) = (low.seconds("ttl")?, low.parsed("subset")?);
     // No job is polled for, and every minion is accounted for.
     ["gather_job_timeout", "expect_minions"].iter().for_each(|name| drop(low.take(name)));
+    // They steer only what Salt's command line prints.
+    ["show_jid", "show_timeout", "verbose", "progress"].iter().for_each(|name| drop(low.take(name)));
+    if low.0.get_str("module_executors") == Some(&vec!["direct_call"].into()) {
+        low.take("module_executors");
+    }
     low.finish()?;
     Ok(Exec { target, work, ttl, timeout, detach, subset, batch, sudo_user: None })
 }

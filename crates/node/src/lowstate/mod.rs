@@ -11,8 +11,8 @@ mod petitions;
 mod replies;
 
 use anyhow::{Result, anyhow, bail};
-use brine_proto::Work;
 use brine_proto::local::{Request, Response};
+use brine_proto::{Call, Work};
 use brine_value::{Map, Value};
 
 pub use self::fields::Fields;
@@ -45,11 +45,15 @@ async fn answer(services: &Services, low: Map, mut client: Client) -> Result<()>
         }
         "runner" if low.0.get_str("full_return").is_none_or(|it| !it.is_truthy()) => {
             low.take("full_return");
-            forward(ask(services, Request::Run(low.call()?), &client), &client).await
+            forward(ask(services, Request::Run(relay_call(low, Family::Runner)?), &client), &client).await
         }
         "runner" | "runner_async" | "wheel" | "wheel_async" => {
             let family = if kind.starts_with("runner") { Family::Runner } else { Family::Wheel };
-            let (is_in_full, call) = (low.take("full_return").is_some_and(|it| it.is_truthy()), low.call()?);
+            let is_in_full = low.take("full_return").is_some_and(|it| it.is_truthy());
+            let call = relay_call(low, family)?;
+            if kind == "wheel_async" && runners::has_secret_return(family, &call.function) {
+                bail!(Misuse("its private key would be lost; use the client `wheel`".into()));
+            }
             services.grant(family, &call, &mut client).map_err(anyhow::Error::msg)?;
             let run = runners::Run::new(services.clone(), hub()?, family, &client).await?;
             if kind.ends_with("_async") {
@@ -101,6 +105,17 @@ async fn answer(services: &Services, low: Map, mut client: Client) -> Result<()>
         "events" | "all_events" => events::listen(&hub()?, low, &client).await,
         _ => Err(Misuse(format!("there is no client `{kind}`")).into()),
     }
+}
+
+/// Clients that fill in a target for every request do so for runners too.
+fn relay_call(mut low: Fields, family: Family) -> Result<Call, Misuse> {
+    let function = low.0.get_str("fun").map(Value::to_string).unwrap_or_default();
+    for name in ["tgt", "tgt_type", "expr_form"] {
+        if runners::lacks_parameter(family, &function, name) {
+            low.take(name);
+        }
+    }
+    low.call()
 }
 
 fn reply(client: &Client, value: impl Into<Value>, retcode: i32) {

@@ -18,7 +18,7 @@ use crate::hub::Hub;
 use crate::socket::Client;
 
 /// These need a returner or the event bus.
-const UNSUPPORTED: &[&str] = &["ext_source", "display_progress", "outputter", "search_metadata"];
+const UNSUPPORTED: &[&str] = &["ext_source", "display_progress", "outputter", "metadata", "search_metadata"];
 
 pub const RUNNERS: &[Runner] = &[
     Runner {
@@ -26,6 +26,20 @@ pub const RUNNERS: &[Runner] = &[
         parameters: &["display_progress", "timeout"],
         doc: "Asks every minion which jobs it is running.\n\nCLI Example: `salt-run jobs.active`",
         body: |context, arguments| Box::pin(active(context, arguments)),
+    },
+    Runner {
+        name: "jobs.exit_success",
+        parameters: &["jid", "ext_source"],
+        doc: "Whether each minion has returned, with the code 0.\n\n\
+              CLI Example: `salt-run jobs.exit_success 20260102030405000123`",
+        body: |context, arguments| Box::pin(exit_success(context, arguments)),
+    },
+    Runner {
+        name: "jobs.last_run",
+        parameters: &["ext_source", "outputter", "metadata", "function", "target", "display_progress"],
+        doc: "`jobs.print_job` for the newest job that fits the globs `function` and `target`, or False.\n\n\
+              CLI Example: `salt-run jobs.last_run function=state.apply`",
+        body: |context, arguments| Box::pin(last_run(context, arguments)),
     },
     Runner {
         name: "jobs.list_job",
@@ -203,15 +217,37 @@ async fn list_job(context: Context, arguments: Arguments) -> Result<Value> {
 }
 
 async fn print_job(context: Context, arguments: Arguments) -> Result<Value> {
-    let account = known_account(&context, &arguments).await?;
-    Ok(map! { account.jid().to_string() => details_and_returns(&account) }.into())
+    Ok(printed(&known_account(&context, &arguments).await?))
+}
+
+fn printed(account: &Account) -> Value {
+    map! { account.jid().to_string() => details_and_returns(account) }.into()
+}
+
+async fn exit_success(context: Context, arguments: Arguments) -> Result<Value> {
+    let Account { outcomes, .. } = known_account(&context, &arguments).await?;
+    let is_success = |outcome: &Outcome| matches!(outcome, Outcome::Returned(result) if result.retcode == 0);
+    Ok(outcomes.iter().map(|(id, outcome)| (id.as_str(), is_success(outcome))).collect::<Map>().into())
+}
+
+async fn last_run(context: Context, arguments: Arguments) -> Result<Value> {
+    let jobs = search(&context, &arguments, ["function", "target"]).await?;
+    let Some(jid) = jobs.keys().filter_map(|jid| jid.to_string().parse().ok()).max() else {
+        return Ok(false.into());
+    };
+    Ok(printed(&account(&context, jid).await?.with_context(|| not_cached(jid))?))
 }
 
 async fn list_jobs(context: Context, arguments: Arguments) -> Result<Value> {
+    Ok(search(&context, &arguments, ["search_function", "search_target"]).await?.into())
+}
+
+/// `filters` names the arguments with the globs for functions and for targets.
+async fn search(context: &Context, arguments: &Arguments, filters: [&str; 2]) -> Result<Map> {
     arguments.unsupported(UNSUPPORTED)?;
     let globs = |name| arguments.list(name).map(|all| all.iter().map(|it| Glob::new(it)).collect::<Vec<_>>());
-    let (functions, targets) = (globs("search_function"), globs("search_target"));
-    let (start, end) = (unix_millis(&arguments, "start_time")?, unix_millis(&arguments, "end_time")?);
+    let [functions, targets] = filters.map(globs);
+    let (start, end) = (unix_millis(arguments, "start_time")?, unix_millis(arguments, "end_time")?);
     let is_wanted = move |IssuedJob { job, target, .. }: &IssuedJob| {
         let matches = |globs: &Option<Vec<Glob>>, value: Value| {
             let texts = value.as_list().unwrap_or(std::slice::from_ref(&value));
@@ -232,7 +268,7 @@ async fn list_jobs(context: Context, arguments: Arguments) -> Result<Value> {
             .filter(|issued| issued.as_ref().map_or(true, &is_wanted));
         wanted.map(|issued| issued.map(|it| (it.job.jid.to_string(), details(&it)))).collect::<Result<Map>>()
     };
-    Ok(context.hub.read(|_| (), read).await?.into())
+    context.hub.read(|_| (), read).await
 }
 
 async fn active(context: Context, arguments: Arguments) -> Result<Value> {

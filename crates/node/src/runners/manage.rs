@@ -1,6 +1,7 @@
 //! `manage.*`: which minions answer.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use brine_modules::SALT_VERSION;
@@ -10,6 +11,7 @@ use brine_value::{Map, Value, map};
 
 use super::arguments::{Arguments, Misuse};
 use super::{Context, Runner};
+use crate::hub::Hub;
 use crate::socket::Client;
 
 pub const RUNNERS: &[Runner] = &[
@@ -19,6 +21,18 @@ pub const RUNNERS: &[Runner] = &[
         doc: "The minions that do not answer a ping. `removekeys=True` also deletes their keys, but no relay's.\n\n\
               CLI Example: `salt-run manage.down`",
         body: |context, arguments| Box::pin(down(context, arguments)),
+    },
+    Runner {
+        name: "manage.not_present",
+        parameters: &["subset", "show_ip"],
+        doc: "The minions that are not connected. None is asked.\n\nCLI Example: `salt-run manage.not_present`",
+        body: |context, arguments| Box::pin(by_presence(context, arguments, false)),
+    },
+    Runner {
+        name: "manage.present",
+        parameters: &["subset", "show_ip"],
+        doc: "The minions that are connected. None is asked.\n\nCLI Example: `salt-run manage.present`",
+        body: |context, arguments| Box::pin(by_presence(context, arguments, true)),
     },
     Runner {
         name: "manage.status",
@@ -61,6 +75,22 @@ async fn ping(context: &Context, arguments: &Arguments) -> Result<(Vec<NodeId>, 
         if answer.is_some() { &mut up } else { &mut down }.push(id);
     }
     Ok((up, down))
+}
+
+pub async fn by_presence(context: Context, arguments: Arguments, wants_connected: bool) -> Result<Value> {
+    arguments.unsupported(&["show_ip"])?;
+    let subset: Option<BTreeSet<_>> = arguments.list("subset").map(BTreeSet::from_iter);
+    let select = move |hub: &mut Hub| {
+        let mut ids: Vec<_> = hub.members_within(hub.site()).into_iter().map(|member| member.id).collect();
+        ids.retain(|id| subset.as_ref().is_none_or(|subset| subset.contains(id.as_str())));
+        ids.sort();
+        let mut selected = Vec::new();
+        hub.visit_members(&ids, |member, is_connected| {
+            selected.extend((is_connected == wants_connected).then(|| member.id.clone()));
+        });
+        selected
+    };
+    Ok(names(&context.hub.ask(select).await?))
 }
 
 async fn down(context: Context, arguments: Arguments) -> Result<Value> {

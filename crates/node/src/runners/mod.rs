@@ -25,7 +25,7 @@ use brine_value::{Map, Value};
 use self::arguments::Arguments;
 pub use self::arguments::Misuse;
 pub use self::jobs::not_cached;
-pub use self::run::{Run, run};
+pub use self::run::{Run, has_secret_return, run};
 use crate::access::Family;
 use crate::hub::{Hub, HubHandle};
 use crate::socket::{Client, Services};
@@ -76,13 +76,27 @@ fn all() -> impl Iterator<Item = &'static Runner> {
     .flatten()
 }
 
+fn built_in(family: Family, name: &str) -> Option<&'static Runner> {
+    match family {
+        Family::Runner => all().find(|it| it.name == name),
+        Family::Wheel => wheel::WHEEL.iter().copied().flatten().find(|it| it.name == name),
+    }
+}
+
+/// False for a function that is not built in.
+pub fn lacks_parameter(family: Family, function: &str, name: &str) -> bool {
+    let takes_it =
+        |runner: &Runner| [name, arguments::KEYWORDS].iter().any(|it| runner.parameters.contains(it));
+    built_in(family, function).is_some_and(|runner| !takes_it(runner))
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("'{0}' is not available. `brine run -d` lists the runners.")]
 struct Unavailable(String);
 
 async fn dispatch(context: Context, call: Call) -> Result<Value> {
     if context.family == Family::Wheel {
-        let function = wheel::WHEEL.iter().copied().flatten().find(|it| it.name == call.function);
+        let function = built_in(Family::Wheel, &call.function);
         let function = function.ok_or_else(|| Misuse("there is no such wheel function".into()))?;
         return (function.body)(context, Arguments::bind(function, call)?).await;
     }
@@ -92,9 +106,8 @@ async fn dispatch(context: Context, call: Call) -> Result<Value> {
     {
         return Ok(value);
     }
-    let runner = all()
-        .find(|runner| runner.name == call.function)
-        .ok_or_else(|| Unavailable(call.function.clone()))?;
+    let runner =
+        built_in(Family::Runner, &call.function).ok_or_else(|| Unavailable(call.function.clone()))?;
     (runner.body)(context, Arguments::bind(runner, call)?).await
 }
 

@@ -18,6 +18,10 @@ const SECRET_RETURN: &str = "wheel.key.gen_accept";
 
 pub struct Run(Context);
 
+pub fn has_secret_return(family: Family, function: &str) -> bool {
+    SECRET_RETURN.split_once('.') == Some((family.name(), function))
+}
+
 pub async fn run(services: Services, hub: HubHandle, family: Family, call: Call, client: Client) {
     if let Ok(run) = Run::new(services, hub, family, &client).await {
         client.send(run.answer(call).await);

@@ -1,5 +1,7 @@
 //! The `wheel` functions: keys, for programs. They never decide on a relay's, which is for an operator.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail};
 use brine_classic::KeyPair;
 use brine_proto::local::{KeyDecision, KeyInfo, KeyState, Request, Response};
@@ -38,7 +40,12 @@ pub const WHEEL: &[&[Runner]] = wheel![
     "key.print" | "key.key_str"("match") "Public keys." => print,
     "key.finger"("match", "hash_type") "Fingerprints." => finger,
     "key.finger_master"("hash_type") "The fingerprint of the CA." => finger_master,
+    "minions.connected"() "The minions that are connected." => connected,
 ];
+
+async fn connected(context: Context, arguments: Arguments) -> Result<Value> {
+    super::manage::by_presence(context, arguments, true).await
+}
 
 async fn list(context: Context, arguments: Arguments) -> Result<Value> {
     let (keys, wanted) =
@@ -61,8 +68,7 @@ async fn list(context: Context, arguments: Arguments) -> Result<Value> {
 }
 
 async fn glob_match(context: Context, arguments: Arguments) -> Result<Value> {
-    let keys = context.matching(&arguments).await?;
-    Ok(by_state(&keys, |keys| keys.iter().map(|key| key.id.as_str()).collect()))
+    Ok(ids_by_state(&context.matching(&arguments).await?))
 }
 
 async fn accept(context: Context, arguments: Arguments) -> Result<Value> {
@@ -87,10 +93,13 @@ async fn decide(context: Context, arguments: Arguments, decision: KeyDecision) -
         KeyState::Denied => arguments.flag("include_denied", false),
     };
     let mut keys = context.matching(&arguments).await?;
+    let ids: HashSet<_> = keys.iter().map(|key| key.id.clone()).collect();
     keys.retain(|key| is_included(key.state) && key.role == Role::Minion);
     let keys = keys.into_iter().map(|key| (key.id, key.fingerprint)).collect();
     context.keys(Request::DecideKeys { decision, keys }).await?;
-    glob_match(context, arguments).await
+    let mut keys = context.keys(Request::ListKeys).await?.1;
+    keys.retain(|key| ids.contains(&key.id));
+    Ok(ids_by_state(&keys))
 }
 
 /// Gives `{pub, priv}`, or nothing if the id has an accepted key and `force` is not set.
@@ -140,6 +149,10 @@ fn check_hash(arguments: &Arguments) -> Result<(), Misuse> {
     if is_other { Err(Misuse("fingerprints are SHA-256".into())) } else { Ok(()) }
 }
 
+fn ids_by_state(keys: &[KeyInfo]) -> Value {
+    by_state(keys, |keys| keys.iter().map(|key| key.id.as_str()).collect())
+}
+
 /// Leaves out the states that have no key.
 fn by_state(keys: &[KeyInfo], show: impl Fn(&[&KeyInfo]) -> Value) -> Value {
     let lists =
@@ -162,27 +175,42 @@ impl Context {
         }
     }
 
-    /// `match` is globs, in a list or with commas, or a dict of them by state.
+    /// `match` is globs, in a list or with commas, or a dict of ids by state.
     async fn matching(&self, arguments: &Arguments) -> Result<Vec<KeyInfo>> {
         let mut keys = self.keys(Request::ListKeys).await?.1;
-        let texts = |value: &Value| {
-            value.as_list().unwrap_or(std::slice::from_ref(value)).iter().map(Value::to_string).collect()
-        };
-        let patterns: Vec<String> = match arguments.value("match") {
+        let patterns = match arguments.value("match") {
             Some(Value::Map(by_state)) => {
-                by_state.values().flat_map(|ids| -> Vec<_> { texts(ids) }).collect()
+                let named = named_in(by_state)?;
+                keys.retain(|key| {
+                    named.iter().any(|(state, ids)| key.state == *state && ids.contains(key.id.as_str()))
+                });
+                return Ok(keys);
             }
             // An applicant chooses its id, and must not get others accepted by making it look like a pattern.
             Some(Value::Str(id)) if keys.iter().any(|key| key.id.as_str() == id) => vec![id.clone()],
-            Some(_) => arguments.list("match").unwrap_or_default(),
-            None => bail!(Misuse("`match` is missing".into())),
+            _ => arguments.list("match").ok_or_else(|| Misuse("`match` is missing".into()))?,
         };
-        let (ids, globs): (Vec<_>, Vec<_>) =
-            patterns.iter().partition(|it| keys.iter().any(|key| key.id.as_str() == *it));
-        let globs: Vec<_> = globs.into_iter().map(|pattern| Glob::new(pattern)).collect();
+        let known: HashSet<_> = keys.iter().map(|key| key.id.as_str()).collect();
+        let (ids, globs): (HashSet<_>, HashSet<_>) =
+            patterns.into_iter().partition(|it| known.contains(&**it));
+        let globs: Vec<_> = globs.iter().map(|pattern| Glob::new(pattern)).collect();
         keys.retain(|key| {
-            ids.iter().any(|id| *id == key.id.as_str()) || globs.iter().any(|it| it.matches(key.id.as_str()))
+            ids.contains(key.id.as_str()) || globs.iter().any(|it| it.matches(key.id.as_str()))
         });
         Ok(keys)
     }
+}
+
+/// One id may have an accepted key and a denied one, so the state counts.
+fn named_in(by_state: &Map) -> Result<Vec<(KeyState, HashSet<String>)>, Misuse> {
+    let read = |(list, ids): (&Value, &Value)| {
+        let (state, _) = LISTS.iter().find(|(_, name)| list.as_str() == Some(name)).ok_or_else(|| {
+            Misuse(format!("`{list}` is none of {}", LISTS.map(|(_, name)| name).join(", ")))
+        })?;
+        Ok((
+            *state,
+            ids.as_list().unwrap_or(std::slice::from_ref(ids)).iter().map(Value::to_string).collect(),
+        ))
+    };
+    by_state.iter().map(read).collect()
 }

@@ -1,6 +1,7 @@
 //! Who is at the other end of the socket, by the kernel's word, and what room they get.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use nix::unistd::{Uid, User};
@@ -9,26 +10,38 @@ use super::{Client, Responses, Services};
 use crate::clock;
 use crate::throttle::Throttle;
 
-/// For each user but root and the node's own, so that none of them can crowd out an operator.
-const MAX_OPEN_REQUESTS: usize = 64;
-const RATE: Throttle = Throttle::new(50, 500);
-
-#[derive(Default)]
-pub struct Visitors(Mutex<HashMap<Uid, (Visit, Throttle)>>);
+/// Each user's requests, so that none of them can crowd out an operator.
+pub struct Visitors<Name> {
+    max_open: usize,
+    rate: Throttle,
+    present: Mutex<HashMap<Name, (Visit, Throttle)>>,
+}
 
 /// There is a clone for each open request.
-type Visit = Arc<()>;
+pub type Visit = Arc<()>;
 
-impl Visitors {
+impl<Name: Eq + Hash> Visitors<Name> {
+    pub fn new(max_open: usize, rate: Throttle) -> Self {
+        Self { max_open, rate, present: Mutex::default() }
+    }
+
     /// `None` if the user has made too many requests.
+    pub fn admit(&self, user: Name) -> Option<Visit> {
+        let (now, mut present) = (clock::now(), self.present.lock().unwrap_or_else(PoisonError::into_inner));
+        present.retain(|_, (visit, rate)| Arc::strong_count(visit) > 1 || !rate.is_rested(now));
+        let (visit, rate) = present.entry(user).or_insert_with(|| (Visit::default(), self.rate));
+        (Arc::strong_count(visit) <= self.max_open && rate.allow(now)).then(|| visit.clone())
+    }
+}
+
+impl Visitors<Uid> {
+    pub fn of_socket() -> Self {
+        Self::new(64, Throttle::new(50, 500))
+    }
+
+    /// Root and the node's own user have no limit.
     pub fn enter(&self, uid: Uid) -> Option<Visit> {
-        if is_operator(uid) {
-            return Some(Visit::default());
-        }
-        let (now, mut by_uid) = (clock::now(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
-        by_uid.retain(|_, (visit, rate)| Arc::strong_count(visit) > 1 || !rate.is_rested(now));
-        let (visit, rate) = by_uid.entry(uid).or_insert_with(|| (Visit::default(), RATE));
-        (Arc::strong_count(visit) <= MAX_OPEN_REQUESTS && rate.allow(now)).then(|| visit.clone())
+        if is_operator(uid) { Some(Visit::default()) } else { self.admit(uid) }
     }
 }
 

@@ -64,9 +64,14 @@ impl Method {
         })
     }
 
-    /// Whoever has the shared secret can give any name that a pattern admits, such as root's.
+    /// Only PAM speaks for root, and whoever has the shared secret can give any name that a pattern admits.
     pub fn vouches_for(&self, user: &str) -> bool {
-        !matches!(self.proof, Proof::SharedSecret(_)) || self.users.lists_literally(user)
+        match self.proof {
+            Proof::Pam { .. } => true,
+            _ if user == "root" || user.starts_with("sudo_") => false,
+            Proof::File(_) => true,
+            Proof::SharedSecret(_) => self.users.lists_literally(user),
+        }
     }
 }
 
