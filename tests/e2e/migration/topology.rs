@@ -77,6 +77,9 @@ fn masters_share_a_site_and_a_lone_one_has_the_name_that_its_syndic_dials() {
         .succeeds()
         .prints("top: \"salt.example.com:4507\"")
         .says("eu-1 dials salt.example.com, which is taken for top");
+    top.check("--write-topology - --syndic global=192.0.2.7")
+        .succeeds()
+        .prints("  below-global:\n    parent: global\n");
     let pair = top.check(&format!("--write-topology - --relay {other}")).succeeds();
     pair.prints("      top: \"top:4507\"\n      top-2: \"top-2:4507\"\n").says("no syndic below it is known");
 }

@@ -56,7 +56,11 @@ impl Relay {
 
     /// The masters share the top site, and each syndic has one of its own.
     pub fn site(&self) -> &str {
-        if self.is_master() { TOP_SITE } else { self.id.as_str() }
+        match self.id.as_str() {
+            _ if self.is_master() => TOP_SITE,
+            TOP_SITE => "below-global",
+            id => id,
+        }
     }
 
     /// The hosts in its `syndic_master`.
