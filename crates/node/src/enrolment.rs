@@ -126,7 +126,7 @@ impl Enroller {
                     return accept(certificate, relays, endorsement);
                 }
                 Down::Verdict { verdict: Verdict::Pending(reason), .. } => {
-                    let (id, key) = (&self.config.id, self.key.fingerprint());
+                    let (id, key) = (key_argument(&self.config.id), self.key.fingerprint());
                     let text = format!(
                         "waiting for this node's key to be accepted: run `brine key -a {id}` at the master. \
                          Its fingerprint is {key}. {}",
@@ -261,4 +261,21 @@ impl CatchUp {
 /// A peer's words, made safe for a log.
 pub fn printable(text: &str) -> String {
     text.chars().filter(|c| !c.is_control()).take(500).collect()
+}
+
+/// The id for a `brine key` command that is to be pasted: one word to a shell, and no wildcard or list to the command.
+pub fn key_argument(id: &NodeId) -> String {
+    let id = id.as_str();
+    if !id.starts_with('-') && id.chars().all(|c| c.is_alphanumeric() || "._-".contains(c)) {
+        return id.to_owned();
+    }
+    let literal = |(index, c): (usize, char)| match c {
+        '[' | '*' | '?' => format!("[{c}]"),
+        '-' if index == 0 => "[-]".to_owned(),
+        // Even within brackets, a comma would part a list.
+        ',' => "?".to_owned(),
+        '\'' => r"'\''".to_owned(),
+        c => c.to_string(),
+    };
+    format!("'{}'", id.char_indices().map(literal).collect::<String>())
 }

@@ -13,7 +13,7 @@ use brine_target::Glob;
 use brine_topology::{Config, Topology};
 
 use super::autosign::IdList;
-use crate::enrolment::Enroller;
+use crate::enrolment::{Enroller, key_argument};
 use crate::{clock, succession};
 
 /// The master's site where there is no `topology.yaml`.
@@ -138,13 +138,15 @@ impl KeyOffice {
             }
             Some((_, KeyState::Rejected)) => {
                 return Verdict::Barred(format!(
-                    "this key is rejected; `brine key -a {id} --include-rejected` at the master accepts it"
+                    "this key is rejected; `brine key -a {} --include-rejected` at the master accepts it",
+                    key_argument(id)
                 ));
             }
             Some((_, KeyState::Denied)) => {
                 return Verdict::Barred(format!(
                     "this key is denied, since another holds the id {id}; if this host was rebuilt, \
-                     run `brine key -d {id}` at the master"
+                     run `brine key -d {}` at the master",
+                    key_argument(id)
                 ));
             }
             None => "this key was deleted".into(),
