@@ -1,6 +1,7 @@
 // Numbers, times and outcomes, in words.
 
 const NUMBER = new Intl.NumberFormat("en");
+const NATURAL = new Intl.Collator("en", { numeric: true });
 const UNITS = [
   ["d", 86400],
   ["h", 3600],
@@ -39,6 +40,12 @@ export const count = (value, noun, plural = `${noun}s`) => `${number(value)} ${v
 export const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 
 export const siteName = (path) => path.split("/").at(-1);
+
+/** `dc2` before `dc10`, and each site before those below it. */
+export function inOrder(sites) {
+  const key = ({ path }) => path.replaceAll("/", " ");
+  return sites.toSorted((one, other) => NATURAL.compare(key(one), key(other)));
+}
 
 export function duration(seconds) {
   const [unit, size] = UNITS.find(([, size]) => seconds >= 2 * size) ?? ["s", 1];

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::browser::{Browser, ENTER, ESCAPE, TAB};
-use super::{PASSWORD, Site, sign_in};
-use crate::fleet::{HELD_JOB, Http, Terminal, binary, program};
+use super::{PASSWORD, Site, serve, sign_in};
+use crate::fleet::{Fleet, HELD_JOB, Http, Terminal, binary, program};
 
 impl Browser {
     #[track_caller]
@@ -96,6 +96,37 @@ fn a_job_is_previewed_fills_in_and_folds_and_a_state_shows_its_diff() {
 }
 
 #[test]
+fn a_diff_parts_the_lines_of_a_file_with_no_final_newline() {
+    let site = Site::start(["web1"]);
+    let managed = |(id, old, new): (&str, &str, &str)| {
+        let file = site.fleet.path(id);
+        fs_err::write(&file, old).unwrap();
+        (id.to_owned(), json!({"file.managed": [{"name": file}, {"contents": new}]}))
+    };
+    let files = [
+        ("a", "same\nold", "same\nnew\nmore\n"),
+        ("b", "1+1", "1+1\n"),
+        ("c", "1+1", "2+2\n"),
+        ("d", "x+y\n", "z\n"),
+    ];
+    site.top.write("srv/salt/ends.sls", &serde_json::Value::from_iter(files.map(managed)).to_string());
+    let browser = site.browse("admin", &format!("jobs/{}", site.top.issue("web1 state.apply ends")));
+    browser.sees_only("del", &["-old", "-1+1", "-1+1+2+2", "-x+y"]);
+    browser.sees_only("ins", &["+new +more", "+1+1", "+z"]);
+    browser.sees(".states li:nth-child(3)", "runs on into the first added one").assert_no_errors();
+}
+
+#[test]
+fn a_long_state_run_comes_in_pages_with_its_failures_first() {
+    let site = Site::start(["web1"]);
+    let states = "{% for n in range(51) %}\ns{{ n }}: test.succeed_with_changes\n{% endfor %}\n";
+    site.top.write("srv/salt/long.sls", &format!("{states}last: test.fail_without_changes\n"));
+    let browser = site.browse("admin", &format!("jobs/{}", site.top.issue("web1 state.apply long")));
+    browser.sees(".pager", "1–50 of 52").sees_only(".states li:nth-child(-n+2) strong", &["last", "s0"]);
+    browser.click("Next").sees_only(".states strong", &["s49", "s50"]).assert_no_errors();
+}
+
+#[test]
 fn a_partition_of_the_demo_appears_with_its_backlog_and_heals() {
     let temporary = tempfile::tempdir().unwrap();
     let mut demo = program(&binary());
@@ -120,6 +151,21 @@ fn a_partition_of_the_demo_appears_with_its_backlog_and_heals() {
     terminal.type_line("quit");
     terminal.process.finish().succeeds();
     browser.sees("[role=alert]", "The relay does not answer").sees("main", "Tree").assert_no_errors();
+}
+
+#[test]
+fn sites_stand_in_the_order_of_their_numbers() {
+    let fleet = Fleet::new()
+        .site("global", None, &["top"])
+        .site("dc10", Some("global"), &["a"])
+        .site("dc2", Some("global"), &["b"])
+        .site("annex", Some("dc2"), &["c"]);
+    let top = fleet.relay("top");
+    let (http, browser) = (serve(&fleet, &top), Browser::start());
+    top.start();
+    browser.open(&format!("{}/console/", http.url));
+    sign_in(&browser, "admin", PASSWORD);
+    browser.sees_only(".site h2", &["global", "dc2", "annex", "dc10"]).assert_no_errors();
 }
 
 #[test]

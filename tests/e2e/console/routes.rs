@@ -62,14 +62,7 @@ fn every_route_needs_a_token_and_the_rights_of_its_command() {
     let [admin, webmaster, auditor] = ["admin", "webmaster", "auditor"].map(|name| User::at(&site, name));
     let jid = site.top.issue("'*' test.echo secret");
     let delete = decision("delete", &admin.get("keys?state=accepted")["keys"][0]);
-    let reads = [
-        "tree",
-        "keys",
-        "jobs/J",
-        "jobs/J/minions",
-        "jobs/J/return?minion=web1",
-        "minions?tgt=a:b&tgt_type=pillar",
-    ];
+    let reads = ["tree", "keys", "jobs/J", "jobs/J/minions", "jobs/J/return?minion=web1"];
     let reads = reads.map(|path| (path.replace('J', &jid), None));
     let writes = [("jobs", ping("*")), ("keys", delete), ("jobs/J/cancel", json!({}))];
     let writes = writes.map(|(path, body)| (path.replace('J', &jid), Some(body)));
@@ -92,6 +85,10 @@ fn every_route_needs_a_token_and_the_rights_of_its_command() {
     writes.iter().for_each(|(path, body)| auditor.is_denied(path, body.as_ref()));
     assert_eq!(column(&auditor.get("minions?tgt=*&grains=brief")["minions"], "grains"), json!([null, null]));
     assert_eq!(auditor.get("minions?tgt=*&preview=true")["total"], 0);
+    for by_pillar in ["minions?tgt=a:b*&tgt_type=pillar", "minions?tgt=not%20J@a:b&tgt_type=compound"] {
+        [&webmaster, &auditor].iter().for_each(|user| user.is_denied(by_pillar, None));
+        admin.get(by_pillar);
+    }
     assert_eq!(site.top.json("key -L")["minions"], json!(["db1", "web1"]));
 
     let log = || fs_err::read_to_string(site.top.path("var/log/brine/audit.log")).unwrap();
@@ -206,6 +203,20 @@ fn bad_requests_are_explained_and_a_decision_falls_only_on_the_key_that_it_names
     rivals["keys"].as_array_mut().unwrap().push(decision("accept", &key)["keys"][0].take());
     admin.is_told("keys", Some(&rivals), "only one can be accepted");
     assert_eq!(site.top.json("key -L")["minions"], json!(["web1"]));
+}
+
+#[test]
+fn the_command_in_a_waiting_minions_log_accepts_that_key_alone() {
+    const ID: &str = "-it's $(id); x,*";
+    let site = Site::start([]);
+    let odd = site.fleet.minion("odd", "top").with("id", ID).started();
+    let _other = site.fleet.minion("web1", "top").started();
+    site.top.wait_for_key("minions_pre", "web1");
+    odd.wait_for_log("` at the master");
+    let log = odd.log();
+    let (command, _) = log.split_once("run `brine ").unwrap().1.split_once("` at the master").unwrap();
+    site.top.brine(&format!("{command} -y")).succeeds();
+    assert_eq!(site.top.json("key -L")["minions"], json!([ID]));
 }
 
 #[test]

@@ -23,7 +23,7 @@ import {
 } from "../parts.js";
 import { link, redraw, refine } from "../route.js";
 import { only, written } from "../target.js";
-import { STANDINGS, count, duration, number, present, siteName, sum, tell } from "../words.js";
+import { STANDINGS, count, duration, inOrder, number, present, siteName, sum, tell } from "../words.js";
 import { showReturn } from "./returns.js";
 
 const POLL_MS = 700;
@@ -212,6 +212,6 @@ function outcomes(job, query) {
         left > 0 &&
         h("p.note", `The job was issued at ${job.origin}, which reports outcomes once they are final.`),
     ),
-    h("ul.sites", { "aria-label": "Show only one site" }, job.sites.map(site)),
+    h("ul.sites", { "aria-label": "Show only one site" }, inOrder(job.sites).map(site)),
   );
 }

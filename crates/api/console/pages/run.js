@@ -7,7 +7,7 @@ import { announce, confirm, toast } from "../overlays.js";
 import { VERBATIM, button, empty, entries, heading, names, notice, panel, shown, status } from "../parts.js";
 import { link, redraw } from "../route.js";
 import { targetFields, targetIn, targetOf, waitsForEnter, written } from "../target.js";
-import { count, number, siteName, sum } from "../words.js";
+import { count, inOrder, number, siteName, sum } from "../words.js";
 import { pauseFor } from "./minions.js";
 
 const PREVIEWED_MINIONS = 12;
@@ -221,7 +221,7 @@ function absences({ total, sites, has_stock_syndics }) {
     absent > 0 &&
       notice(
         "warn",
-        `${count(absent, "minion is", "minions are")} not connected. The job waits until its TTL is over.`,
+        `${count(absent, "minion is", "minions are")} not connected. The job waits for ${absent === 1 ? "it" : "them"}, up to its TTL.`,
       ),
     has_stock_syndics && notice("warn", "Minions below a stock syndic may match too. Only it knows them."),
   ];
@@ -262,7 +262,7 @@ function matches(found, target, session) {
   return h(
     "div.padded.stack",
     h("p.matched", h("strong", number(total)), total === 1 ? " minion" : " minions"),
-    h("ul.tags", { "aria-label": "By site" }, sites.map(site)),
+    h("ul.tags", { "aria-label": "By site" }, inOrder(sites).map(site)),
     absences(found),
     names(minions, minion),
     total > minions.length && h("a", { href: link("minions", target) }, `See all ${number(total)}`),

@@ -5,7 +5,7 @@ import { feed } from "../feed.js";
 import { announce } from "../overlays.js";
 import { forbidden, heading, icon, notice, panel, shown, status } from "../parts.js";
 import { link } from "../route.js";
-import { count, duration, milliseconds, number, siteName, sum } from "../words.js";
+import { count, duration, inOrder, milliseconds, number, siteName, sum } from "../words.js";
 import { jobsFeed, jobsTable } from "./jobs.js";
 
 const POLL_MS = 1000;
@@ -21,7 +21,7 @@ const LATE_OUTBOX_SECONDS = 2;
 export function treePage() {
   function render({ session, pending }) {
     const tree = session.may.see_tree && feed("tree", "api/tree", {}, POLL_MS);
-    const sites = tree.data && grown(tree.data.sites);
+    const sites = tree.data && grown(inOrder(tree.data.sites));
     const cuts = sites && cutsInWords(sites);
     if (sites) announce(cuts ?? "No site is cut off");
     return [

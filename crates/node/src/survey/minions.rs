@@ -50,12 +50,12 @@ impl Survey<'_> {
         low.finish()?;
 
         let (mut deputy, mut responses) = self.client.deputy();
-        // That runner takes any target, and names its minions.
-        if !is_preview && self.is_granted(Family::Runner, "manage.status", None) {
-            deputy.rights = None;
-        }
         let uses_pillar =
             Target::parse(&target, &self.services.config().nodegroups).is_ok_and(|it| it.uses_pillar());
+        // That runner names every minion. A target of pillar can spell out secrets, so it needs its own right.
+        if !is_preview && !uses_pillar && self.is_granted(Family::Runner, "manage.status", None) {
+            deputy.rights = None;
+        }
         self.services.answer(Request::Preview(target), deputy);
         let Response::Matched(ids) = next(&mut responses, self.client).await? else {
             bail!("the node is stopping")
