@@ -39,6 +39,7 @@ pub use brine_quic::SOCKET_BUFFER_BYTES;
 pub use daemon::{
     Options, check, local_fingerprints, raise_open_file_limit, run, stand_by, stock_fingerprint,
 };
+pub use enrolment::key_argument;
 pub use gate::{Front, Gate};
 pub use hub::public_pem;
 pub use huge_pages::{HugePages, keep_huge_pages};

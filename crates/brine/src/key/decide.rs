@@ -72,9 +72,10 @@ impl Decision<'_> {
         let mut code = ExitCode::SUCCESS;
         for key in chosen.iter().filter(|key| !changed.contains(&(&key.id, key.fingerprint))) {
             to_stderr(format_args!(
-                "error: the key for {} was not {}\nhint: `brine key -f {0}` shows where it stands now",
+                "error: the key for {} was not {}\nhint: `brine key -f {}` shows where it stands now",
                 key.id,
-                self.done()
+                self.done(),
+                brine_node::key_argument(&key.id)
             ));
             code = ExitCode::FAILURE;
         }

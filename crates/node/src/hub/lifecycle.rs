@@ -105,7 +105,7 @@ impl RelayNode {
             let enroller = self.current_enroller();
             self.say_waiting(&format!(
                 "its key must first be accepted: run `brine key -a {}` at the master",
-                enroller.config.id
+                crate::key_argument(&enroller.config.id)
             ));
             let mut applications = JoinSet::new();
             for address in enroller.config.masters.clone() {
