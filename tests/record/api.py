@@ -107,7 +107,7 @@ def main() -> None:
         daemons[2].terminate()
         subprocess.check_call([PROGRAMS / "salt-key", "-c", root, "-ya", "web*"])
         ping = [PROGRAMS / "salt", "-c", root, "-t5", "web*", "test.ping"]
-        while subprocess.run(ping).returncode:
+        while subprocess.call(ping):
             time.sleep(1)
         recorded = replay(plan)
     finally:
