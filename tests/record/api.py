@@ -61,7 +61,7 @@ def log_in(user: str, secret: str) -> str:
 def replay(plan: dict[str, Any]) -> dict[str, Any]:
     users = plan["master"]["external_auth"]["sharedsecret"]
     names = {user: log_in(user, plan["master"]["sharedsecret"]) for user in users}
-    recorded = {}
+    recorded: dict[str, dict[str, Any]] = {}
     for name, case in plan["requests"].items():
         status, media_type, text = send(case, names)
         while case.get("await", "") not in text:
@@ -106,7 +106,7 @@ def main() -> None:
             time.sleep(1)
         daemons[2].terminate()
         subprocess.check_call([PROGRAMS / "salt-key", "-c", root, "-ya", "web*"])
-        ping = [PROGRAMS / "salt", "-c", root, "-t5", "web*", "test.ping"]
+        ping = [f"{PROGRAMS}/salt", "-c", str(root), "-t5", "web*", "test.ping"]
         while subprocess.call(ping):
             time.sleep(1)
         recorded = replay(plan)
