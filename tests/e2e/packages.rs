@@ -155,7 +155,9 @@ fn the_rpm_installs_and_its_upgrade_restarts_a_node_that_has_no_systemd() {
         while [ -e /run/brine.pid ]; do sleep 0.1; done
         [ ! -e /usr/bin/brine ] && [ -e /etc/brine/pki/ca.key ]"#;
     let mut enter = program(&repository().join("crates/modules/tests/debian-root/enter"));
-    Running::start(enter.args(["sh", "-ec", script]).arg(packages()))
+    // `target` may be a link that leads out of the repository.
+    let packages = fs_err::canonicalize(packages()).unwrap();
+    Running::start(enter.env("SHARE", &packages).args(["sh", "-ec", script]).arg(&packages))
         .finish()
         .succeeds()
         .prints("libc.so.6(GLIBC_2.")
