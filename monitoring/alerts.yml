@@ -31,6 +31,13 @@ groups:
         annotations:
           summary: "The job cache of {{ $labels.instance }} is {{ $value | humanizePercentage }} full."
 
+      - alert: BrineExportBehind
+        expr: brine_export_lag_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write to {{ $labels.to }}. Its log says why."
+
       - alert: BrineDiskSlow
         expr: rate(brine_disk_commit_seconds_sum[10m]) / rate(brine_disk_commit_seconds_count[10m]) > 1
         for: 10m

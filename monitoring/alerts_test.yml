@@ -66,6 +66,18 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: 'brine_export_lag_seconds{job="brine", instance="bad", to="master_job_cache"}'
+        values: 0+60x20
+    alert_rule_test:
+      - {alertname: BrineExportBehind, eval_time: 9m, exp_alerts: []}
+      - alertname: BrineExportBehind
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: brine, instance: bad, to: master_job_cache}
+            exp_annotations: {summary: "bad cannot write to master_job_cache. Its log says why."}
+
+  - interval: 1m
+    input_series:
       - series: 'brine_disk_commit_seconds_sum{job="brine", instance="bad"}'
         values: 0+120x30
       - series: 'brine_disk_commit_seconds_count{job="brine", instance="bad"}'

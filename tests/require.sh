@@ -49,6 +49,20 @@ require_promtool() {
     rm -r "$1.debs"
 }
 
+# require_servers FOLDER: unpacks Debian's PostgreSQL, MariaDB and Redis there, since installing would start them.
+require_servers() {
+    [ -d "$1" ] && return
+    require apt-get "the tests of returners need Debian or a derivative"
+    apt-cache show postgresql >/dev/null 2>&1 || apt-get update -q
+    major=$(apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p' | head -n 1)
+    require_debs "$1.debs" "postgresql-$major" "postgresql-client-$major" \
+        mariadb-server mariadb-server-core mariadb-client-core redis-server redis-tools
+    for deb in "$1".debs/*.deb; do dpkg-deb -x "$deb" "$1.debs/root"; done
+    ln -sfn "usr/lib/postgresql/$major/bin" "$1.debs/root/postgresql"
+    mv "$1.debs/root" "$1"
+    rm -r "$1.debs"
+}
+
 # require_salt RELEASE...: installs each from PyPI into $SALT_VENVS/RELEASE, unless it is there already.
 require_salt() {
     for release; do

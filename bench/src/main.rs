@@ -135,6 +135,8 @@ enum Part {
     Soak,
     /// Reactions to an event from every minion, against stock Salt
     Reactor,
+    /// A ping's returns into PostgreSQL, against a plain COPY, and the ping against sled alone
+    History,
 }
 
 /// The processes that the harness starts from its own binary, and `chart`.
@@ -232,6 +234,7 @@ fn measure(options: &Options) -> Result<ExitCode> {
             Part::Reactor => parts::reactor::measure(options, &brine),
             Part::Transfer => parts::transfer::measure(&options.transfer, &brine),
             Part::Wan => parts::wan::measure(&options.wan, &brine),
+            Part::History => parts::history::measure(options, &brine),
             Part::Soak => parts::soak::measure(&options.soak, &brine),
         };
         // One part's failure must not cost the others' minutes.

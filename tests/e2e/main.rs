@@ -25,6 +25,7 @@ mod fleet;
 mod grouping;
 mod haproxy;
 mod hostile;
+mod job_history;
 mod keys;
 mod logs;
 mod masters;

@@ -4,6 +4,7 @@ pub mod backlog;
 pub mod chaos;
 pub mod fleet;
 pub mod highstate;
+pub mod history;
 pub mod memory;
 pub mod million;
 pub mod nats;

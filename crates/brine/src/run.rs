@@ -87,6 +87,7 @@ impl Verb for Args {
         let (value, retcode) = loop {
             match node.receive()? {
                 Response::Line(line) => to_stdout(line)?,
+                Response::Warning(text) => crate::printer::to_stderr(format_args!("warning: {text}")),
                 Response::Value { value, retcode } => break (value, retcode),
                 _ => return Err(client::unexpected()),
             }

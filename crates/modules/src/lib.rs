@@ -65,6 +65,11 @@ pub use pillar::{compile_pillar, compile_pillar_at, pillar_top};
 pub use reference::reference;
 pub use state::check::check_states;
 
+/// The HTTP client and its TLS settings, for returners and cloud providers.
+pub mod http {
+    pub use crate::content::http::{Client, Request, Response, Tls, Url, quote, redact};
+}
+
 /// The Salt release whose behaviour we follow.
 pub const SALT_VERSION: &str = "3008.4";
 

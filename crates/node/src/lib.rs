@@ -9,6 +9,7 @@ mod clock;
 mod daemon;
 mod desk;
 mod enrolment;
+mod export;
 mod gate;
 mod hub;
 mod huge_pages;
@@ -36,6 +37,7 @@ pub use brine_classic::{
     LISTEN_BACKLOG as STOCK_LISTEN_BACKLOG, open_files_for as open_files_for_stock_minions,
 };
 pub use brine_quic::SOCKET_BUFFER_BYTES;
+pub use brine_returners::takes_events;
 pub use daemon::{
     Options, check, local_fingerprints, raise_open_file_limit, run, stand_by, stock_fingerprint,
 };

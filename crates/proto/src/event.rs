@@ -130,12 +130,31 @@ impl Event {
             data.set("id", id.as_str());
             data.set("ts", fired.unix_micros / 1_000_000);
         }
-        let time =
-            i64::try_from(fired.unix_micros).ok().and_then(|micros| Timestamp::from_microsecond(micros).ok());
-        data.set("_stamp", time.unwrap_or_default().strftime("%Y-%m-%dT%H:%M:%S.%6f+00:00").to_string());
+        data.set("_stamp", stamp(fired.unix_micros));
         let address = address.map(|address| address.to_canonical().to_string());
         data.set("_origin", map! { "id" => id.as_str(), "address" => address, "site" => site.name() });
         Ok(data)
+    }
+}
+
+/// A time as `_stamp` has it.
+pub fn stamp(unix_micros: u64) -> String {
+    let time = i64::try_from(unix_micros).ok().and_then(|micros| Timestamp::from_microsecond(micros).ok());
+    time.unwrap_or_default().strftime("%Y-%m-%dT%H:%M:%S.%6f+00:00").to_string()
+}
+
+/// What a master makes of a minion's return.
+pub fn return_data(job: &crate::Job, id: &NodeId, value: brine_value::Value, retcode: i32) -> Map {
+    map! {
+        "cmd" => "_return",
+        "id" => id.as_str(),
+        "success" => retcode == 0,
+        "return" => value,
+        "retcode" => retcode,
+        "jid" => job.jid.to_string(),
+        "fun" => job.function_value(),
+        "fun_args" => job.arguments_value(),
+        "user" => job.user.as_str(),
     }
 }
 

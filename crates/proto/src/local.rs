@@ -199,6 +199,8 @@ pub enum Response {
     Library(Answer),
     /// A line that a runner prints on its way.
     Line(String),
+    /// Why a runner's answer is less than was asked for.
+    Warning(String),
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

@@ -5,9 +5,10 @@
 //! of the site, so it hides no other.
 
 mod events;
+mod exports;
 
-use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
@@ -17,6 +18,8 @@ use brine_proto::wire::{Batch, Member};
 use brine_proto::{JobId, NodeId, Outcome, Return, SitePath};
 
 pub use self::events::{EventChange, EventLog, Page};
+use self::exports::Part;
+pub use self::exports::{ExportChange, Exports, JOBS_QUEUE, JobExport};
 use crate::table::{Table, Transaction};
 use crate::{Change, Sealed};
 
@@ -74,6 +77,10 @@ enum Kind {
     EventMarks = b'M',
     /// Nothing: how far the reactor is.
     Reactor = b'R',
+    /// A queue's name, NUL, sequence: something that is to be copied to another system.
+    Export = b'q',
+    /// Nothing: the names of those queues.
+    ExportQueues = b'Q',
     /// Nothing: the last jid issued.
     LastJid = b'l',
     /// Nothing: how often the cache has been opened.
@@ -131,6 +138,7 @@ pub struct Cache {
     last_sequence: Cell<u64>,
     needs_sweep: Cell<bool>,
     has_stale_events: Cell<bool>,
+    export_queues: RefCell<BTreeSet<String>>,
 }
 
 impl Cache {
@@ -141,6 +149,7 @@ impl Cache {
         transaction.replace(&Kind::Openings.all(), &opening)?;
         transaction.commit()?;
         let cache = Self {
+            export_queues: RefCell::new(table.get(&Kind::ExportQueues.all())?.unwrap_or_default()),
             table,
             last_sequence: Cell::new(opening << SEQUENCE_BITS),
             needs_sweep: true.into(),
@@ -288,7 +297,7 @@ impl Cache {
         match change {
             Change::Issued(issued, targets) => {
                 let jid = issued.job.jid;
-                stage_job(transaction, issued, None, targets)?;
+                self.stage_job(transaction, issued, None, targets)?;
                 transaction.replace(&Kind::LastJid.all(), &jid)?;
                 if issued.batch.is_some() {
                     transaction.insert(&Kind::Rollout.of_jid(jid), &jid);
@@ -299,7 +308,7 @@ impl Cache {
             Change::Refreshed { jid, now } => transaction.replace(&Kind::Refreshed.of_jid(*jid), now)?,
             Change::Released(jid) => transaction.remove_all(&Kind::Rollout.of_jid(*jid))?,
             Change::Outcomes(jid, outcomes) => {
-                transaction.insert_bulky(&self.next_key(Kind::Outcomes.of_job(*jid, None)), outcomes);
+                self.stage_outcomes(transaction, *jid, Kind::Job.of_job(*jid, None), outcomes)
             }
             Change::Guest(jid, guest, result) => self.stage_guest(transaction, *jid, None, guest, result)?,
             Change::Notes(jid, anchor, notes) => {
@@ -343,9 +352,10 @@ impl Cache {
                 let job = CachedJob { issued: (**issued).clone(), issued_below, started_by };
                 transaction.replace(&job.key(Kind::Job), &job)?;
                 transaction.replace(&job.key(Kind::Targets), &[member].as_slice())?;
-                let outcomes = vec![(&member.id, Outcome::Returned(result.clone()))];
-                transaction.insert_bulky(&self.next_key(job.key(Kind::Outcomes)), &outcomes);
+                let outcomes = [(member.id.clone(), Outcome::Returned(result.clone()))];
+                self.stage_outcomes(transaction, issued.job.jid, job.key(Kind::Job), &outcomes);
             }
+            Change::Export(change) => self.stage_exports(transaction, change)?,
             Change::Key(_) | Change::Revocation(_) => {}
         }
         Ok(())
@@ -367,14 +377,41 @@ impl Cache {
         transaction.commit().map(|()| true)
     }
 
+    fn stage_job(
+        &self,
+        transaction: &mut Transaction,
+        issued: &IssuedJob,
+        site: Option<&SitePath>,
+        targets: &[Member],
+    ) -> Result<()> {
+        let job = CachedJob { issued: issued.clone(), issued_below: site.cloned(), started_by: None };
+        transaction.replace(&job.key(Kind::Job), &job)?;
+        transaction.remove_all(&job.key(Kind::Targets))?;
+        transaction.insert_bulky(&job.key(Kind::Targets), &targets);
+        self.stage_for_export(transaction, issued.job.jid, &job.key(Kind::Job), Part::Issue);
+        Ok(())
+    }
+
+    fn stage_outcomes(
+        &self,
+        transaction: &mut Transaction,
+        jid: JobId,
+        job_key: Vec<u8>,
+        outcomes: &[(NodeId, Outcome)],
+    ) {
+        let prefix = [&Kind::Outcomes.all()[..], &job_key[1..]].concat();
+        transaction.insert_bulky(&self.next_key(prefix), &outcomes);
+        self.stage_for_export(transaction, jid, &job_key, Part::Outcomes(self.last_sequence.get()));
+    }
+
     fn stage_from_below(&self, transaction: &mut Transaction, entry: &HistoryEntry) -> Result<()> {
         let (jid, site) = (entry.jid, Some(&entry.site));
         match &entry.part {
-            HistoryPart::Issued(issued, targets) => stage_job(transaction, issued, site, targets)?,
+            HistoryPart::Issued(issued, targets) => self.stage_job(transaction, issued, site, targets)?,
             // Without their job, which has been pruned, nothing would ever remove them.
             HistoryPart::Outcomes(_) if !transaction.contains(&Kind::Job.of_job(jid, site))? => {}
             HistoryPart::Outcomes(outcomes) => {
-                transaction.insert_bulky(&self.next_key(Kind::Outcomes.of_job(jid, site)), outcomes);
+                self.stage_outcomes(transaction, jid, Kind::Job.of_job(jid, site), outcomes);
             }
             HistoryPart::Guest(guest, result) => self.stage_guest(transaction, jid, site, guest, result)?,
         }
@@ -391,20 +428,27 @@ impl Cache {
     ) -> Result<()> {
         if transaction.contains(&Kind::Job.of_job(jid, site))? {
             transaction.insert_bulky(&self.next_key(Kind::Guest.of_job(jid, site)), &(guest, result));
+            let part = Part::Guest(self.last_sequence.get());
+            self.stage_for_export(transaction, jid, &Kind::Job.of_job(jid, site), part);
         }
         Ok(())
     }
 
     fn prune_jobs(&self, transaction: &mut Transaction, oldest_kept: JobId) -> Result<()> {
-        let mut pruned = 0;
+        let (mut pruned, mut to_export) = (0, None);
         for job in self.jobs() {
             let job = job?;
             let jid = job.issued.job.jid;
             if jid >= oldest_kept || pruned == MAX_PRUNED_JOBS {
                 break;
             }
-            // A job that may still start or return is kept, whatever its age.
-            let is_open = transaction.contains(&Kind::Notes.of_jid(jid))?
+            if to_export.is_none() {
+                to_export = Some(self.jobs_to_export()?);
+            }
+            // A job that may still start or return, or has yet to be copied, is kept whatever its age.
+            let is_open = to_export.as_ref().is_some_and(|jids| jids.contains(&jid))
+                || transaction.is_changed(&job.key(Kind::Outcomes))
+                || transaction.contains(&Kind::Notes.of_jid(jid))?
                 || transaction.contains(&Kind::Rollout.of_jid(jid))?;
             let refreshed = Kind::Refreshed.of_jid(jid);
             if !is_open
@@ -469,17 +513,4 @@ impl CachedJob {
             None => kind.of_job(jid, self.issued_below.as_ref()),
         }
     }
-}
-
-fn stage_job(
-    transaction: &mut Transaction,
-    issued: &IssuedJob,
-    site: Option<&SitePath>,
-    targets: &[Member],
-) -> Result<()> {
-    let job = CachedJob { issued: issued.clone(), issued_below: site.cloned(), started_by: None };
-    transaction.replace(&job.key(Kind::Job), &job)?;
-    transaction.remove_all(&job.key(Kind::Targets))?;
-    transaction.insert_bulky(&job.key(Kind::Targets), &targets);
-    Ok(())
 }

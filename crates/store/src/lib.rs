@@ -13,7 +13,10 @@ mod spool;
 mod table;
 mod writer;
 
-pub use cache::{Cache, CachedJob, EventChange, EventLog, NoteLog, OpenRollout, Page};
+pub use cache::{
+    Cache, CachedJob, EventChange, EventLog, ExportChange, Exports, JOBS_QUEUE, JobExport, NoteLog,
+    OpenRollout, Page,
+};
 pub use journal::Journal;
 pub use spool::Spool;
 pub use writer::{Change, Contents, Sealed, Store};

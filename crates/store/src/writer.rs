@@ -15,7 +15,7 @@ use brine_proto::{JobId, NodeId, Outcome, Return};
 
 use crate::cache::Bundle;
 use crate::log::Log;
-use crate::{Cache, EventChange, EventLog, NoteLog, OpenRollout, damage};
+use crate::{Cache, EventChange, EventLog, ExportChange, NoteLog, OpenRollout, damage};
 
 /// Commits that may share one sync.
 const MAX_GROUP: usize = 256;
@@ -51,6 +51,7 @@ pub enum Change {
     /// A job that a minion started by itself, and its return.
     MinionsOwn(Box<IssuedJob>, Member, Return),
     Events(EventChange),
+    Export(ExportChange),
     Member(KnownMember),
     MemberGone(NodeId),
     PruneJobs {

@@ -46,6 +46,19 @@ pub fn loss(config: &Config, Finding { key, side, .. }: &Finding) -> Option<Stri
                 "no return reaches {lacking}: write the module in `_returners`, or set `salt_fallback`"
             ))
         }
+        "master_job_cache" if !matches!(value.as_str(), Some("local_cache" | "pgjsonb")) => {
+            Some("the only database for jobs is `pgjsonb`: use that, or remove the key".into())
+        }
+        "event_return" => {
+            let names = items(value).iter().map(Value::to_string);
+            let lacking: Vec<_> = names.filter(|name| !brine_node::takes_events(name)).collect();
+            (!lacking.is_empty()).then(|| {
+                format!(
+                    "no event can reach `{}`: follow them with `brine run state.event`",
+                    lacking.join("` and `")
+                )
+            })
+        }
         "netapi_enable_clients" if items(value).contains(&"ssh".into()) => {
             Some("there is no client `ssh`; the others are served".into())
         }

@@ -29,6 +29,7 @@ pub fn check(config: &Config, front: Front) -> Vec<String> {
     results.push(crate::library::own_roots(config).map(drop));
     results.push(crate::access::Acl::read(config).map(drop));
     results.push((front.check)(config));
+    results.push(crate::export::Plan::read(config).map(drop));
     results.push(crate::reactor::Rules::read(config).map(drop));
     results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect()
 }

@@ -24,6 +24,7 @@ impl Hub {
             open_jobs: self.relay.load().open_jobs,
             outbox: self.backlog.outbox(),
             unsettled_event_bytes: self.unsettled_event_bytes(),
+            export_lags: self.exporting.lags(),
             job_cache_bytes: self.store.used_bytes(),
             job_cache_limit_bytes: self.config().max_cache_bytes,
         }

@@ -140,6 +140,7 @@ impl Hub {
         let (hub, timer, began) = (self.handle.clone(), profile::time("store: commit"), clock::now());
         let mut all = std::mem::take(&mut self.unhurried);
         all.extend(changes);
+        self.exporting.announce(&all);
         self.disk.syncing_commits += 1;
         self.store.commit(all, move |synced| {
             drop(timer);

@@ -12,6 +12,7 @@ mod children;
 mod disk;
 mod events;
 mod exec;
+mod exports;
 mod headcount;
 mod history;
 mod key_office;
@@ -52,6 +53,7 @@ use self::disk::Disk;
 use self::events::Events;
 pub use self::events::public_pem;
 use self::exec::Execution;
+use self::exports::Exporting;
 use self::key_office::KeyOffice;
 pub use self::lifecycle::RelayNode;
 use self::parents::{Dials, ParentLink};
@@ -106,6 +108,7 @@ pub struct Hub {
     stock: Stock,
 
     events: Events,
+    exporting: Exporting,
     executions: BTreeMap<JobId, Execution>,
     last_jid: Option<JobId>,
 
@@ -224,6 +227,7 @@ impl Hub {
             minion_frames: Budget::new(MINION_FRAMES_BYTES),
             stock: Stock::default(),
             events: Events::new(contents.events),
+            exporting: Exporting::default(),
             executions: BTreeMap::new(),
             last_jid: contents.last_jid,
             handle: HubHandle(errand_sender),
@@ -432,6 +436,7 @@ impl Hub {
         self.reload_authority();
         self.place_keys();
         self.prune_soon();
+        self.configure_exports()?;
         self.configure_reactor();
         self.relay.set_neighbours(self.neighbours().into_iter().map(|(id, _)| id).collect());
         self.reconfigure_stock()

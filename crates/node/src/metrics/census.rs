@@ -32,6 +32,7 @@ pub struct Census {
     pub open_jobs: usize,
     pub outbox: Option<OutboxStatus>,
     pub unsettled_event_bytes: u64,
+    pub export_lags: Vec<(String, Duration)>,
     pub job_cache_bytes: u64,
     pub job_cache_limit_bytes: u64,
 }

@@ -148,6 +148,8 @@ fn backlog(page: &mut Page, census: &Census) -> fmt::Result {
     page.gauge("brine_outbox_depth", "Final outcomes kept here until their jobs' origins have them.", depth)?;
     page.gauge("brine_outbox_age_seconds", "The age of the oldest report in the outbox.", age)?;
     page.gauge("brine_outbox_event_bytes", "Events that no master has yet.", census.unsettled_event_bytes)?;
+    let lags = census.export_lags.iter().map(|(queue, lag)| ([("to", queue.as_str())], lag.as_secs_f64()));
+    page.gauges("brine_export_lag_seconds", "How far a database or an event returner is behind.", lags)?;
     page.gauge("brine_job_cache_bytes", "The size of the job cache's records.", census.job_cache_bytes)?;
     page.gauge("brine_job_cache_limit_bytes", "The setting max_cache_bytes.", census.job_cache_limit_bytes)
 }

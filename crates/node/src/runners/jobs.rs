@@ -1,6 +1,7 @@
 //! `jobs.*`: the job cache.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use brine_proto::record::IssuedJob;
@@ -12,7 +13,7 @@ use brine_value::{Map, Value, map};
 use jiff::civil::DateTime;
 
 use super::arguments::{Arguments, Misuse};
-use super::{Context, Runner};
+use super::{Context, Runner, shared_jobs};
 use crate::access::audit;
 use crate::hub::Hub;
 use crate::socket::Client;
@@ -59,7 +60,7 @@ pub const RUNNERS: &[Runner] = &[
             "end_time",
             "display_progress",
         ],
-        doc: "The jobs issued at this relay or below it. `search_function` and `search_target` take globs; `start_time` and \
+        doc: "The jobs issued at this relay or below it, and all in `master_job_cache`. `search_function` and `search_target` take globs; `start_time` and \
               `end_time` are in UTC.\n\nCLI Example: `salt-run jobs.list_jobs search_function='cmd.*'`",
         body: |context, arguments| Box::pin(list_jobs(context, arguments)),
     },
@@ -88,15 +89,12 @@ pub const RUNNERS: &[Runner] = &[
 
 /// A job, with an outcome for every minion that it matched.
 pub struct Account {
-    pub job: CachedJob,
+    pub jid: JobId,
+    pub details: Map,
     pub outcomes: BTreeMap<NodeId, Outcome>,
 }
 
 impl Account {
-    pub fn jid(&self) -> JobId {
-        self.job.issued.job.jid
-    }
-
     pub fn status(&self) -> Value {
         self.outcomes.iter().map(|(id, outcome)| (id.as_str(), outcome.name())).collect::<Map>().into()
     }
@@ -123,13 +121,13 @@ async fn account(context: &Context, jid: JobId) -> Result<Option<Account>> {
             outcomes.extend(cache.outcomes(&twin?)?);
         }
         add_guests(&mut outcomes, syndics, cache.guests(&job)?);
-        Ok(Some(Account { outcomes, job }))
+        Ok(Some(Account { jid, details: details(&job.issued), outcomes }))
     };
-    context
-        .hub
-        .read(look, read)
-        .await
-        .map_err(|error| if error.is::<NotTheirs>() { context.refuse_job(jid) } else { error })
+    match context.hub.read(look, read).await {
+        Ok(None) => shared_jobs::account(context, jid).await,
+        Err(error) if error.is::<NotTheirs>() => Err(context.refuse_job(jid)),
+        own => own,
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -221,7 +219,7 @@ async fn print_job(context: Context, arguments: Arguments) -> Result<Value> {
 }
 
 fn printed(account: &Account) -> Value {
-    map! { account.jid().to_string() => details_and_returns(account) }.into()
+    map! { account.jid.to_string() => details_and_returns(account) }.into()
 }
 
 async fn exit_success(context: Context, arguments: Arguments) -> Result<Value> {
@@ -247,28 +245,30 @@ async fn search(context: &Context, arguments: &Arguments, filters: [&str; 2]) ->
     arguments.unsupported(UNSUPPORTED)?;
     let globs = |name| arguments.list(name).map(|all| all.iter().map(|it| Glob::new(it)).collect::<Vec<_>>());
     let [functions, targets] = filters.map(globs);
-    let (start, end) = (unix_millis(arguments, "start_time")?, unix_millis(arguments, "end_time")?);
-    let is_wanted = move |IssuedJob { job, target, .. }: &IssuedJob| {
-        let matches = |globs: &Option<Vec<Glob>>, value: Value| {
-            let texts = value.as_list().unwrap_or(std::slice::from_ref(&value));
+    let start = unix_millis(arguments, "start_time")?.unwrap_or(0);
+    let end = unix_millis(arguments, "end_time")?.unwrap_or(u64::MAX);
+    let is_wanted = Arc::new(move |(jid, details): &(JobId, Map)| {
+        let matches = |globs: &Option<Vec<Glob>>, field| {
+            let value = details.get_str(field).unwrap_or(&Value::Null);
+            let texts = value.as_list().unwrap_or(std::slice::from_ref(value));
             let any_text =
                 |glob: &Glob| texts.iter().filter_map(Value::as_str).any(|text| glob.matches(text));
             globs.as_ref().is_none_or(|globs| globs.iter().any(any_text))
         };
-        (start.unwrap_or(0)..=end.unwrap_or(u64::MAX)).contains(&job.jid.unix_millis())
-            && matches(&functions, job.function_value())
-            && matches(&targets, target.value())
-    };
+        (start..=end).contains(&jid.unix_millis())
+            && matches(&functions, "Function")
+            && matches(&targets, "Target")
+    });
+    let shared = shared_jobs::between(context, [start, end]).await;
+    let mut jobs: BTreeMap<_, _> = shared.into_iter().filter(|job| is_wanted(job)).collect();
     let may_see = context.client.may_see();
     let read = move |cache: &Cache, ()| {
-        let wanted = cache
-            .jobs()
-            .filter(|job| job.as_ref().map_or(true, &may_see))
-            .map(|job| job.map(|job| job.issued))
-            .filter(|issued| issued.as_ref().map_or(true, &is_wanted));
-        wanted.map(|issued| issued.map(|it| (it.job.jid.to_string(), details(&it)))).collect::<Result<Map>>()
+        let seen = cache.jobs().filter(|job| job.as_ref().map_or(true, &may_see));
+        let described = seen.map(|job| job.map(|job| (job.issued.job.jid, details(&job.issued))));
+        described.filter(|job| job.as_ref().map_or(true, &*is_wanted)).collect::<Result<Vec<_>>>()
     };
-    context.hub.read(|_| (), read).await
+    jobs.extend(context.hub.read(|_| (), read).await?);
+    Ok(jobs.into_iter().map(|(jid, details)| (jid.to_string(), details)).collect())
 }
 
 async fn active(context: Context, arguments: Arguments) -> Result<Value> {
@@ -292,7 +292,7 @@ async fn active(context: Context, arguments: Arguments) -> Result<Value> {
         let account = account(&context, jid).await?;
         let outcomes = account.iter().flat_map(|account| &account.outcomes);
         let returned = outcomes.filter(|(_, outcome)| matches!(outcome, Outcome::Returned(_)));
-        let mut job = account.as_ref().map_or(as_told, |account| details(&account.job.issued));
+        let mut job = account.as_ref().map_or(as_told, |account| account.details.clone());
         job.set("Running", running);
         job.set("Returned", returned.map(|(id, _)| id.as_str()).collect::<Value>());
         active.set(jid.to_string(), job);
@@ -305,20 +305,20 @@ fn details(IssuedJob { job, target, .. }: &IssuedJob) -> Map {
     described(job.jid, [job.function_value(), job.arguments_value(), target.value(), kind, user])
 }
 
-fn described(jid: JobId, fields: [Value; 5]) -> Map {
+pub fn described(jid: JobId, fields: [Value; 5]) -> Map {
     let mut details: Map =
         ["Function", "Arguments", "Target", "Target-type", "User"].into_iter().zip(fields).collect();
     details.set("StartTime", jid.start_time());
     details
 }
 
-fn details_and_returns(Account { job, outcomes }: &Account) -> Map {
+fn details_and_returns(Account { details, outcomes, .. }: &Account) -> Map {
     let returns = outcomes.iter().filter_map(|(id, outcome)| {
         let Outcome::Returned(result) = outcome else { return None };
         let entry = map! { "return" => result.value(), "retcode" => result.retcode, "success" => result.retcode == 0 };
         Some((id.as_str(), entry))
     });
-    let mut details = details(&job.issued);
+    let mut details = details.clone();
     details.shift_insert(5, "Minions".into(), outcomes.keys().map(NodeId::as_str).collect());
     details.set("Result", returns.collect::<Map>());
     details

@@ -10,6 +10,7 @@ mod manage;
 mod orchestration;
 mod recovery;
 mod run;
+mod shared_jobs;
 mod wheel;
 
 use std::pin::Pin;

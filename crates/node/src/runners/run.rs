@@ -95,7 +95,7 @@ impl Run {
         let named =
             |error: anyhow::Error| if error.is::<Unavailable>() { error } else { error.context(name) };
         let ended = dispatch(self.0.clone(), call).await.map_err(named);
-        data.set("_stamp", jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S.%6f+00:00").to_string());
+        data.set("_stamp", brine_proto::event::stamp(crate::clock::since_epoch().as_micros() as u64));
         data.set("success", ended.is_ok() && !has_failed.load(Ordering::Relaxed));
         fire("ret", for_others(data.clone(), &ended));
         (data, ended)

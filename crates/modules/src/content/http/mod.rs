@@ -11,5 +11,7 @@ mod url;
 pub mod query;
 pub mod states;
 
+pub use client::{Client, Request, Response};
 pub use download::Download;
+pub use tls::Tls;
 pub use url::{Url, quote, redact};

@@ -29,15 +29,26 @@ pub struct Tls {
 struct Verifier {
     /// `None` accepts any server.
     trusted: Option<(RootCertStore, Vec<CertificateDer<'static>>)>,
+    checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Tls {
     pub fn config(&self) -> Result<Arc<ClientConfig>> {
+        self.build(true)
+    }
+
+    /// Takes every certificate that the CA has signed, as databases' `verify-ca` does.
+    pub fn config_for_any_name(&self) -> Result<Arc<ClientConfig>> {
+        self.build(false)
+    }
+
+    fn build(&self, checks_name: bool) -> Result<Arc<ClientConfig>> {
         let unusable = |error| Error::Execution(format!("Unable to set up TLS: {error}"));
         let provider = aws_lc_rs::default_provider();
         let trusted = self.verifies.then(|| self.trusted()).transpose()?;
-        let verifier = Verifier { trusted, algorithms: provider.signature_verification_algorithms };
+        let verifier =
+            Verifier { trusted, checks_name, algorithms: provider.signature_verification_algorithms };
         let builder = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
             .map_err(unusable)?
@@ -93,7 +104,9 @@ impl ServerCertVerifier for Verifier {
                     if listed.iter().any(|it| it[..] == own[..]) => {}
                 verdict => verdict?,
             }
-            verify_server_name(&parsed, name)?;
+            if self.checks_name {
+                verify_server_name(&parsed, name)?;
+            }
         }
         Ok(ServerCertVerified::assertion())
     }

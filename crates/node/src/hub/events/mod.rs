@@ -63,6 +63,7 @@ struct Unwritten {
     marked: BTreeSet<NodeId>,
     /// For the listeners.
     news: Vec<Event>,
+    exported: Vec<Event>,
     sequels: Vec<Sequel>,
 }
 
@@ -102,6 +103,9 @@ impl Hub {
         if is_news && self.events.listeners.iter().any(|listener| listener.wants(&event.fired.tag)) {
             self.events.unwritten.news.push(event.clone());
         }
+        if is_news && self.exporting.takes_event(&event.fired.tag) {
+            self.events.unwritten.exported.push(event.clone());
+        }
         let is_news = is_news && way != Way::Sibling { is_claimed: true };
         if goes_on || (is_news && self.events.reacting.rules.cover(&event.fired.tag)) {
             self.events.unwritten.entries.push(Logged { event, is_news, goes_on });
@@ -117,7 +121,8 @@ impl Hub {
         if self.events.unwritten.marked.is_empty() && self.events.unwritten.sequels.is_empty() {
             return;
         }
-        let Unwritten { entries, marked, news, sequels } = std::mem::take(&mut self.events.unwritten);
+        let Unwritten { entries, marked, news, exported, sequels } =
+            std::mem::take(&mut self.events.unwritten);
         let marks = marked.into_iter().filter_map(|id| Some((self.events.marks.get(&id)?.clone(), id)));
         let mut changes: Vec<_> = marks.map(|(marks, id)| EventChange::Marks(id, marks)).collect();
         if !entries.is_empty() {
@@ -126,7 +131,9 @@ impl Hub {
             changes.push(EventChange::Logged(page));
         }
         let end = self.events.end;
-        self.commit_intake(changes.into_iter().map(Change::Events).collect(), move |hub| {
+        let changes =
+            changes.into_iter().map(Change::Events).chain(self.exporting.queue_events(&exported)).collect();
+        self.commit_intake(changes, move |hub| {
             hub.events.stored = end;
             news.iter().for_each(|event| hub.tell_listeners(event));
             sequels.into_iter().for_each(|sequel| sequel(hub));

@@ -28,10 +28,10 @@ pub(super) struct Presence {
 }
 
 impl Hub {
-    /// A master keeps its own event only for a reactor. A syndic's climbs the tree.
+    /// A master keeps its own event only for a reactor or a returner. A syndic's climbs the tree.
     pub fn fire(&mut self, tag: String, mut data: Map, cause: Option<JobId>) {
         let is_kept = self.office.is_none() && !tag.starts_with("salt/presence/");
-        let is_kept = is_kept || self.events.reacting.rules.cover(&tag);
+        let is_kept = is_kept || self.events.reacting.rules.cover(&tag) || self.exporting.takes_event(&tag);
         if !is_kept && !self.events.listeners.iter().any(|listener| listener.wants(&tag)) {
             return;
         }
@@ -85,6 +85,7 @@ impl Hub {
     pub(in crate::hub) fn wants_job_events(&self) -> bool {
         self.office.is_none()
             || !self.events.listeners.is_empty()
+            || self.exporting.takes_events()
             || self.events.reacting.rules.may_cover("salt/job/")
     }
 
@@ -127,18 +128,9 @@ impl Hub {
     }
 
     pub(in crate::hub) fn fire_return(&mut self, job: &Job, id: &NodeId, result: &Return) {
-        let data = map! {
-            "cmd" => "_return",
-            "id" => id.as_str(),
-            "success" => result.retcode == 0,
-            "return" => if result.data.len() > MAX_DATA_BYTES { TRIMMED.into() } else { result.value() },
-            "retcode" => result.retcode,
-            "jid" => job.jid.to_string(),
-            "fun" => job.function_value(),
-            "fun_args" => job.arguments_value(),
-            "user" => job.user.as_str(),
-            "ts" => clock::since_epoch().as_secs(),
-        };
+        let value = if result.data.len() > MAX_DATA_BYTES { TRIMMED.into() } else { result.value() };
+        let mut data = event::return_data(job, id, value, result.retcode);
+        data.set("ts", clock::since_epoch().as_secs());
         self.fire(event::return_tag(job.jid, id), data, Some(job.jid));
     }
 

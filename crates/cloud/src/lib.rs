@@ -1,0 +1,1 @@
+//! Hosts at a cloud provider, from Salt's provider, profile and map files.

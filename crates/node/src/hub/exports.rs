@@ -1,0 +1,101 @@
+//! The hub's side of `master_job_cache` and `event_return`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use brine_proto::event::Event;
+use brine_proto::record::HistoryPart;
+use brine_store::{Cache, Change, ExportChange, JOBS_QUEUE};
+
+use super::Hub;
+use crate::export::{Courier, Plan, Tags};
+
+#[derive(Default)]
+pub(super) struct Exporting {
+    /// By queue.
+    couriers: BTreeMap<String, Courier>,
+    tags: Tags,
+}
+
+impl Exporting {
+    pub fn lags(&self) -> Vec<(String, Duration)> {
+        self.couriers.iter().map(|(queue, courier)| (queue.clone(), courier.lag())).collect()
+    }
+
+    pub fn takes_events(&self) -> bool {
+        self.event_queues().next().is_some()
+    }
+
+    pub fn takes_event(&self, tag: &str) -> bool {
+        self.takes_events() && self.tags.admit(tag)
+    }
+
+    pub fn queue_events(&self, events: &[Event]) -> impl Iterator<Item = Change> {
+        let queues = self.event_queues().filter(|_| !events.is_empty());
+        queues.map(|queue| Change::Export(ExportChange::Events(queue.clone(), events.to_vec())))
+    }
+
+    /// Call it as the changes go to the store, which a courier can read only after them.
+    pub fn announce(&self, changes: &[Change]) {
+        let mut job_rows = 0;
+        for change in changes {
+            job_rows += match change {
+                Change::Issued(_, targets) => targets.len().max(1),
+                Change::Outcomes(_, outcomes) => outcomes.len(),
+                Change::FromBelow(entry) => match &entry.part {
+                    HistoryPart::Outcomes(outcomes) => outcomes.len(),
+                    HistoryPart::Issued(..) | HistoryPart::Guest(..) => 1,
+                },
+                Change::Guest(..) | Change::MinionsOwn(..) => 1,
+                Change::Export(ExportChange::Events(queue, events)) => {
+                    self.wake(queue, events.len());
+                    0
+                }
+                _ => 0,
+            }
+        }
+        self.wake(JOBS_QUEUE, job_rows);
+    }
+
+    fn wake(&self, queue: &str, rows: usize) {
+        self.couriers.get(queue).filter(|_| rows > 0).inspect(|courier| courier.wake(rows));
+    }
+
+    fn event_queues(&self) -> impl Iterator<Item = &String> {
+        self.couriers.keys().filter(|queue| *queue != JOBS_QUEUE)
+    }
+}
+
+impl Hub {
+    pub(super) fn configure_exports(&mut self) -> Result<()> {
+        let Plan { destinations, tags } = Plan::read(self.config())?;
+        self.commit_export(ExportChange::Queues(destinations.keys().cloned().collect()), drop);
+        self.exporting.tags = tags;
+        self.exporting.couriers.retain(|queue, _| destinations.contains_key(queue));
+        for (queue, destination) in destinations {
+            if let Some(courier) = self.exporting.couriers.get(&queue) {
+                courier.redirect(destination);
+            } else {
+                let (relay, hub) = (self.config().id.clone(), self.handle.clone());
+                self.exporting
+                    .couriers
+                    .insert(queue.clone(), Courier::start(queue, relay, hub, destination)?);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn commit_export(
+        &mut self,
+        change: ExportChange,
+        then: impl FnOnce(Result<(), String>) + Send + 'static,
+    ) {
+        self.commit(vec![Change::Export(change)], |_, synced| then(synced));
+    }
+
+    /// Unlike [`super::HubHandle::read`], it hurries no commit.
+    pub fn read_store(&self, read: impl FnOnce(&Cache) + Send + 'static) {
+        self.store.read(read);
+    }
+}

@@ -1,0 +1,72 @@
+//! Values and text as PostgreSQL takes them. NUL and bytes that are no UTF-8 are written out, as `\x00` and `\xff`.
+
+use std::fmt::Write;
+
+use brine_value::{Map, Value, json};
+
+/// `jsonb` holds 256 MiB, and takes up to eight times the room of the text.
+const MAX_JSON_BYTES: usize = 32 << 20;
+
+pub fn document(value: &Value) -> String {
+    let text = json::dump(&storable(value), &json::Style::default());
+    if text.len() > MAX_JSON_BYTES { TRIMMED.into() } else { text }
+}
+
+/// Salt's word for a value that had to be left out.
+pub const TRIMMED: &str = "\"VALUE_TRIMMED\"";
+
+/// For a `varchar` of that many characters.
+pub fn column(text: &str, width: usize) -> String {
+    escaped(text.as_bytes()).chars().take(width).collect()
+}
+
+fn storable(value: &Value) -> Value {
+    match value {
+        Value::Str(text) => escaped(text.as_bytes()).into(),
+        Value::Bytes(bytes) => escaped(bytes).into(),
+        Value::Float(number) if !number.is_finite() => json::dump(value, &json::Style::default()).into(),
+        Value::List(items) => items.iter().map(storable).collect(),
+        Value::Map(map) => {
+            map.iter().map(|(key, value)| (storable(key), storable(value))).collect::<Map>().into()
+        }
+        other => other.clone(),
+    }
+}
+
+fn escaped(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(&chunk.valid().replace('\0', "\\x00"));
+        chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use brine_value::map;
+
+    use super::*;
+
+    #[test]
+    fn what_jsonb_refuses_is_spelled_out() {
+        let value =
+            map! { "a\0" => vec![Value::Bytes(b"\xff\0\xc3\xa9".into()), Value::Float(f64::NAN)], 1 => 2.5 };
+        assert_eq!(document(&value.into()), r#"{"a\\x00": ["\\xff\\x00é", "NaN"], "1": 2.5}"#);
+        assert_eq!(column("é\0abc", 6), "é\\x00a");
+    }
+
+    #[test]
+    fn any_bytes_give_json_without_a_nul() {
+        let mut random = fastrand::Rng::with_seed(10);
+        for _ in 0..2000 {
+            let bytes: Vec<_> = (0..random.usize(..12))
+                .map(|_| random.choice(*b"\0\\u0\"\xc3\xa9\xed\xa0").unwrap())
+                .collect();
+            let text = document(&map! { Value::Bytes(bytes.clone()) => Value::Bytes(bytes) }.into());
+            let read = json::parse(&text).unwrap();
+            let (key, value) = read.as_map().unwrap().first().unwrap();
+            assert!(key == value && !value.as_str().unwrap().contains('\0'), "{text}");
+        }
+    }
+}
