@@ -108,7 +108,7 @@ fn a_database_that_is_killed_in_the_middle_of_a_job_loses_and_doubles_nothing() 
     let [web1, web2] = &start(&fleet, &top);
     let held = top.issue(&format!("'*' {HELD_JOB}"));
     web1.release();
-    postgres.wait_for("SELECT id FROM salt_returns", "web1");
+    postgres.wait_for("SELECT id FROM salt_returns WHERE fun = 'cmd.run'", "web1");
 
     // The lock holds the next write in the middle of its transaction.
     let _lock = postgres.begin("salt", "BEGIN; LOCK salt_returns IN SHARE MODE; SELECT pg_sleep(600)");
@@ -135,9 +135,9 @@ fn a_database_that_is_killed_in_the_middle_of_a_job_loses_and_doubles_nothing() 
     top.kill();
     top.start();
     postgres.start();
-    let counts = "SELECT return, count(*), count(DISTINCT id) FROM salt_returns GROUP BY 1 ORDER BY 1";
+    let counts = "SELECT return, count(*), count(DISTINCT id) FROM salt_returns WHERE fun <> 'test.ping' GROUP BY 1 ORDER BY 1";
     postgres.wait_for(counts, "\"meanwhile\"|2|2\n\"released\"|2|2");
-    postgres.wait_for("SELECT count(*) FROM salt_events WHERE tag LIKE 'salt/job/%/ret/%'", "4");
+    postgres.wait_for("SELECT count(*) FROM salt_events WHERE tag ~ '/ret/' AND data->>'fun' <> 'test.ping'", "4");
     wait_until("the lag to go", || lag() == 0.0);
     wait_until("the relay to prune the job", || {
         top.brine(&format!("run jobs.cancel {held}")).stderr.contains("too old")
@@ -189,7 +189,7 @@ fn data_that_postgresql_refuses_holds_up_nothing() {
     assert!(return_of("test.arg_clean").contains(r#"[{"k\\x00": "\\x00"}, "'); DROP TABLE jids; --"]"#));
     assert_eq!(return_of("test.ping,test.true"), r#"{"test.ping": true, "test.true": true}"#);
     assert_eq!(postgres.query("SELECT length(fun) FROM salt_returns WHERE fun LIKE 'no.such%'"), "50");
-    postgres.wait_for("SELECT count(*) FROM salt_events WHERE tag LIKE 'salt/job/%/ret/%'", "5");
+    postgres.wait_for("SELECT count(*) FROM salt_events WHERE tag ~ '/ret/' AND data->>'fun' <> 'test.ping'", "5");
 
     // Whatever else the server cannot take: here a division by zero, for one row of a batch.
     postgres.query("ALTER TABLE salt_returns ADD CHECK (1 / (return <> '\"web2\"')::int = 1)");
@@ -217,7 +217,7 @@ fn what_stock_salt_has_written_is_read_and_old_rows_are_archived() {
         "UPDATE salt_returns SET alter_time = now() - interval '2 hours', jid = '20200102030405000000' WHERE jid = '{jid}';
          UPDATE jids SET jid = '20200102030405000000' WHERE jid = '{jid}';
          INSERT INTO jids VALUES ('20200102030405000001', '{{}}');
-         INSERT INTO salt_returns VALUES ('test.ping', '20200102030405000001', 'true', 'late', 'true', '{{}}');
+         INSERT INTO salt_returns VALUES ('test.late', '20200102030405000001', 'true', 'late', 'true', '{{}}');
          INSERT INTO salt_events (tag, data, alter_time, master_id) VALUES ('old', '{{}}', '2020-01-02', 'top')"
     ));
     top.set("keep_jobs_seconds", 3600).set("archive_jobs", true).reload();
@@ -225,8 +225,8 @@ fn what_stock_salt_has_written_is_read_and_old_rows_are_archived() {
     assert_eq!(postgres.query("SELECT fun FROM salt_returns_archive"), "test.echo");
     assert_eq!(postgres.query("SELECT tag FROM salt_events_archive"), "old");
     assert_eq!(
-        postgres.query("SELECT fun FROM salt_returns JOIN jids USING (jid) ORDER BY 1"),
-        "test.ping\ntest.true"
+        postgres.query("SELECT fun FROM salt_returns JOIN jids USING (jid) WHERE fun <> 'test.ping' ORDER BY 1"),
+        "test.late\ntest.true"
     );
 }
 

@@ -65,7 +65,7 @@ fn details(jid: JobId, load: &Map) -> Map {
     let field = |name, default: Value| load.get_str(name).cloned().unwrap_or(default);
     let fields = [
         field("fun", "unknown-function".into()),
-        field("arg", field("fun_args", Value::List(Vec::new()))),
+        field("arg", Value::List(Vec::new())),
         field("tgt", "unknown-target".into()),
         field("tgt_type", "list".into()),
         field("user", "root".into()),
