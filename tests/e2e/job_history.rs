@@ -137,7 +137,10 @@ fn a_database_that_is_killed_in_the_middle_of_a_job_loses_and_doubles_nothing() 
     postgres.start();
     let counts = "SELECT return, count(*), count(DISTINCT id) FROM salt_returns WHERE fun <> 'test.ping' GROUP BY 1 ORDER BY 1";
     postgres.wait_for(counts, "\"meanwhile\"|2|2\n\"released\"|2|2");
-    postgres.wait_for("SELECT count(*) FROM salt_events WHERE tag ~ '/ret/' AND data->>'fun' <> 'test.ping'", "4");
+    postgres.wait_for(
+        "SELECT count(*) FROM salt_events WHERE tag ~ '/ret/' AND data->>'fun' <> 'test.ping'",
+        "4",
+    );
     wait_until("the lag to go", || lag() == 0.0);
     wait_until("the relay to prune the job", || {
         top.brine(&format!("run jobs.cancel {held}")).stderr.contains("too old")
@@ -189,7 +192,10 @@ fn data_that_postgresql_refuses_holds_up_nothing() {
     assert!(return_of("test.arg_clean").contains(r#"[{"k\\x00": "\\x00"}, "'); DROP TABLE jids; --"]"#));
     assert_eq!(return_of("test.ping,test.true"), r#"{"test.ping": true, "test.true": true}"#);
     assert_eq!(postgres.query("SELECT length(fun) FROM salt_returns WHERE fun LIKE 'no.such%'"), "50");
-    postgres.wait_for("SELECT count(*) FROM salt_events WHERE tag ~ '/ret/' AND data->>'fun' <> 'test.ping'", "5");
+    postgres.wait_for(
+        "SELECT count(*) FROM salt_events WHERE tag ~ '/ret/' AND data->>'fun' <> 'test.ping'",
+        "5",
+    );
 
     // Whatever else the server cannot take: here a division by zero, for one row of a batch.
     postgres.query("ALTER TABLE salt_returns ADD CHECK (1 / (return <> '\"web2\"')::int = 1)");
@@ -225,7 +231,8 @@ fn what_stock_salt_has_written_is_read_and_old_rows_are_archived() {
     assert_eq!(postgres.query("SELECT fun FROM salt_returns_archive"), "test.echo");
     assert_eq!(postgres.query("SELECT tag FROM salt_events_archive"), "old");
     assert_eq!(
-        postgres.query("SELECT fun FROM salt_returns JOIN jids USING (jid) WHERE fun <> 'test.ping' ORDER BY 1"),
+        postgres
+            .query("SELECT fun FROM salt_returns JOIN jids USING (jid) WHERE fun <> 'test.ping' ORDER BY 1"),
         "test.late\ntest.true"
     );
 }

@@ -48,6 +48,7 @@ fn the_example_rules_are_valid_and_each_fires_when_it_should() {
 #[test]
 fn a_live_page_is_valid_and_has_what_the_rules_and_the_manual_name() {
     let Region { top, syndic, minions: _minions, fleet } = &Region::start_in(watched(), ["a"]);
+    top.set("master_job_cache", "pgjsonb").set("returner.pgjsonb.host", "/no/such/socket").reload();
     for relay in [top, syndic] {
         wait_for_values(relay, &[("brine_link_up{child=eu-1,parent=top}", 1)]);
         fs_err::write(fleet.path("page"), get(relay, "/metrics").1).unwrap();

@@ -2,6 +2,7 @@
 
 mod cache;
 mod damage;
+mod exports;
 mod format;
 mod history;
 mod journal;
