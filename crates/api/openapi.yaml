@@ -454,4 +454,6 @@ components:
         max_failures: {type: [string, integer]}
         subset: {type: integer}
         ret: {type: string, description: Returners}
+        ret_config: {type: string, description: "The prefix of the returners' alternative settings"}
+        ret_kwargs: {type: object, description: "Overrides of the returners' settings, for a user who may run anything"}
         full_return: {type: boolean}

@@ -10,7 +10,17 @@ from . import _node, config
 from .exceptions import SaltClientError
 
 # Of a call's further keywords, those that have a meaning for a node.
-_PASSED_ON = ("timeout", "batch", "batch_wait", "subset", "ttl", "sites", "failhard")
+_PASSED_ON = (
+    "timeout",
+    "batch",
+    "batch_wait",
+    "subset",
+    "ttl",
+    "sites",
+    "failhard",
+    "ret_config",
+    "ret_kwargs",
+)
 _CREDENTIALS = ("eauth", "username", "password", "token")
 
 

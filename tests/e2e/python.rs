@@ -81,8 +81,8 @@ fn a_minion_runs_what_it_has_synced_and_is_targeted_by_its_grains() {
     assert_eq!(top.exec("'*' test.ping"), json!({"a": "own", "b": true}));
     top.wait_for_json("exec -G rack:r7 test.true", &json!({"a": true}));
     assert_eq!(top.exec("a test.echo kept --return note"), json!({"a": "kept"}));
-    assert_eq!(fs_err::read_to_string(a.path("noted")).unwrap(), "kept\n");
-    assert_eq!(children(a), 0);
+    wait_until("the returner", || fs_err::read_to_string(a.path("noted")).is_ok_and(|it| it == "kept\n"));
+    wait_until("its Python to end", || children(a) == 0);
 
     a.stop();
     a.write("rack", "r8");

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-use brine_modules::{Host, JobControl, Settings};
+use brine_modules::{Host, JobControl, LateReturners, Settings};
+use brine_node::Delivery;
 use brine_proto::files::Answer;
 use brine_proto::local::{Request, Response, RunningJob};
 use brine_proto::{Call, Job, JobId, NodeId, Return, Work};
@@ -42,7 +43,7 @@ pub struct Args {
     /// Take Python states from this folder too
     #[arg(long, value_name = "DIR")]
     states_dir: Vec<PathBuf>,
-    /// Also hand the return to these Python returners
+    /// Also hand the return to these returners
     #[arg(long = "return", value_name = "RETURNER,...")]
     returners: Option<String>,
     /// Show this host's grains
@@ -96,6 +97,7 @@ impl Verb for Args {
     fn run(self, _: Program) -> Result<ExitCode> {
         let call = self.chosen_call()?;
         let mut config = if self.local { self.config.load_or_default() } else { self.config.load() }?;
+        let has_own_id = self.id.is_some();
         if let Some(id) = self.id {
             config.id = id;
         }
@@ -121,9 +123,12 @@ impl Verb for Args {
         let is_masterless = option("file_client") == Some(&"local".into());
         let reports =
             !is_masterless && !self.no_return_event && option("pub_ret").is_none_or(Value::is_truthy);
-        let daemon = Arc::new(Daemon(config));
+        // The node would look for the returners' settings as another minion, or in another pillar.
+        let is_like_node = !self.local && !has_own_id;
+        let daemon = Arc::new(Daemon::new(config));
         let host = Host::new(settings, daemon.clone());
-        let Some(result) = run_until_stopped(&host, &job)? else {
+        let control = Arc::default();
+        let Some((result, late)) = run_until_stopped(&host, &job, &control)? else {
             to_stderr("\nExiting gracefully on Ctrl-c");
             return Ok(ExitCode::FAILURE);
         };
@@ -151,7 +156,12 @@ impl Verb for Args {
         } else {
             printer.result(&map! { "local" => value }.into(), result.retcode == 0);
         }
-        printer.flush()?;
+        let printed = printer.flush();
+        // From here on a signal ends the process.
+        control.1.store(true, Ordering::SeqCst);
+        late.run(&host, &job, &result);
+        daemon.deliver_returns(&host, is_like_node);
+        printed?;
         Ok(exit_code(if self.retcode_passthrough { result.retcode } else { (result.retcode != 0).into() }))
     }
 }
@@ -191,10 +201,13 @@ pub fn new_job(call: Call, origin: NodeId) -> Job {
 
 /// Runs the job, and passes signals on to it, since its processes are in a group of their own.
 /// A second signal kills them. `None`: it was stopped.
-fn run_until_stopped(host: &Host, job: &Job) -> Result<Option<Return>> {
+fn run_until_stopped(
+    host: &Host,
+    job: &Job,
+    shared: &Arc<(JobControl, AtomicBool)>,
+) -> Result<Option<(Return, LateReturners)>> {
     let signals = Signals::catch(signals::STOP)?;
-    let shared = Arc::new((JobControl::default(), AtomicBool::new(false)));
-    let for_thread = Arc::clone(&shared);
+    let for_thread = Arc::clone(shared);
     std::thread::spawn(move || {
         let (control, stopped) = &*for_thread;
         while let Ok(Wake::Signal(signal)) = signals.wait(None, None) {
@@ -205,17 +218,38 @@ fn run_until_stopped(host: &Host, job: &Job) -> Result<Option<Return>> {
             control.signal(signal);
         }
     });
-    let (control, stopped) = &*shared;
-    let result = brine_modules::run(host, job, control);
+    let (control, stopped) = &**shared;
+    let result = brine_modules::run_promptly(host, job, control);
     Ok((!stopped.load(Ordering::SeqCst)).then_some(result))
 }
 
 /// The node that may be running on this host. If there is none, it has no jobs and no grains to refresh.
-pub struct Daemon(pub Config);
+pub struct Daemon {
+    config: Config,
+    /// They wait until the return has been printed.
+    deliveries: Mutex<Vec<Delivery>>,
+}
 
 impl Daemon {
+    pub fn new(config: Config) -> Self {
+        Self { config, deliveries: Mutex::default() }
+    }
+
+    /// The node's queue keeps what fails. With no node, there are only a few attempts.
+    fn deliver_returns(&self, host: &Host, by_node: bool) {
+        for delivery in self.deliveries.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            let complaint = match by_node.then(|| self.ask(&Request::Low(delivery.request()))).flatten() {
+                Some(Response::Value { value, .. }) => value.as_str().map(str::to_owned),
+                _ => delivery.make_now(host).err().map(|error| format!("the return is given up: {error:#}")),
+            };
+            if let Some(complaint) = complaint {
+                to_stderr(format!("warning: the returner {} failed; {complaint}", delivery.returner));
+            }
+        }
+    }
+
     fn ask(&self, request: &Request) -> Option<Response> {
-        client::ask(&self.0, request).inspect_err(|error| log::debug!("{error:#}")).ok()
+        client::ask(&self.config, request).inspect_err(|error| log::debug!("{error:#}")).ok()
     }
 }
 
@@ -240,7 +274,7 @@ impl brine_modules::Node for Daemon {
         &self,
         settings: &Arc<brine_modules::Settings>,
     ) -> Result<Arc<dyn brine_modules::Sources>, String> {
-        let config = self.0.clone();
+        let config = self.config.clone();
         brine_node::sources_by(settings, move |query| {
             match client::ask_patiently(&config, &Request::Library(query)) {
                 Ok(Response::Library(answer)) => answer,
@@ -252,8 +286,15 @@ impl brine_modules::Node for Daemon {
         })
     }
 
+    fn queue_return(&self, returner: &str, fields: &Map) -> bool {
+        let mut deliveries = self.deliveries.lock().unwrap_or_else(PoisonError::into_inner);
+        Delivery::new(returner, fields).map(|delivery| deliveries.push(delivery)).is_some()
+    }
+
     fn submit(&self, _: &str, low: Map) -> Result<Box<dyn brine_modules::Replies>, String> {
-        Ok(Box::new(client::Client::send(&self.0, &Request::Low(low)).map_err(|error| format!("{error:#}"))?))
+        Ok(Box::new(
+            client::Client::send(&self.config, &Request::Low(low)).map_err(|error| format!("{error:#}"))?,
+        ))
     }
 }
 

@@ -95,7 +95,7 @@ impl Args {
         let usual = brine_node::module_settings(&config);
         let cache = scratch_cache(&usual.cache_dir)?;
         let settings = Settings { is_rehearsal: true, cache_dir: cache.path().into(), ..usual };
-        let host = Host::new(settings, Arc::new(Daemon(config)));
+        let host = Host::new(settings, Arc::new(Daemon::new(config)));
         let findings = brine_modules::check_states(&host, &job).map_err(anyhow::Error::msg)?;
         to_stdout(findings.to_string().replace(|c: char| c.is_control() && c != '\n', "?"))?;
         Ok(if findings.is_sound() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -263,12 +263,13 @@ impl Server {
             self.shared.report(&state, Finding { id, jid: job.jid, origin, outcome: Outcome::Running });
         }
         if let Some(deadline) = start_by {
-            let fields = map! {
+            let mut fields = map! {
                 "jid" => job.jid.to_string(), "fun" => job.function_value(), "arg" => job.arguments_value(),
                 "ret" => job.work.returners(),
                 // Echoed in the return, which can thus find its way by any relay.
                 "user" => job.user.as_str(), "master_id" => job.origin.as_str(),
             };
+            fields.extend(job.work.returner_fields());
             self.shared.publish(Publication { fields, ids, target, expiry: Some((deadline, job.jid)) });
         }
     }

@@ -48,6 +48,11 @@ pub trait Node: Send + Sync {
     /// A fresh view for one job.
     fn sources(&self, settings: &Arc<Settings>) -> Result<Arc<dyn Sources>, String>;
 
+    /// Keeps a return for a built-in returner, and does not wait for that. False if there is none of that name.
+    fn queue_return(&self, _returner: &str, _fields: &Map) -> bool {
+        false
+    }
+
     /// Makes a request in Salt's "lowstate" form.
     fn submit(&self, _user: &str, _low: Map) -> Result<Box<dyn Replies>, String> {
         Err("no node can be asked from here".into())
@@ -133,6 +138,11 @@ impl Host {
         state.static_grains = Some((state.settings.static_grains)()?);
         state.grains = None;
         Ok(())
+    }
+
+    /// The config, as written.
+    pub fn options(&self) -> Map {
+        self.settings().options.clone()
     }
 
     pub(crate) fn settings(&self) -> Arc<Settings> {

@@ -7,7 +7,8 @@ use brine_value::{Map, Value};
 use nix::sys::signal::Signal;
 
 use crate::error::Error;
-use crate::extensions::{self, Kind, returners};
+use crate::extensions::returners::{self, LateReturners};
+use crate::extensions::{self, Kind};
 use crate::function::{Context, Effect, Function};
 use crate::limit::{self, MAX_OVERHEAD_BYTES};
 use crate::{Host, JobControl, sys};
@@ -47,16 +48,22 @@ impl Host {
 
 /// Runs the job on this thread. The return is at most 64 KiB larger than `max_output_bytes`.
 pub fn run(host: &Host, job: &Job, control: &JobControl) -> Return {
+    let (result, late) = run_promptly(host, job, control);
+    late.run(host, job, &result);
+    result
+}
+
+/// The same for a caller that passes the return on before it waits for any returner.
+pub fn run_promptly(host: &Host, job: &Job, control: &JobControl) -> (Return, LateReturners) {
     let mut cx = Context::new(host, job, control);
     extensions::grains::prepare_call(&mut cx);
     let result = run_work(&mut cx);
-    let names = returners::of(&cx.settings, &job.work);
-    returners::deliver(&mut cx, &names, &result);
+    let late = returners::queue(&cx, &result);
     if let Some(unit) = control.unit_to_restart.get() {
         // The job's own control would end the command if the job has been signalled since.
         crate::service::restart_own_unit(&Context::new(host, job, &JobControl::default()), unit);
     }
-    result
+    (result, late)
 }
 
 /// For a job that is [`Traits::instant`]. It runs no extension, even one that has come since.

@@ -48,17 +48,18 @@ mod toolbox;
 use function::Subject;
 
 pub use automation::{
-    Beacon, Now, Reaction, Scheduled, Stimulus, Table, Timetable, render_reactions, report_of,
+    Beacon, Now, Reaction, Scheduled, Stimulus, Table, Timetable, render_reactions, report_of, sound_pillar,
     standing_pillar, states_succeeded,
 };
 pub use control::JobControl;
 pub use extensions::grains::refresh_custom_grains;
+pub use extensions::returners::{LateReturners, ReturnerNews, hand_to_returners};
 pub use extensions::sync::{Choice as SyncChoice, sync_extensions};
 pub use extensions::{PythonBeacon, may_have_runner, run_runner, runner_docs};
 pub use function::Sources;
 pub use grains::detect_grains;
 pub use host::{Host, Node, Replies, Reply, Settings};
-pub use job::{Traits, has_function, run, run_instant, traits};
+pub use job::{Traits, has_function, run, run_instant, run_promptly, traits};
 pub use local::LocalSources;
 pub use merge::Strategy;
 pub use pillar::{compile_pillar, compile_pillar_at, pillar_top};

@@ -11,7 +11,11 @@ use brine_topology::Config;
 use brine_value::Map;
 
 use crate::module_settings;
+use crate::returners::Queue;
 use crate::socket::{Client, Services};
+
+/// Its own part of the cache, so that its state runs and those of the relay's minion do not wait for each other.
+const FOLDER: &str = "master";
 
 impl Services {
     pub fn desk(&self) -> Arc<Host> {
@@ -19,6 +23,14 @@ impl Services {
         desk.take_if(|(made_for, _)| !Arc::ptr_eq(made_for, &config));
         let make = || (config.clone(), Arc::new(Host::new(settings(&config), Arc::new(Desk(self.clone())))));
         desk.get_or_insert_with(make).1.clone()
+    }
+
+    /// For the returners of the relay's schedule.
+    pub fn desk_returns(&self) -> &Arc<Queue> {
+        self.desk_returns.get_or_init(|| {
+            let services = self.clone();
+            Queue::new(&self.config().cache_dir.join(FOLDER), move || Some(services.desk()))
+        })
     }
 
     /// Runs a function at the desk, on a thread of its own.
@@ -37,12 +49,13 @@ impl Services {
 
 pub fn settings(config: &Config) -> Settings {
     let mut options = config.master_options.clone();
+    // That setting is for a minion's jobs.
+    options.remove_str("return");
     options.set("__role", "master");
     options.set("file_client", "remote");
     options.set("conf_file", &*config.dir.join("master").to_string_lossy());
     let id = format!("{}_master", config.id).parse().unwrap_or_else(|_| config.id.clone());
-    // A folder of its own, so that its state runs and those of the relay's minion do not wait for each other.
-    Settings { id, options, cache_dir: config.cache_dir.join("master"), ..module_settings(config) }
+    Settings { id, options, cache_dir: config.cache_dir.join(FOLDER), ..module_settings(config) }
 }
 
 pub struct Desk(pub Services);
@@ -60,6 +73,10 @@ impl Node for Desk {
 
     fn sources(&self, settings: &Arc<Settings>) -> Result<Arc<dyn Sources>, String> {
         self.0.library.sources(settings, &self.0.runtime, Some(settings.id.clone()))
+    }
+
+    fn queue_return(&self, returner: &str, fields: &Map) -> bool {
+        self.0.desk_returns().take(returner, fields)
     }
 
     /// The desk is no minion, so its events are the relay's own.

@@ -18,6 +18,10 @@ pub struct Call {
 
 /// Salt's name for a job's returners. As a keyword of the first call, they cost other jobs no byte.
 const RETURNERS_KEYWORD: &str = "__pub_ret";
+/// The same for a dict of [`RETURNER_FIELDS`].
+const RETURNER_FIELDS_KEYWORD: &str = "__pub_ret_fields";
+/// What a job may give its returners beside the return.
+const RETURNER_FIELDS: [&str; 4] = ["schedule", "metadata", "ret_config", "ret_kwargs"];
 
 impl Call {
     /// From Salt's `arg`, where keywords stand in a dict marked `__kwarg__`, or as `name=value` texts.
@@ -40,6 +44,7 @@ impl Call {
     pub fn own_keywords(&self) -> Map {
         let mut keywords = self.kwargs.clone();
         keywords.remove_str(RETURNERS_KEYWORD);
+        keywords.remove_str(RETURNER_FIELDS_KEYWORD);
         keywords
     }
 
@@ -74,14 +79,34 @@ impl Work {
     }
 
     pub fn with_returners(mut self, names: Option<&str>) -> Self {
-        let first = match &mut self {
-            Self::Single(call) => Some(call),
-            Self::Multiple(calls) => calls.first_mut(),
-        };
-        if let Some((call, names)) = first.zip(names.filter(|names| !names.is_empty())) {
+        if let Some((call, names)) = self.first_call().zip(names.filter(|names| !names.is_empty())) {
             call.kwargs.set(RETURNERS_KEYWORD, names);
         }
         self
+    }
+
+    /// Salt's `ret_config` and `ret_kwargs`, and a scheduled job's `schedule` and `metadata`.
+    pub fn returner_fields(&self) -> Map {
+        let given =
+            self.calls().first().and_then(|call| call.kwargs.get_str(RETURNER_FIELDS_KEYWORD)?.as_map());
+        RETURNER_FIELDS.into_iter().filter_map(|name| Some((name, given?.get_str(name)?.clone()))).collect()
+    }
+
+    /// Empty ones are left out. Any that were among the function's keywords are dropped.
+    pub fn with_returner_fields(mut self, mut fields: Map) -> Self {
+        fields.retain(|_, value| value.is_truthy());
+        if let Some(call) = self.first_call() {
+            call.kwargs.remove_str(RETURNER_FIELDS_KEYWORD);
+            call.kwargs.extend((!fields.is_empty()).then(|| (RETURNER_FIELDS_KEYWORD.into(), fields.into())));
+        }
+        self
+    }
+
+    fn first_call(&mut self) -> Option<&mut Call> {
+        match self {
+            Self::Single(call) => Some(call),
+            Self::Multiple(calls) => calls.first_mut(),
+        }
     }
 
     pub fn calls(&self) -> &[Call] {

@@ -4,7 +4,7 @@ use brine_value::{Map, Value};
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Options {
-    /// The first that has a setting wins.
+    /// The first that has a setting wins. The node's config leads.
     pub sources: Vec<Map>,
     /// `--return-config`: the prefix of other settings, which win over the plain ones.
     pub alternative: Option<String>,
@@ -28,6 +28,11 @@ impl Options {
         };
         let alternative = || under(&format!("{}.{section}", self.alternative.as_ref()?));
         self.overrides.get_str(name).filter(is_given).or_else(alternative).or_else(|| under(section))
+    }
+
+    /// A key of the node's own, which neither grains nor pillar can set.
+    pub fn in_config(&self, key: &str) -> Option<&Value> {
+        self.sources.first()?.get_str(key).filter(|value| **value != Value::Null)
     }
 
     pub fn text(&self, section: &str, name: &str) -> Option<String> {

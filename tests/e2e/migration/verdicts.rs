@@ -25,7 +25,7 @@ fn every_key_is_named_with_its_file_even_if_one_stops_the_node() {
             "master.d/git.conf",
             "gitfs_remotes: ['https://me:hunter2@git.example.com/x']\ngitfs_password: hunter2\nnodegroups: {b: 'b*'}\n",
         ),
-        ("more/db", "mysql.pass: hunter2\nredis.password: hunter2\nkeep_jobs: hunter2\n"),
+        ("more/db", "mysql.pass: hunter2\nmongo.password: hunter2\nkeep_jobs: hunter2\n"),
         ("minion", "root_dir: ROOT\nmine_interval: 5\n"),
     ]);
     let expected = [
@@ -41,7 +41,7 @@ fn every_key_is_named_with_its_file_even_if_one_stops_the_node() {
         "master.d/git.conf gitfs_password unsupported",
         "master.d/git.conf nodegroups honoured",
         "more/db mysql.pass honoured",
-        "more/db redis.password unknown",
+        "more/db mongo.password unknown",
         "more/db keep_jobs unsupported",
         "minion mine_interval honoured",
     ];
@@ -132,11 +132,12 @@ fn a_verdict_follows_the_value_the_file_and_the_role() {
         (&[MINION], "minion", "environment: prod", "unsupported"),
         (&[MINION], "minion", "reactor: [{a: [b.sls]}]", "unsupported"),
         (&[MINION], "minion", "mysql.pass: sdb://vault/db", "unsupported"),
-        (&[MINION], "minion", "return: mine, redis", "unsupported"),
+        (&[MINION], "minion", "return: mine, kafka", "unsupported"),
+        (&[MINION], "minion", "return: mine, redis", "honoured"),
         (&[MINION], "minion", "beacons: {load: [], mine: []}", "honoured"),
         (&[MINION], "minion", "beacons: {logins: [{beacon_module: wtmp}]}", "unsupported"),
         (&[MINION], "minion", "schedule: {a: {function: test.ping, hours: 1}}", "honoured"),
-        (&[MINION], "minion", "schedule: {a: {function: test.ping, return_config: b}}", "unsupported"),
+        (&[MINION], "minion", "schedule: {a: {function: test.ping, skip_function: b}}", "unsupported"),
         (&[MASTER, MINION], "minion", "id: top", "honoured"),
         (&[MASTER, MINION], "minion", "id: other", "unsupported"),
         (&[MASTER, MINION], "minion", "master: localhost", "irrelevant"),

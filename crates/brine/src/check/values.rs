@@ -12,14 +12,13 @@ const SALTS_PILLARS: &str = "azureblob cmd_json cmd_yaml cmd_yamlex cobbler conf
     makostack mongo mysql nacl netbox neutron nodegroups pepa pillar_ldap postgres puppet reclass redis rethinkdb s3 \
     saltclass sqlcipher sqlite3 stack svn varstack vault venafi virtkey vmware";
 const SALTS_RETURNERS: &str = "appoptics carbon cassandra_cql couchbase couchdb elasticsearch etcd highstate influxdb \
-    kafka librato local local_cache mattermost memcache mongo multi_returner mysql nagios_nrdp odbc pgjsonb postgres \
-    postgres_local_cache pushover rawfile_json redis salt_cache sentry slack slack_webhook sms smtp splunk sqlite3 \
-    syslog telegram xmpp zabbix";
+    kafka librato local local_cache mattermost memcache mongo multi_returner nagios_nrdp odbc postgres \
+    postgres_local_cache pushover salt_cache sentry slack slack_webhook sms smtp splunk sqlite3 \
+    telegram xmpp zabbix";
 const SALTS_BEACONS: &str = "adb aix_account avahi_announce bonjour_announce btmp cert_info glxinfo haproxy journald \
     junos_rre_keys log napalm network_info network_settings pkg proxy_example salt_monitor salt_proxy sensehat sh \
     imgadm vmadm swapusage telegram_bot_msg twilio_txt_msg watchdog wtmp";
-const SALTS_SCHEDULE_SETTINGS: &str =
-    "dry_run return_config return_kwargs run_after_skip_range run_explicit skip_explicit skip_function";
+const SALTS_SCHEDULE_SETTINGS: &str = "dry_run run_after_skip_range run_explicit skip_explicit skip_function";
 const OUR_RENDERERS: &str = "gpg jinja json json_jinja py yaml yaml_jinja";
 
 /// What the value of an honoured key asks for in vain, and what to do instead.
@@ -39,12 +38,15 @@ pub fn loss(config: &Config, Finding { key, side, .. }: &Finding) -> Option<Stri
                 "every pillar fails for lack of {lacking}: move the data to `pillar_roots`, or write the module in `_pillar`"
             ))
         }
-        "return" if options.get_str("salt_fallback").is_none() => {
+        "return" | "schedule_returner" if options.get_str("salt_fallback").is_none() => {
             let names = items(value).iter().flat_map(|it| it.as_str().unwrap_or_default().split(','));
             let lacking = among(SALTS_RETURNERS, names.map(|name| name.trim().to_owned()))?;
             Some(format!(
                 "no return reaches {lacking}: write the module in `_returners`, or set `salt_fallback`"
             ))
+        }
+        "redis.cluster_mode" => {
+            Some("the returner takes no cluster: name a single server in `redis.host`".into())
         }
         "master_job_cache" if !matches!(value.as_str(), Some("local_cache" | "pgjsonb")) => {
             Some("the only database for jobs is `pgjsonb`: use that, or remove the key".into())

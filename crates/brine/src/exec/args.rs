@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use brine_proto::local::Share;
 use brine_proto::{TargetSpec, Work};
+use brine_value::{Map, Value, args};
 
 use crate::login::LoginArgs;
 use crate::options::{self, CallArgs, ConfigArgs, SaltFlag};
@@ -32,9 +33,15 @@ pub struct Args {
     /// Only this many of the matched minions, at random
     #[arg(long, value_name = "N")]
     pub subset: Option<usize>,
-    /// Also hand each return to these Python returners, on its minion
+    /// Also hand each return to these returners, on its minion
     #[arg(long = "return", value_name = "RETURNER,...")]
     pub returners: Option<String>,
+    /// Give the returners the settings that start with this name, as in NAME.mysql.host
+    #[arg(long, alias = "return_config", value_name = "NAME")]
+    pub return_config: Option<String>,
+    /// Override the returners' settings, as in '{db: audit}'
+    #[arg(long, alias = "return_kwargs", value_name = "DICT")]
+    return_kwargs: Option<String>,
     /// List the matched minions, and run nothing
     #[arg(long)]
     pub preview_target: bool,
@@ -113,14 +120,21 @@ pub struct ReportArgs {
 pub const SALT_FLAGS: &[SaltFlag] = &[
     target::RANGE,
     target::HOSTS,
-    SaltFlag::value(&["return_config", "return-config"]).needs("options for returners"),
-    SaltFlag::value(&["return_kwargs", "return-kwargs"]).needs("options for returners"),
     SaltFlag::value(&["metadata"]).needs("job metadata"),
     SaltFlag::switch(&["start-event"]).needs("an event bus"),
     SaltFlag::switch(&["config-dump"]).needs("a table of Salt's defaults"),
 ];
 
 impl Args {
+    /// The error does not quote them, as clap's would: they may hold a password.
+    pub fn return_kwargs(&self) -> Result<Option<Map>> {
+        match self.return_kwargs.as_deref().filter(|text| !text.is_empty()).map(args::yamlify) {
+            None => Ok(None),
+            Some(Value::Map(overrides)) => Ok(Some(overrides)),
+            Some(_) => Err(usage("--return-kwargs must be a dict, as in '{db: audit}'")),
+        }
+    }
+
     pub fn target(&self) -> Result<TargetSpec> {
         match self.words.first() {
             Some(expression) => self.target.spec(expression),

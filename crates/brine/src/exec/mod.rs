@@ -36,7 +36,8 @@ impl Verb for Args {
         let work = if self.preview_target {
             None
         } else {
-            Some(self.work()?.with_returners(self.returners.as_deref()))
+            let fields = brine_value::map! { "ret_config" => self.return_config.clone(), "ret_kwargs" => self.return_kwargs()? };
+            Some(self.work()?.with_returners(self.returners.as_deref()).with_returner_fields(fields))
         };
         let config = self.config.load()?;
         client::require_relay(&config)?;

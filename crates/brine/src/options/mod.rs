@@ -196,7 +196,7 @@ mod tests {
     #[test]
     fn a_salt_flag_is_refused_only_if_it_would_have_mattered() {
         assert!(parse_line::<exec::Args>("--state-output terse --hard-crash * test.ping").is_ok());
-        for line in ["-R %web test.ping", "* test.ping --return-config=other"] {
+        for line in ["-R %web test.ping", "* test.ping --metadata=other"] {
             let error = parse_line::<exec::Args>(line).unwrap_err();
             assert!(error.is::<crate::Usage>() && error.to_string().contains("lacks"), "{line}: {error}");
         }

@@ -15,7 +15,7 @@ pub use self::orchestration::minions::states_succeeded;
 use self::orchestration::{minions, relay, waiting};
 pub use self::reaction::{Reaction, Stimulus, render_reactions};
 pub use self::schedule::{Now, Scheduled, Timetable};
-pub use self::standing::{Table, standing_pillar};
+pub use self::standing::{Table, sound_pillar, standing_pillar};
 use crate::function::Subject;
 
 pub const SUBJECT: Subject = Subject {

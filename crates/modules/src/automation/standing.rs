@@ -10,7 +10,8 @@ use crate::function::{Context, Plan, Report};
 use crate::{Host, JobControl, Settings};
 
 /// What the node keeps of the pillar.
-const PILLAR_KEYS: [&str; 5] = ["schedule", "whens", "beacons", "mine_functions", "mine_interval"];
+const PILLAR_KEYS: [&str; 6] =
+    ["schedule_returner", "schedule", "whens", "beacons", "mine_functions", "mine_interval"];
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Table {
@@ -162,6 +163,16 @@ pub fn standing_pillar(host: &Host) -> std::result::Result<std::result::Result<M
     }
     pillar.retain(|key, _| key.as_str().is_some_and(|key| PILLAR_KEYS.contains(&key)));
     Ok(Ok(pillar))
+}
+
+/// The whole pillar, unless it has errors. They may quote secrets, and so are left out.
+pub fn sound_pillar(host: &Host) -> std::result::Result<Map, String> {
+    let pillar =
+        without_a_job(host, |cx| cx.fetch_pillar(None, None, Map::new())).map_err(Error::into_text)?;
+    match pillar.get_str("_errors") {
+        Some(_) => Err("it has errors, which `pillar.items` shows".into()),
+        None => Ok(pillar),
+    }
 }
 
 pub(super) fn without_a_job<T>(host: &Host, work: impl FnOnce(&mut Context) -> T) -> T {

@@ -24,10 +24,19 @@ impl Hub {
             }
         };
         !self.acl.bars(user, work)
+            && (!redirects_returners(work) || self.may_run_anything(client, user))
             && client
                 .rights
                 .as_ref()
                 .is_none_or(|rights| work.calls().iter().all(|call| is_permitted(rights, call)))
+    }
+
+    /// Only then does it gain nothing by having root write any file, or send a password to any host.
+    fn may_run_anything(&self, client: &Client, user: &str) -> bool {
+        let Some(rights) = &client.rights else { return true };
+        // No rule but one for all functions covers the second name.
+        let calls = ["cmd.run", "any function"].map(|name| Call::from_salt(name.into(), Vec::new()));
+        calls.iter().all(|call| rights.reach_all(call)) && !self.acl.bars(user, &Work::Multiple(calls.into()))
     }
 
     /// For a function that runs in the relay itself: its job id, or the refusal.
@@ -71,4 +80,11 @@ impl Hub {
     fn compound(&self, expression: &str) -> Option<Target> {
         Target::parse(&TargetSpec::new(TargetKind::Compound, expression), &self.config().nodegroups).ok()
     }
+}
+
+/// Functions that schedule or issue another job take such a keyword too.
+fn redirects_returners(work: &Work) -> bool {
+    let has_keyword =
+        |call: &Call| ["ret_kwargs", "return_kwargs"].iter().any(|it| call.kwargs.get_str(it).is_some());
+    work.returner_fields().get_str("ret_kwargs").is_some() || work.calls().iter().any(has_keyword)
 }

@@ -52,7 +52,10 @@ fn report(client: &Client, jid: JobId, id: &NodeId, outcome: Option<&Outcome>) {
 
 fn read_exec(services: &Services, mut low: Fields, detach: bool) -> Result<Exec, Misuse> {
     let (target, work) = (read_target(&mut low)?, read_work(&mut low)?);
-    let work = work.with_returners(low.parsed::<String>("ret")?.as_deref());
+    let work = work.with_returners(low.parsed::<String>("ret")?.as_deref()).with_returner_fields(map! {
+        "ret_config" => low.parsed::<String>("ret_config")?,
+        "ret_kwargs" => low.dict("ret_kwargs")?,
+    });
     let (wait, failhard) = (low.seconds("batch_wait")?.unwrap_or_default(), low.take("failhard"));
     let max_failures =
         low.parsed("max_failures")?.or(failhard.filter(Value::is_truthy).map(|_| Share::Count(1)));

@@ -87,6 +87,10 @@ async fn answer(services: &Services, low: Map, mut client: Client) -> Result<()>
             reply(&client, true, 0);
             Ok(())
         }
+        "returner" => {
+            reply(&client, call::queue_return(services, low).await?, 0);
+            Ok(())
+        }
         "standing" => {
             let standing = services.running_agent().map_err(anyhow::Error::msg)?.standing();
             let standing = standing.ok_or_else(|| anyhow!("the minion is starting"))?.clone();

@@ -23,6 +23,7 @@ use crate::backoff::jittered;
 use crate::clock::{self, Alarm};
 use crate::library::Library;
 use crate::logging::{self, Subject};
+use crate::returners::Queue;
 use crate::socket::Services;
 use crate::standing::Standing;
 use crate::{memory, profile};
@@ -57,6 +58,8 @@ pub struct Agent {
     /// False for a simulated host, whose grains are given and which shares its process.
     is_real_host: bool,
     stopping: Option<Stopping>,
+    /// Shared with each thread whose job has returned, and which still runs its returners.
+    returning: Arc<()>,
 }
 
 #[derive(Clone)]
@@ -67,6 +70,7 @@ pub struct AgentHandle {
     pub id: NodeId,
     pub runtime: tokio::runtime::Handle,
     intake: Arc<Intake>,
+    pub returns: Arc<Queue>,
     /// The node around it. A simulated host has none.
     pub services: Arc<OnceLock<Services>>,
     /// Weak, since the host holds this handle.
@@ -95,6 +99,7 @@ enum Event {
     Finished(JobId, Return),
     StartOwn(Box<Job>, Sequel),
     FinishedOwn(JobId),
+    ReturnersEnded,
     Spooled(Slot),
     GrainsChanged,
     Refresh(Option<Arc<Config>>),
@@ -176,6 +181,10 @@ impl brine_modules::Node for AgentHandle {
         self.library.sources(settings, &self.runtime, None)
     }
 
+    fn queue_return(&self, returner: &str, fields: &Map) -> bool {
+        self.returns.take(returner, fields)
+    }
+
     fn submit(&self, user: &str, low: Map) -> Result<Box<dyn Replies>, String> {
         match self.services.get() {
             Some(services) => Ok(services.submit(user, low)),
@@ -191,6 +200,7 @@ impl Agent {
         let minion = Minion::new(clock::now(), journal.entries()?);
         let mut outgoing = Outgoing::new(&config.cache_dir)?;
         let (sender, events) = mpsc::unbounded_channel();
+        let own_host = Arc::<OnceLock<std::sync::Weak<Host>>>::default();
         let handle = AgentHandle {
             events: sender,
             running: Arc::default(),
@@ -199,7 +209,8 @@ impl Agent {
             runtime: tokio::runtime::Handle::current(),
             intake: outgoing.intake.clone(),
             services: Arc::default(),
-            host: Arc::default(),
+            host: own_host.clone(),
+            returns: Queue::new(&config.cache_dir, move || own_host.get()?.upgrade()),
         };
         let (settings, node) = (module_settings(config), Arc::new(handle.clone()));
         let is_real_host = detected.is_none();
@@ -223,6 +234,7 @@ impl Agent {
             shed_at: None,
             is_real_host,
             stopping: None,
+            returning: Arc::default(),
         })
     }
 
@@ -236,6 +248,7 @@ impl Agent {
         }
         let mut alarm = Alarm::default();
         self.refresh_custom_grains();
+        self.handle.returns.resume();
         loop {
             let stop_step = self.stopping.as_ref().map(|stopping| stopping.next_step_at);
             let deadline = [
@@ -329,6 +342,7 @@ impl Agent {
                     self.start_thread(*job, finish).inspect_err(|reason| log::error!("job {jid}: {reason}"));
             }
             Event::FinishedOwn(jid) => self.thread_ended(now, jid),
+            Event::ReturnersEnded => {}
             Event::GrainsChanged => self.send_grains(),
             Event::Refresh(config) => {
                 config.as_ref().inspect(|config| self.host.reconfigure(module_settings(config)));
@@ -340,6 +354,7 @@ impl Agent {
                     let _ = self.handle.library.reconfigure(config, None);
                 }
                 self.refresh_grains();
+                self.handle.returns.settings_changed();
             }
             Event::LogState => self.log_state(),
             Event::Stop(grace) => {
@@ -422,12 +437,20 @@ impl Agent {
         let (jid, job, groups) = (job.jid, Arc::new(job), self.groups.clone());
         let control = Arc::new(JobControl::watched(move |child| groups.note(jid, child)));
         self.handle.running.insert(job.clone(), control.clone());
-        let (host, handle) = (self.host.clone(), self.handle.clone());
+        let (host, handle, returning) =
+            (self.host.clone(), self.handle.clone(), Arc::downgrade(&self.returning));
         let started =
             std::thread::Builder::new().name("job".into()).stack_size(JOB_STACK_BYTES).spawn(move || {
                 let _timer = profile::time("minion: job");
-                let run = || finish(&job, brine_modules::run(&host, &job, &control));
-                handle.send(logging::about(Subject::Job(jid), run));
+                logging::about(Subject::Job(jid), || {
+                    let (result, late) = brine_modules::run_promptly(&host, &job, &control);
+                    let returning = (!late.is_empty()).then(|| returning.upgrade());
+                    handle.send(finish(&job, result.clone()));
+                    late.run(&host, &job, &result);
+                    if returning.map(drop).is_some() {
+                        handle.send(Event::ReturnersEnded);
+                    }
+                });
             });
         started.map(drop).map_err(|error| {
             self.handle.running.remove(jid);
@@ -505,7 +528,7 @@ impl Agent {
 
     fn has_drained(&mut self, now: Moment) -> bool {
         let Some(stopping) = &mut self.stopping else { return false };
-        if self.handle.running.len() == 0 {
+        if self.handle.running.len() == 0 && Arc::strong_count(&self.returning) == 1 {
             return true;
         }
         if stopping.next_step_at <= now {

@@ -16,6 +16,8 @@ use crate::clock;
 
 /// The user of the jobs that a node starts itself.
 pub const USER: &str = "Scheduler";
+/// The setting that names returners for every scheduled job.
+pub const SHARED_RETURNER: &str = "schedule_returner";
 /// The longest sleep, and so the longest that a jump of the wall clock goes unseen.
 const MAX_SLEEP: Duration = Duration::from_secs(30);
 

@@ -2,9 +2,10 @@
 
 use brine_modules::Table;
 use brine_proto::local::{Request, Response};
+use brine_proto::{Job, Return};
 use brine_value::Map;
 
-use super::{Scheduler, Turn, USER};
+use super::{SHARED_RETURNER, Scheduler, Turn, USER};
 use crate::socket::{Client, Services};
 
 pub async fn run(services: Services) {
@@ -16,11 +17,13 @@ pub async fn run(services: Services) {
             if configs.changed().await.is_err() {
                 return;
             }
+            services.desk_returns.get().inspect(|queue| queue.settings_changed());
         }
     };
     let keep_time = async {
         let Some(mut hubs) = services.hub.clone() else { return };
         if hubs.wait_for(Result::is_ok).await.is_ok() {
+            services.desk_returns().resume();
             scheduler.run(|turn| drop(tokio::spawn(carry_out(services.clone(), turn)))).await;
         }
     };
@@ -33,18 +36,32 @@ async fn carry_out(services: Services, turn: Turn) {
     if !hub.ask(|hub| hub.is_first_relay()).await.unwrap_or(false) {
         return;
     }
-    if !turn.job.work().returners().is_empty() {
-        log::warn!("the scheduled job {}: `returner` has no effect on a runner", turn.job.name);
+    let result = run_runner(&services, &turn).await;
+    let work = turn.job.work(services.config().master_options.get_str(SHARED_RETURNER));
+    if let Some(result) = result.filter(|_| !work.returners().is_empty())
+        && let Ok(jid) = hub.ask(|hub| hub.next_jid(None)).await
+    {
+        let (job, desk) =
+            (Job { jid, origin: services.config().id.clone(), user: USER.into(), work }, services.desk());
+        tokio::task::spawn_blocking(move || brine_modules::hand_to_returners(&desk, &job, &result));
     }
+}
+
+async fn run_runner(services: &Services, turn: &Turn) -> Option<Return> {
     let (client, mut responses) = Client::new(USER.into());
     services.answer(Request::Run(turn.job.call.clone()), client);
-    while let Some(response) = responses.next().await {
-        match response {
+    loop {
+        match responses.next().await? {
             Response::Error { message, .. } => {
-                return log::error!("the scheduled job {}: {message}", turn.job.name);
+                log::error!("the scheduled job {}: {message}", turn.job.name);
+                return Some(Return::new(&message.into(), 1));
             }
-            Response::Value { retcode: 0, .. } => return,
-            Response::Value { .. } => return log::warn!("the scheduled job {} has failed", turn.job.name),
+            Response::Value { value, retcode } => {
+                if retcode != 0 {
+                    log::warn!("the scheduled job {} has failed", turn.job.name);
+                }
+                return Some(Return::new(&value, retcode));
+            }
             _ => {}
         }
     }

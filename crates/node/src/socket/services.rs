@@ -13,6 +13,7 @@ use crate::access::{Family, Logins};
 use crate::hub::HubHandle;
 use crate::library::Library;
 use crate::minion::AgentHandle;
+use crate::returners::Queue;
 use crate::standing::Standing;
 use crate::survey::Surveys;
 use crate::{lowstate, runners};
@@ -34,6 +35,7 @@ pub struct Services {
     pub logins: Arc<Logins>,
     /// See [`crate::desk`].
     pub desk: Arc<Mutex<Option<Desk>>>,
+    pub desk_returns: Arc<OnceLock<Arc<Queue>>>,
     pub surveys: Arc<Surveys>,
 }
 
@@ -53,6 +55,7 @@ impl Services {
             hub,
             runtime: Handle::current(),
             desk: Arc::default(),
+            desk_returns: Arc::default(),
             surveys: Arc::default(),
             standing: Arc::default(),
         };

@@ -19,7 +19,7 @@ use self::beacons::Beacons;
 use crate::clock;
 use crate::lowstate::submit_to_agent;
 use crate::minion::AgentHandle;
-use crate::schedule::{Scheduler, Turn, USER};
+use crate::schedule::{SHARED_RETURNER, Scheduler, Turn, USER};
 
 /// How long the schedule waits at the start for the link and the pillar, which most jobs need.
 const STARTUP_PATIENCE: Duration = Duration::from_secs(10);
@@ -80,7 +80,7 @@ impl Standing {
     async fn keep_time(self: Arc<Self>) {
         self.scheduler.has_jobs().await;
         let _ = tokio::time::timeout(STARTUP_PATIENCE, self.settled.notified()).await;
-        self.scheduler.run(|turn| self.take(turn)).await;
+        self.scheduler.run(|turn| self.take(turn, &self.orders())).await;
     }
 
     /// Changes that were not saved outlast a reload, unless it changes their table.
@@ -119,12 +119,15 @@ impl Standing {
 
     fn update_mine(&self) {
         if mine_job(&self.config().minion_options, &self.orders().pillar).is_some() {
-            self.scheduler.claim(MINE_JOB).into_iter().for_each(|turn| self.take(turn));
+            self.scheduler.claim(MINE_JOB).into_iter().for_each(|turn| self.take(turn, &self.orders()));
         }
     }
 
-    fn take(&self, turn: Turn) {
-        self.run(turn.job.work(), move |job, result| {
+    fn take(&self, turn: Turn, orders: &Orders) {
+        let config = self.config();
+        let shared =
+            config.minion_options.get_str(SHARED_RETURNER).or(orders.pillar.get_str(SHARED_RETURNER));
+        self.run(turn.job.work(shared), move |job, result| {
             // The whole turn must last until the job has ended.
             let turn = turn;
             if result.retcode != 0 {

@@ -14,6 +14,7 @@ impl Standing {
         if request.get_str("fun") != Some(&"refresh".into()) {
             return tokio::task::spawn_blocking(move || self.manage(request)).await?;
         }
+        self.agent.returns.settings_changed();
         let refreshed = self.refresh().await;
         match &refreshed {
             Ok(true) => self.update_mine(),
@@ -38,7 +39,7 @@ impl Standing {
         match fun.as_str() {
             Some("list") => return Ok(map! { "own" => own, "pillar" => table.within(&orders.pillar) }.into()),
             Some("status") => return Ok(self.scheduler.status(&name.to_string()).into()),
-            Some("run") => self.take(self.scheduler.claim(&name.to_string())?),
+            Some("run") => self.take(self.scheduler.claim(&name.to_string())?, &orders),
             Some("save") => save(&own)?,
             Some("set") => {
                 match value {

@@ -17,6 +17,8 @@ argument_group!(
         subset: Option<Value>,
         sites: Option<Value>,
         ret: Option<String>,
+        ret_config: Option<String>,
+        ret_kwargs: Option<Map>,
         #[default_to(false)]
         failhard: bool,
         #[default_to(true)]
@@ -24,8 +26,6 @@ argument_group!(
         fail_minions: Option<Vec<String>>,
         _ssh: Unsupported,
         _roster: Unsupported,
-        _ret_config: Unsupported,
-        _ret_kwargs: Unsupported,
     }
 );
 
@@ -166,6 +166,7 @@ impl Audience {
         let low = map! {
             "fun" => function, "arg" => arg, "kwarg" => kwarg, "ret" => self.ret.clone(), "failhard" => failhard,
             "tgt" => self.tgt.clone(), "tgt_type" => self.tgt_type.as_str(), "sites" => self.sites.clone(),
+            "ret_config" => self.ret_config.clone(), "ret_kwargs" => self.ret_kwargs.clone(),
             "timeout" => self.timeout.clone(), "subset" => self.subset.clone(),
             "batch" => self.batch.clone().filter(Value::is_truthy), "batch_wait" => self.batch_wait.clone(),
         };

@@ -22,8 +22,7 @@ pub const UNITS: [(&str, f64); 4] =
 pub const TIME_FORMAT: &str = "%Y-%m-%dT%H:%M:%S";
 /// The longest interval or splay: a hundred years.
 const MAX_SECONDS: f64 = 100.0 * 365.0 * 86_400.0;
-const UNSUPPORTED: &str =
-    "return_config return_kwargs skip_function run_after_skip_range run_explicit skip_explicit dry_run";
+const UNSUPPORTED: &str = "skip_function run_after_skip_range run_explicit skip_explicit dry_run";
 
 #[derive(Debug)]
 pub struct Scheduled {
@@ -38,6 +37,8 @@ pub struct Scheduled {
     windows: Vec<(Window, bool, &'static str)>,
     is_reported: bool,
     returners: Vec<String>,
+    return_config: Option<String>,
+    return_kwargs: Option<Map>,
     metadata: Option<Map>,
 }
 
@@ -85,12 +86,22 @@ impl Scheduled {
             windows: fields.windows()?,
             is_reported: fields.get("return_job").is_none_or(Value::is_truthy),
             returners: fields.first_of(&["returner"])?.unwrap_or_default(),
+            return_config: fields.first_of(&["return_config"])?,
+            return_kwargs: fields.first_of(&["return_kwargs"])?,
             metadata: fields.first_of(&["metadata"])?,
         })
     }
 
-    pub fn work(&self) -> Work {
-        Work::Single(self.call.clone()).with_returners(Some(&self.returners.join(",")))
+    /// `shared` is the setting `schedule_returner`.
+    pub fn work(&self, shared: Option<&Value>) -> Work {
+        let shared = shared.filter(|it| it.is_truthy()).and_then(|it| Vec::from_value(it.clone()).ok());
+        let returners = [self.returners.clone(), shared.unwrap_or_default()].concat().join(",");
+        Work::Single(self.call.clone()).with_returners(Some(&returners)).with_returner_fields(map! {
+            "schedule" => self.name.as_str(),
+            "metadata" => self.metadata.clone(),
+            "ret_config" => self.return_config.clone(),
+            "ret_kwargs" => self.return_kwargs.clone(),
+        })
     }
 
     /// The request that tells the relays of a run, unless `return_job` is off.

@@ -109,6 +109,11 @@ impl Client {
         Err(Error::Execution(format!("More than {MAX_REDIRECTS} redirects")))
     }
 
+    /// A redirect is an answer too.
+    pub fn send_once(&self, request: Request) -> Result<Response> {
+        self.exchange(request, self.request_timeout)
+    }
+
     /// Streams the body.
     pub fn receive(&self, cx: &Context, response: Response, output: &mut impl Write) -> Result<()> {
         let (mut body, mut chunk, mut total) = (response.into_body().into_reader(), vec![0; CHUNK_BYTES], 0);
