@@ -38,6 +38,7 @@ mod packages;
 mod partitions;
 mod python;
 mod resuming;
+mod returners;
 mod rotation;
 mod runners;
 mod salt_habits;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{IDS, Site, assert_starts, each, starts, wait_for_answers};
-use crate::fleet::{Fleet, HELD_JOB, MARKING_JOB, Stock, names};
+use crate::fleet::{Fleet, HELD_JOB, MARKING_JOB, Stock, names, wait_until};
 
 const MIXED: [&str; 4] = ["native", "s3006", "s3007", "s3008"];
 
@@ -66,6 +66,13 @@ fn arguments_and_returns_cross_unchanged() {
     assert_eq!(echoed, each(&IDS, expected));
     let both = json!({"test.echo": "hello", "test.ping": true});
     assert_eq!(top.exec("'*' test.echo,test.ping hello ,"), each(&IDS, both));
+
+    let path = fleet.path("returns");
+    let options = format!("--return-config other --return-kwargs '{}'", json!({ "filename": path }));
+    top.exec(&format!("'*' test.true --return rawfile_json {options}"));
+    wait_until("their returners", || {
+        fs_err::read_to_string(&path).unwrap_or_default().matches(r#""ret_config": "other""#).count() == 3
+    });
 
     // 6.9 MB from each.
     let returns = top.exec("'*' cmd.run 'seq 1000000'");
