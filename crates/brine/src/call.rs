@@ -159,7 +159,9 @@ impl Verb for Args {
         let printed = printer.flush();
         // From here on a signal ends the process.
         control.1.store(true, Ordering::SeqCst);
-        late.run(&host, &job, &result);
+        for (returner, reason) in late.run(&host, &job, &result) {
+            warn_of(&returner, &format!("the return is given up: {reason}"));
+        }
         daemon.deliver_returns(&host, is_like_node);
         printed?;
         Ok(exit_code(if self.retcode_passthrough { result.retcode } else { (result.retcode != 0).into() }))
@@ -185,6 +187,10 @@ fn unavailable(job: &Job, value: &Value) -> Option<String> {
     let function = &job.work.calls().first()?.function;
     let message = value.as_map().and_then(|docs| docs.get_str(function)).unwrap_or(value).as_str()?;
     (message == format!("'{function}' is not available.")).then(|| message.to_owned())
+}
+
+fn warn_of(returner: &str, complaint: &str) {
+    to_stderr(format!("warning: the returner {returner} failed; {complaint}"));
 }
 
 pub fn new_job(call: Call, origin: NodeId) -> Job {
@@ -243,7 +249,7 @@ impl Daemon {
                 _ => delivery.make_now(host).err().map(|error| format!("the return is given up: {error:#}")),
             };
             if let Some(complaint) = complaint {
-                to_stderr(format!("warning: the returner {} failed; {complaint}", delivery.returner));
+                warn_of(&delivery.returner, &complaint);
             }
         }
     }

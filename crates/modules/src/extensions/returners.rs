@@ -57,9 +57,11 @@ impl LateReturners {
     }
 
     /// One that fails is reported, and not called again: Python may have done half of its work.
-    pub fn run(self, host: &Host, job: &Job, result: &Return) {
+    /// Gives the names of those, each with the reason.
+    pub fn run(self, host: &Host, job: &Job, result: &Return) -> Vec<(String, String)> {
+        let mut failures = Vec::new();
         if self.is_empty() {
-            return;
+            return failures;
         }
         let control = JobControl::default();
         let cx = &mut Context::new(host, job, &control);
@@ -76,8 +78,10 @@ impl LateReturners {
             };
             if let Err(reason) = delivered {
                 ReturnerNews::Dropped.report(host, &name, job.jid.to_string().into(), &reason);
+                failures.push((name, reason));
             }
         }
+        failures
     }
 }
 
