@@ -162,3 +162,16 @@ fn a_sound_formula_raises_no_error_and_fills_no_cache() {
     let copy = ran.stdout.split('\'').find(|it| it.ends_with("/db.sls")).unwrap();
     assert!(!std::path::Path::new(copy).exists(), "{copy}");
 }
+
+#[test]
+fn reactions_are_not_taken_for_states() {
+    let fleet = Fleet::new();
+    let top = fleet.relay("top");
+    top.write("srv/salt/web.sls", "web: test.nop\n");
+    for name in ["one", "two"] {
+        top.write(&format!("srv/salt/reactor/{name}.sls"), "note:\n  runner.inventory.record: []\n");
+    }
+    top.brine("check --states").exits(1).prints("runner.inventory.record");
+    let files = serde_json::json!(["salt://reactor/one.sls", top.path("srv/salt/reactor/two.sls")]);
+    top.set("reactor", serde_json::json!([{"app/*": files}])).brine("check --states").succeeds();
+}

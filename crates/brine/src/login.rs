@@ -37,7 +37,9 @@ impl LoginArgs {
         let is_explicit = self.mktoken || self.username.is_some() || self.password.is_some();
         let credentials = match (&self.eauth, kept_token(config).filter(|_| !is_explicit)) {
             (_, Some(token)) => Credentials::Token(token),
-            (None, None) if is_explicit => return Err(usage("-T, --username and --password need -a METHOD")),
+            (None, None) if is_explicit => {
+                return Err(usage("-T, --username and --password need --eauth METHOD"));
+            }
             (None, None) => return Ok(()),
             (Some(eauth), None) if self.mktoken => Credentials::Token(make_token(config, self.ask(eauth)?)?),
             (Some(eauth), None) => Credentials::Password(self.ask(eauth)?),

@@ -148,7 +148,7 @@ fn the_command_line_logs_in_with_a_password_or_keeps_a_token() {
     top.brine("run manage.up -a sharedsecret --username admin --password no")
         .exits(1)
         .says("Authentication error");
-    top.brine("exec '*' test.ping --password x").exits(2).says("-a METHOD");
+    top.brine("exec '*' test.ping --password x").exits(2).says("--eauth METHOD");
     // The shared secret proves no name, so root's jobs stay root's.
     assert_eq!(names(&top.json(&format!("run jobs.list_jobs {}", login("root")))), [""; 0]);
 

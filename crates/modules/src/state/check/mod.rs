@@ -13,6 +13,7 @@ use brine_files::Files;
 use brine_proto::Job;
 use brine_render::survey;
 use brine_state::{Chunk, High, Matches};
+use brine_target::Glob;
 use brine_value::{Map, Value};
 
 pub use self::findings::Findings;
@@ -99,10 +100,20 @@ impl Check<'_> {
     fn read_all(&mut self, files: &dyn Files, side: Side) -> Result<Vec<(String, String)>> {
         let mut all_sls = Vec::new();
         let top = self.run.option("state_top").to_string();
+        let reactions = reaction_files(&self.run.option("reactor"));
         for saltenv in files.environments().map_err(Error::Execution)? {
             let names = files.names(&saltenv).map_err(Error::Execution)?;
             for path in names.files.iter().filter(|path| !path.split('/').any(|part| part.starts_with('.'))) {
-                if path.ends_with(".sls") || TEMPLATE_ENDINGS.iter().any(|ending| path.ends_with(ending)) {
+                let is_reaction = |glob: &Glob| {
+                    let place = || files.fetch(&saltenv, path).ok().flatten();
+                    glob.matches(&format!("salt://{path}"))
+                        || place().is_some_and(|it| glob.matches(&it.to_string_lossy()))
+                };
+                if side == Side::States && path.ends_with(".sls") && reactions.iter().any(is_reaction) {
+                    continue;
+                } else if path.ends_with(".sls")
+                    || TEMPLATE_ENDINGS.iter().any(|ending| path.ends_with(ending))
+                {
                     self.read_file(files, side, &saltenv, path)?;
                 } else if let Some((folder, _)) = path.split_once('/')
                     && (side == Side::States && path.ends_with(".py"))
@@ -246,5 +257,15 @@ fn label(side: Side, saltenv: &str, path: &str) -> String {
         format!("{scheme}://{path}")
     } else {
         format!("{scheme}://{path}?saltenv={saltenv}")
+    }
+}
+
+/// The files that the setting `reactor` names. They look like states, and are none.
+fn reaction_files(setting: &Value) -> Vec<Glob> {
+    match setting {
+        Value::Str(file) => vec![Glob::new(file.split('?').next().unwrap_or(file))],
+        Value::List(items) => items.iter().flat_map(reaction_files).collect(),
+        Value::Map(by_tag) => by_tag.values().flat_map(reaction_files).collect(),
+        _ => Vec::new(),
     }
 }
