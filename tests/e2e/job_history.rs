@@ -87,6 +87,12 @@ fn masters_see_each_others_jobs_and_write_what_both_have_heard_once() {
     assert_eq!(listed(&second, "end_time='2020-01-01 00:00'"), json!({}));
     second.brine(&format!("run jobs.retry {jid}")).exits(1).says("issued elsewhere");
 
+    // A minion may give a job of its own the same id.
+    postgres.query(&format!(
+        "INSERT INTO salt_returns VALUES ('test.echo', '{jid}', '1', 'stranger', 'true', '{{}}')"
+    ));
+    second.wait_for_returns(&jid, json!({"web1": "hello"}));
+
     let from_below = syndic.issue("web1 test.echo below");
     web1.brine("call event.send app/deployed").succeeds();
     for master in [&first, &second] {
@@ -204,7 +210,16 @@ fn data_that_postgresql_refuses_holds_up_nothing() {
     postgres.start();
     let ids = "SELECT id, return FROM salt_returns WHERE fun = 'grains.get' ORDER BY id";
     postgres.wait_for(ids, "web1|\"web1\"\nweb2|\"VALUE_TRIMMED\"");
-    top.wait_for_log("PostgreSQL refused the data");
+    top.wait_for_log("its values are trimmed");
+
+    // Neither a row that fits in no form nor a table of events that is locked holds up the jobs.
+    postgres.query("ALTER TABLE salt_returns ADD CHECK (1 / (fun <> 'test.false')::int = 1)");
+    let _lock = postgres.begin("salt", "BEGIN; LOCK salt_events IN SHARE MODE; SELECT pg_sleep(600)");
+    postgres
+        .wait_for("SELECT count(*) FROM pg_locks WHERE mode = 'ShareLock' AND locktype = 'relation'", "1");
+    top.brine("exec web1 test.false");
+    wait_for_queue(&top, &postgres);
+    top.wait_for_log("it is left out");
 }
 
 #[test]

@@ -41,10 +41,17 @@ pub trait Returner: Send {
 pub struct Event {
     pub tag: String,
     pub data: Value,
-    /// When it was fired.
+    /// When it was fired, or else when it arrived.
     pub unix_micros: u64,
+    /// The two are more than [`Self::MAX_SKEW_MICROS`] apart, so it has the latter.
+    pub is_redated: bool,
     /// The relay that stores it.
     pub master_id: String,
+}
+
+impl Event {
+    /// A sender's wrong clock must not make retention remove its event at once, or never.
+    pub const MAX_SKEW_MICROS: u64 = 3_600_000_000;
 }
 
 /// The destination works, and will never take this return.

@@ -10,9 +10,6 @@ use brine_returners::postgres::{History, Job, Returned};
 use brine_store::JobExport;
 use brine_value::{Map, Value, map};
 
-/// An event that claims a later time than this after its arrival gets that, or retention would never remove it.
-const MAX_CLOCK_LEAD_MICROS: u64 = 3_600_000_000;
-
 pub fn history(exports: Vec<JobExport>) -> History {
     let mut history = History::default();
     for JobExport { job: cached, targets, is_new, outcomes, guests } in exports {
@@ -37,7 +34,7 @@ pub fn history(exports: Vec<JobExport>) -> History {
                 add_return(*time, &guest.id, result);
             }
         }
-        let load = map! {
+        let mut load = map! {
             "cmd" => "publish",
             "jid" => job.jid.to_string(),
             "fun" => job.function_value(),
@@ -49,6 +46,11 @@ pub fn history(exports: Vec<JobExport>) -> History {
             "origin" => job.origin.as_str(),
             "Minions" => minions.iter().map(|it| it.id.as_str()).collect::<Value>(),
         };
+        if !syndics.is_empty() {
+            load.set("Syndics", syndics.iter().map(|it| it.id.as_str()).collect::<Value>());
+        }
+        // The relay speaks for itself here, and not for a node below, which may choose any job id.
+        load.set("firsthand", cached.issued_below.is_none());
         let is_authoritative = is_new && cached.issued_below.is_none();
         history.jobs.push(Job { jid: job.jid.to_string(), load, is_authoritative, outcomes: absent });
     }
@@ -56,11 +58,15 @@ pub fn history(exports: Vec<JobExport>) -> History {
 }
 
 pub fn events(events: Vec<(u64, Event)>, relay: &NodeId) -> Vec<brine_returners::Event> {
-    let convert = |(arrival, event): (u64, Event)| brine_returners::Event {
-        data: event.payload().map_or_else(|error| error.to_string().into(), Value::from),
-        unix_micros: event.fired.unix_micros.min(arrival + MAX_CLOCK_LEAD_MICROS),
-        tag: event.fired.tag,
-        master_id: relay.to_string(),
+    let convert = |(arrival, event): (u64, Event)| {
+        let is_redated = event.fired.unix_micros.abs_diff(arrival) > brine_returners::Event::MAX_SKEW_MICROS;
+        brine_returners::Event {
+            data: event.payload().map_or_else(|error| error.to_string().into(), Value::from),
+            unix_micros: if is_redated { arrival } else { event.fired.unix_micros },
+            is_redated,
+            tag: event.fired.tag,
+            master_id: relay.to_string(),
+        }
     };
     events.into_iter().map(convert).collect()
 }

@@ -1,7 +1,6 @@
 //! `jobs.*`: the job cache.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use brine_proto::record::IssuedJob;
@@ -90,6 +89,8 @@ pub const RUNNERS: &[Runner] = &[
 /// A job, with an outcome for every minion that it matched.
 pub struct Account {
     pub jid: JobId,
+    /// The relay that issued it, if this is its own word.
+    pub origin: Option<NodeId>,
     pub details: Map,
     pub outcomes: BTreeMap<NodeId, Outcome>,
 }
@@ -100,7 +101,22 @@ impl Account {
     }
 }
 
+/// What a node below has told us gives way to another relay's own job of that id.
 async fn account(context: &Context, jid: JobId) -> Result<Option<Account>> {
+    match cached_account(context, jid).await? {
+        None => shared_jobs::account(context, jid).await,
+        Some((account, _)) if account.origin.is_some() => Ok(Some(account)),
+        Some((account, teller)) => {
+            let shared = shared_jobs::account(context, jid).await.ok().flatten();
+            Ok(shared
+                .filter(|it| it.origin.as_ref().is_some_and(|origin| *origin != teller))
+                .or(Some(account)))
+        }
+    }
+}
+
+/// With the origin that the job names.
+async fn cached_account(context: &Context, jid: JobId) -> Result<Option<(Account, NodeId)>> {
     let look =
         move |hub: &Hub| hub.open_outcomes(jid).map(|(id, outcome, _)| (id.clone(), outcome)).collect();
     let may_see = context.client.may_see();
@@ -121,10 +137,10 @@ async fn account(context: &Context, jid: JobId) -> Result<Option<Account>> {
             outcomes.extend(cache.outcomes(&twin?)?);
         }
         add_guests(&mut outcomes, syndics, cache.guests(&job)?);
-        Ok(Some(Account { jid, details: details(&job.issued), outcomes }))
+        let origin = job.issued_below.is_none().then(|| job.issued.job.origin.clone());
+        Ok(Some((Account { jid, origin, details: details(&job.issued), outcomes }, job.issued.job.origin)))
     };
     match context.hub.read(look, read).await {
-        Ok(None) => shared_jobs::account(context, jid).await,
         Err(error) if error.is::<NotTheirs>() => Err(context.refuse_job(jid)),
         own => own,
     }
@@ -247,7 +263,7 @@ async fn search(context: &Context, arguments: &Arguments, filters: [&str; 2]) ->
     let [functions, targets] = filters.map(globs);
     let start = unix_millis(arguments, "start_time")?.unwrap_or(0);
     let end = unix_millis(arguments, "end_time")?.unwrap_or(u64::MAX);
-    let is_wanted = Arc::new(move |(jid, details): &(JobId, Map)| {
+    let is_wanted = move |(jid, details): &(JobId, Map)| {
         let matches = |globs: &Option<Vec<Glob>>, field| {
             let value = details.get_str(field).unwrap_or(&Value::Null);
             let texts = value.as_list().unwrap_or(std::slice::from_ref(value));
@@ -258,16 +274,20 @@ async fn search(context: &Context, arguments: &Arguments, filters: [&str; 2]) ->
         (start..=end).contains(&jid.unix_millis())
             && matches(&functions, "Function")
             && matches(&targets, "Target")
-    });
+    };
     let shared = shared_jobs::between(context, [start, end]).await;
     let mut jobs: BTreeMap<_, _> = shared.into_iter().filter(|job| is_wanted(job)).collect();
     let may_see = context.client.may_see();
     let read = move |cache: &Cache, ()| {
-        let seen = cache.jobs().filter(|job| job.as_ref().map_or(true, &may_see));
-        let described = seen.map(|job| job.map(|job| (job.issued.job.jid, details(&job.issued))));
-        described.filter(|job| job.as_ref().map_or(true, &*is_wanted)).collect::<Result<Vec<_>>>()
+        for job in cache.jobs() {
+            let job = job?;
+            let described = (job.issued.job.jid, details(&job.issued));
+            let has_precedence = job.issued_below.is_none() || !jobs.contains_key(&described.0);
+            jobs.extend((has_precedence && may_see(&job) && is_wanted(&described)).then_some(described));
+        }
+        Ok(jobs)
     };
-    jobs.extend(context.hub.read(|_| (), read).await?);
+    let jobs = context.hub.read(|_| (), read).await?;
     Ok(jobs.into_iter().map(|(jid, details)| (jid.to_string(), details)).collect())
 }
 
@@ -287,9 +307,17 @@ async fn active(context: Context, arguments: Arguments) -> Result<Value> {
             jobs.entry(jid).or_insert_with(as_told).1.push(map! { id.as_str() => field("pid") }.into());
         }
     }
-    let mut active = Map::new();
+    let (mut active, mut reads_database) = (Map::new(), true);
     for (jid, (as_told, running)) in jobs {
-        let account = account(&context, jid).await?;
+        let account = match cached_account(&context, jid).await? {
+            // The minions' word will do while the database is away.
+            None if reads_database => shared_jobs::account(&context, jid)
+                .await
+                .inspect_err(|_| reads_database = false)
+                .ok()
+                .flatten(),
+            cached => cached.map(|(account, _)| account),
+        };
         let outcomes = account.iter().flat_map(|account| &account.outcomes);
         let returned = outcomes.filter(|(_, outcome)| matches!(outcome, Outcome::Returned(_)));
         let mut job = account.as_ref().map_or(as_told, |account| account.details.clone());

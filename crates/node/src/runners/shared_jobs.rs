@@ -33,10 +33,15 @@ pub async fn account(context: &Context, jid: JobId) -> Result<Option<Account>> {
         let mut finals = [Outcome::Expired, Outcome::Interrupted, Outcome::Cancelled].into_iter();
         outcomes.extend(id(minion).zip(finals.find(|it| name.as_str() == Some(it.name()))));
     }
+    let is_firsthand = load.get_str("firsthand").is_some_and(Value::is_truthy);
+    // A minion's own job may have the same id.
+    let knows_its_minions = is_firsthand && load.get_str("Syndics").is_none();
     for (id, value, retcode) in returns {
-        outcomes.extend(id.parse().ok().map(|id| (id, Outcome::Returned(Return::new(&value, retcode)))));
+        let id = id.parse().ok().filter(|id| !knows_its_minions || outcomes.contains_key(id));
+        outcomes.extend(id.map(|id| (id, Outcome::Returned(Return::new(&value, retcode)))));
     }
-    Ok(Some(Account { jid, details: details(jid, &load), outcomes }))
+    let origin = load.get_str("origin").and_then(id).filter(|_| is_firsthand);
+    Ok(Some(Account { jid, origin, details: details(jid, &load), outcomes }))
 }
 
 /// Each job's details. While the database is away, the relay's own jobs can still be listed.

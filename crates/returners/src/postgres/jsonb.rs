@@ -15,9 +15,11 @@ pub fn document(value: &Value) -> String {
 /// Salt's word for a value that had to be left out.
 pub const TRIMMED: &str = "\"VALUE_TRIMMED\"";
 
-/// For a `varchar` of that many characters.
+/// For a `varchar` of that width, which in a database of SQL_ASCII counts bytes.
 pub fn column(text: &str, width: usize) -> String {
-    escaped(text.as_bytes()).chars().take(width).collect()
+    let mut text = escaped(text.as_bytes());
+    text.truncate(text.floor_char_boundary(width));
+    text
 }
 
 fn storable(value: &Value) -> Value {
@@ -53,7 +55,7 @@ mod tests {
         let value =
             map! { "a\0" => vec![Value::Bytes(b"\xff\0\xc3\xa9".into()), Value::Float(f64::NAN)], 1 => 2.5 };
         assert_eq!(document(&value.into()), r#"{"a\\x00": ["\\xff\\x00é", "NaN"], "1": 2.5}"#);
-        assert_eq!(column("é\0abc", 6), "é\\x00a");
+        assert_eq!(column("é\0aé", 8), "é\\x00a");
     }
 
     #[test]

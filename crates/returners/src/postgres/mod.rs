@@ -130,12 +130,14 @@ impl Returner for Database {
     fn store_returns(&mut self, returns: &[Map]) -> Result<()> {
         let unix_micros = jiff::Timestamp::now().as_microsecond().unsigned_abs();
         let rows: Vec<_> = returns.iter().map(|fields| write::return_row(fields, unix_micros)).collect();
-        self.transact(WRITE_TIMEOUT, async |transaction| write::add_returns(transaction, &rows).await)
+        self.transact(WRITE_TIMEOUT, async |transaction| {
+            schema::Turn::Jobs.share(transaction).await?;
+            write::add_returns(transaction, &rows).await
+        })
     }
 
     fn store_events(&mut self, events: &[Event]) -> Result<()> {
-        let rows: Vec<_> = events.iter().map(write::event_row).collect();
-        self.transact(WRITE_TIMEOUT, async |transaction| write::add_events(transaction, &rows).await)
+        self.transact(WRITE_TIMEOUT, async |transaction| write::add_events(transaction, events).await)
     }
 }
 

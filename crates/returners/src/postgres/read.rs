@@ -56,9 +56,24 @@ impl Database {
 /// One row that cannot be read must not hide the rest.
 fn value(text: &str) -> Value {
     json::parse(text)
+        .map(with_large_floats)
         .unwrap_or_else(|error| format!("ERROR: the stored return cannot be read: {error}").into())
 }
 
 fn dict(text: &str) -> Map {
     if let Value::Map(map) = value(text) { map } else { Map::new() }
+}
+
+/// `jsonb` writes 1e20 as it does an integer, and no return has an integer of that size.
+fn with_large_floats(value: Value) -> Value {
+    match value {
+        Value::Int(number) if number < i64::MIN.into() || number > u64::MAX.into() => {
+            Value::Float(number as f64)
+        }
+        Value::List(items) => items.into_iter().map(with_large_floats).collect(),
+        Value::Map(map) => {
+            map.into_iter().map(|(key, it)| (key, with_large_floats(it))).collect::<Map>().into()
+        }
+        other => other,
+    }
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Database, WRITE_TIMEOUT, schema};
+use super::schema::{self, Turn};
+use super::{Database, WRITE_TIMEOUT};
 
 /// Of each table in one transaction, so that new rows do not wait for long.
 const MAX_ROWS: u64 = 10_000;
@@ -27,7 +28,9 @@ impl Database {
              AND NOT EXISTS (SELECT FROM salt_returns AS kept WHERE kept.jid = jids.jid)"
         );
         self.transact(WRITE_TIMEOUT, async |transaction| {
-            schema::take_turn(transaction).await?;
+            // Jobs are waiting behind this.
+            transaction.batch_execute("SET LOCAL lock_timeout = '2s'").await?;
+            Turn::Retention.take(transaction).await?;
             let mut has_more = false;
             for (table, test) in [("salt_returns", &is_old), ("salt_events", &is_old), ("jids", &is_old_job)]
             {

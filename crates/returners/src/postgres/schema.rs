@@ -4,8 +4,17 @@ use tokio_postgres::Transaction;
 
 use super::SqlResult;
 
-/// The key of the advisory lock: "brine" in ASCII.
-const LOCK: i64 = 0x62_72_69_6e_65;
+/// The first half of the advisory locks' keys: "brin" in ASCII.
+const LOCKS: i32 = 0x62_72_69_6e;
+
+/// The tables have no unique keys, so writers that may hold the same rows take turns.
+#[derive(Clone, Copy)]
+pub enum Turn {
+    Schema = 1,
+    Jobs = 2,
+    Events = 3,
+    Retention = 4,
+}
 
 const TABLES: [(&str, &str); 3] = [
     (
@@ -39,7 +48,7 @@ const TABLES: [(&str, &str); 3] = [
 
 /// A table that exists is left as it is.
 pub async fn create_missing(transaction: &Transaction<'_>) -> SqlResult<()> {
-    take_turn(transaction).await?;
+    Turn::Schema.take(transaction).await?;
     for (name, definition) in TABLES {
         if !exists(transaction, name).await? {
             transaction.batch_execute(definition).await?;
@@ -54,7 +63,16 @@ pub async fn exists(transaction: &Transaction<'_>, table: &str) -> SqlResult<boo
     transaction.query_one(query, &[&table]).await?.try_get(0)
 }
 
-/// Until the transaction ends. The tables have no unique keys, so writers that may hold the same rows take turns.
-pub async fn take_turn(transaction: &Transaction<'_>) -> SqlResult<()> {
-    transaction.batch_execute(&format!("SELECT pg_advisory_xact_lock({LOCK})")).await
+impl Turn {
+    /// Until the transaction ends.
+    pub async fn take(self, transaction: &Transaction<'_>) -> SqlResult<()> {
+        transaction.batch_execute(&format!("SELECT pg_advisory_xact_lock({LOCKS}, {})", self as i32)).await
+    }
+
+    /// For minions, each of which writes only its own rows.
+    pub async fn share(self, transaction: &Transaction<'_>) -> SqlResult<()> {
+        transaction
+            .batch_execute(&format!("SELECT pg_advisory_xact_lock_shared({LOCKS}, {})", self as i32))
+            .await
+    }
 }

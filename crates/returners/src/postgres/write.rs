@@ -9,7 +9,8 @@ use tokio_postgres::Transaction;
 use tokio_postgres::types::ToSql;
 
 use super::jsonb::{self, TRIMMED, column};
-use super::{Database, SqlResult, WRITE_TIMEOUT, schema};
+use super::schema::Turn;
+use super::{Database, SqlResult, WRITE_TIMEOUT};
 use crate::Event;
 
 /// What a relay has recorded of some jobs.
@@ -50,21 +51,20 @@ const INSERT_RETURNS: &str = "
         AS new (jid, id, fun, success, value, whole, micros)";
 
 /// An event has its sender and its time in its data, and may have reached another master too.
-const INSERT_EVENTS: &str = "
+const INSERT_NEW_EVENTS: &str = "
     INSERT INTO salt_events (tag, master_id, data, alter_time)
     SELECT tag, master, data, time FROM (
         SELECT tag, master, data::jsonb, to_timestamp(0) + micros * interval '1 microsecond' AS time, place
         FROM unnest($1::text[], $2::text[], $3::text[], $4::bigint[]) WITH ORDINALITY
             AS given (tag, master, data, micros, place)) AS new
     WHERE NOT EXISTS (
-        SELECT FROM salt_events AS old WHERE (old.alter_time, old.tag, old.data) = (new.time, new.tag, new.data))
-    ORDER BY place";
+        SELECT FROM salt_events AS old WHERE (old.tag, old.data) = (new.tag, new.data)";
 
 impl Database {
     pub fn store_history(&mut self, History { jobs, returns }: &History) -> Result<()> {
         let rows: Vec<_> = returns.iter().map(|it| return_row(&it.fields, it.unix_micros)).collect();
         self.transact(WRITE_TIMEOUT, async |transaction| {
-            schema::take_turn(transaction).await?;
+            Turn::Jobs.take(transaction).await?;
             add_jobs(transaction, jobs).await?;
             add_returns(transaction, &rows).await
         })
@@ -89,7 +89,7 @@ pub fn return_row(fields: &Map, unix_micros: u64) -> Row {
     }
 }
 
-pub fn event_row(Event { tag, data, unix_micros, master_id }: &Event) -> Row {
+fn event_row(Event { tag, data, unix_micros, master_id, .. }: &Event) -> Row {
     let texts = vec![column(tag, 255), column(master_id, 255)];
     Row { texts, documents: vec![jsonb::document(data)], unix_micros: unix_micros.cast_signed() }
 }
@@ -133,9 +133,18 @@ pub async fn add_returns(transaction: &Transaction<'_>, rows: &[Row]) -> SqlResu
     insert(transaction, INSERT_RETURNS, &new).await
 }
 
-pub async fn add_events(transaction: &Transaction<'_>, rows: &[Row]) -> SqlResult<()> {
-    schema::take_turn(transaction).await?;
-    insert(transaction, INSERT_EVENTS, rows).await
+pub async fn add_events(transaction: &Transaction<'_>, events: &[Event]) -> SqlResult<()> {
+    Turn::Events.take(transaction).await?;
+    // Its time finds an event quickly, unless some master may have given it another.
+    let now = jiff::Timestamp::now().as_microsecond().unsigned_abs();
+    let is_timely =
+        |event: &Event| !event.is_redated && event.unix_micros.abs_diff(now) < Event::MAX_SKEW_MICROS / 2;
+    for alike in events.chunk_by(|one, other| is_timely(one) == is_timely(other)) {
+        let by_time = if is_timely(&alike[0]) { "AND old.alter_time = new.time" } else { "" };
+        let rows: Vec<_> = alike.iter().map(event_row).collect();
+        insert(transaction, &format!("{INSERT_NEW_EVENTS} {by_time}) ORDER BY place"), &rows).await?;
+    }
+    Ok(())
 }
 
 /// Narrows a refusal of data down to its rows, and stores those without their documents.
@@ -149,11 +158,14 @@ async fn insert(transaction: &Transaction<'_>, statement: &str, rows: &[impl Bor
                 if let [row] = part {
                     let mut row = row.borrow().clone();
                     row.documents.fill(TRIMMED.into());
-                    execute(transaction, statement, &[&row]).await?;
+                    let fate = match execute(transaction, statement, &[&row]).await {
+                        Err(error) if is_about_data(&error) => {
+                            transaction.batch_execute("ROLLBACK TO part").await.map(|()| "it is left out")?
+                        }
+                        done => done.map(|()| "its values are trimmed")?,
+                    };
                     let (names, code) = (row.texts.join(" "), error.code().map_or("", |code| code.code()));
-                    log::warn!(
-                        "PostgreSQL refused the data of `{names}` with SQLSTATE {code}; it has {TRIMMED}"
-                    );
+                    log::error!("PostgreSQL refused the data of {names:?} with SQLSTATE {code}, so {fate}");
                 } else {
                     parts.extend(part.chunks(part.len().div_ceil(2)).rev());
                 }
