@@ -25,6 +25,8 @@ const LATEST_EVENTS: &str = "SELECT `tag`, `data` FROM `salt_events`
     WHERE `master_id` = ? AND `id` > (SELECT CAST(MAX(`id`) AS SIGNED) - 1000000 FROM `salt_events`)
     ORDER BY `id` DESC LIMIT ?";
 
+type Spelling = fn(&Value) -> String;
+
 pub struct Writer {
     pub connection: Conn,
     max_packet_bytes: usize,
@@ -62,9 +64,8 @@ impl Writer {
         let latest: HashSet<(Vec<u8>, Vec<u8>)> = latest.into_iter().collect();
         for event in events {
             let tag = column(&event.tag.as_str().into(), 255);
-            let is_present = |spell: &fn(&Value) -> String| {
-                latest.contains(&(tag.clone().into(), spell(&event.data).into()))
-            };
+            let is_present =
+                |spell: &Spelling| latest.contains(&(tag.clone().into(), spell(&event.data).into()));
             if ![document::text, document::ascii].iter().any(is_present) {
                 let (texts, whole) = ([tag, master_id.clone()], std::slice::from_ref(&event.data));
                 event.unless_refused(self.insert(INSERT_EVENT, &texts, whole, &[TRIMMED.into()]).await)?;
@@ -81,7 +82,7 @@ impl Writer {
         whole: &[Value],
         trimmed: &[Value],
     ) -> Result<()> {
-        let forms: [(_, fn(&Value) -> String); 3] =
+        let forms: [(_, Spelling); 3] =
             [(whole, document::text), (whole, document::ascii), (trimmed, document::ascii)];
         for (documents, spell) in forms {
             let values: Vec<_> = texts.iter().cloned().chain(documents.iter().map(spell)).collect();
