@@ -63,6 +63,15 @@ require_servers() {
     rm -r "$1.debs"
 }
 
+# require_sshd FOLDER: unpacks Debian's SSH server there, for the same reason.
+require_sshd() {
+    [ -d "$1" ] && return
+    require_debs "$1.debs" openssh-server
+    for deb in "$1".debs/*.deb; do dpkg-deb -x "$deb" "$1.debs/root"; done
+    mv "$1.debs/root" "$1"
+    rm -r "$1.debs"
+}
+
 # require_salt RELEASE...: installs each from PyPI into $SALT_VENVS/RELEASE, unless it is there already.
 require_salt() {
     for release; do

@@ -10,7 +10,7 @@ Summary: Remote execution and states for fleets that run Salt today
 Group: System/Management
 License: Unspecified
 Packager: %{brine_maintainer}
-Recommends: ca-certificates
+Recommends: ca-certificates, git-core
 Suggests: brine-salt, logrotate, python3
 Requires(post): coreutils
 Requires(preun): coreutils, sed

@@ -66,7 +66,7 @@ fn environments_and_roots_are_searched_in_order() {
         assert_eq!(relay.json("run fileserver.envs"), json!(["base", "prod"]));
         assert_eq!(relay.json("run fileserver.file_list"), json!(["x", "y"]));
     }
-    top.brine("run fileserver.envs backend=git").exits(2).says("only `roots`");
+    top.brine("run fileserver.envs backend=hgfs").exits(2).says("only `roots` and `gitfs`");
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod exec;
 mod failover;
 mod files;
 mod fleet;
+mod git;
 mod grouping;
 mod haproxy;
 mod hostile;

@@ -1,9 +1,10 @@
-//! Files and pillar from this host's own roots, for `call --local` and `file_client: local`.
+//! Files and pillar from this host's own roots and git remotes, for `call --local` and `file_client: local`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use brine_files::{Files, Roots};
+use brine_git::{Fileserver, PillarRemote, Standing, View};
 use brine_proto::files::{FileInfo, Names, PillarRequest};
 use brine_value::{Map, map};
 
@@ -11,7 +12,9 @@ use crate::{Settings, Sources, compile_pillar};
 
 pub struct LocalSources {
     settings: Arc<Settings>,
-    files: Roots,
+    server: Fileserver,
+    /// Made when a file is first needed, so that other jobs fetch nothing.
+    view: OnceLock<Result<(View, Standing), String>>,
     /// Its templates then see only the overrides as pillar.
     is_compiling_pillar: bool,
 }
@@ -26,9 +29,23 @@ impl LocalSources {
     }
 
     fn shared(settings: &Arc<Settings>, is_compiling_pillar: bool) -> Result<Arc<dyn Sources>, String> {
-        let files = Roots::new(&settings.options, "file_roots", &[settings.root_dir.join("srv/salt")])?;
-        Ok(Arc::new(Self { settings: settings.clone(), files, is_compiling_pillar }))
+        let server = Fileserver::new(&settings.options, &settings.root_dir, &settings.cache_dir)?;
+        Ok(Arc::new(Self { settings: settings.clone(), server, view: OnceLock::new(), is_compiling_pillar }))
     }
+
+    fn view(&self) -> Result<&(View, Standing), String> {
+        let open = || {
+            fetches_for_call(&self.settings).inspect(|is_call| self.server.refresh_for_job(*is_call));
+            let mut standing = Standing::default();
+            Ok((self.server.view(&mut standing)?, standing))
+        };
+        self.view.get_or_init(open).as_ref().map_err(String::clone)
+    }
+}
+
+/// `None` at a relay, which fetches from git by itself.
+pub fn fetches_for_call(settings: &Settings) -> Option<bool> {
+    (settings.text("__role").as_deref() != Some("master")).then_some(settings.is_call)
 }
 
 pub fn pillar_roots(settings: &Settings) -> Result<Arc<dyn Files>, String> {
@@ -37,19 +54,19 @@ pub fn pillar_roots(settings: &Settings) -> Result<Arc<dyn Files>, String> {
 
 impl Files for LocalSources {
     fn environments(&self) -> Result<Vec<String>, String> {
-        self.files.environments()
+        self.view()?.0.environments()
     }
 
     fn names(&self, saltenv: &str) -> Result<Arc<Names>, String> {
-        self.files.names(saltenv)
+        self.view()?.0.names(saltenv)
     }
 
     fn describe(&self, saltenv: &str, path: &str) -> Result<Option<FileInfo>, String> {
-        self.files.describe(saltenv, path)
+        self.view()?.0.describe(saltenv, path)
     }
 
     fn fetch(&self, saltenv: &str, path: &str) -> Result<Option<PathBuf>, String> {
-        self.files.fetch(saltenv, path)
+        self.view()?.0.fetch(saltenv, path)
     }
 }
 
@@ -79,6 +96,13 @@ impl Sources for LocalSources {
     }
 
     fn staleness(&self) -> Option<String> {
-        None
+        let viewed = self.view.get().and_then(|view| view.as_ref().ok());
+        let mut standing = viewed.map(|(_, standing)| standing.clone()).unwrap_or_default();
+        standing.note_stale(&PillarRemote::repositories(&self.settings.options, &self.settings.cache_dir));
+        (!standing.warnings.is_empty()).then(|| standing.warnings.join(" "))
+    }
+
+    fn gaps(&self) -> Result<Vec<String>, String> {
+        Ok(self.view()?.1.gaps.clone())
     }
 }

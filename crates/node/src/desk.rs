@@ -1,6 +1,7 @@
 //! Where a relay runs execution functions for itself, as Salt's "master minion" does: with the master's options, and
 //! under the id `ID_master`.
 
+use std::path::PathBuf;
 use std::sync::{Arc, PoisonError};
 
 use anyhow::Result;
@@ -55,7 +56,11 @@ pub fn settings(config: &Config) -> Settings {
     options.set("file_client", "remote");
     options.set("conf_file", &*config.dir.join("master").to_string_lossy());
     let id = format!("{}_master", config.id).parse().unwrap_or_else(|_| config.id.clone());
-    Settings { id, options, cache_dir: config.cache_dir.join(FOLDER), ..module_settings(config) }
+    Settings { id, options, cache_dir: cache_dir(config), ..module_settings(config) }
+}
+
+pub fn cache_dir(config: &Config) -> PathBuf {
+    config.cache_dir.join(FOLDER)
 }
 
 pub struct Desk(pub Services);

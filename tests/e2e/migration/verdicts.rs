@@ -38,7 +38,7 @@ fn every_key_is_named_with_its_file_even_if_one_stops_the_node() {
         "master.d/acl.conf timeout honoured",
         "master.d/acl.conf nodegroups honoured",
         "master.d/git.conf gitfs_remotes unsupported",
-        "master.d/git.conf gitfs_password unsupported",
+        "master.d/git.conf gitfs_password honoured",
         "master.d/git.conf nodegroups honoured",
         "more/db mysql.pass honoured",
         "more/db mongo.password unknown",
@@ -55,7 +55,7 @@ fn every_key_is_named_with_its_file_even_if_one_stops_the_node() {
         "irrelevant timeout master:5 replaced by the value in master.d/acl.conf",
         "unknown auto_acept master:4 did you mean `auto_accept`?",
         "unsupported sudo_acl master.d/acl.conf:2 stops the node: give each user rights with `publisher_acl`, and remove this",
-        "Keys: 9 honoured, 2 irrelevant, 2 unknown, 4 unsupported.",
+        "Keys: 10 honoured, 2 irrelevant, 2 unknown, 3 unsupported.",
     ] {
         assert!(lines.iter().any(|it| it == line), "{line}\n{text}");
     }
@@ -102,9 +102,11 @@ fn a_verdict_follows_the_value_the_file_and_the_role() {
     let with_module =
         [("master", "root_dir: ROOT\nfile_roots: {base: [ROOT/srv]}\n"), ("srv/_pillar/vault.py", "")];
     let cases: &[(&[_], _, _, _)] = &[
-        (&[MASTER], "master", "fileserver_backend: [roots]", "irrelevant"),
-        (&[MASTER], "master", "fileserver_backend: [roots, gitfs]", "unsupported"),
-        (&[MASTER], "master", "gitfs_base: main", "irrelevant"),
+        (&[MASTER], "master", "fileserver_backend: [roots, gitfs]", "honoured"),
+        (&[MASTER], "master", "fileserver_backend: [roots, hgfs]", "unsupported"),
+        (&[MASTER], "master", "gitfs_provider: pygit2", "irrelevant"),
+        (&[MASTER], "master", "ext_pillar: [{git: [main /srv/pillar.git]}, {cmd_json: x}]", "honoured"),
+        (&[MASTER], "master", "ext_pillar: [{git: [{main /srv/pillar.git: [rot: x]}]}]", "unsupported"),
         (&[MASTER], "master", "job_cache: True", "irrelevant"),
         (&[MASTER], "master", "job_cache: False", "unsupported"),
         (&[MASTER], "master", "max_minions: 0", "irrelevant"),

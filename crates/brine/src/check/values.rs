@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
+use brine_git::{Fileserver, PillarRemote, check_program};
 use brine_output::Format;
 use brine_topology::{Config, Finding, Side};
 use brine_value::{Map, Value};
 
 /// The modules that Salt 3006 to 3008 ship and Brine lacks. Any other name is taken for a user's own.
-const SALTS_PILLARS: &str = "azureblob cmd_json cmd_yaml cmd_yamlex cobbler confidant consul csv digicert django_orm \
-    ec2_pillar etcd extra_minion_data_in_pillar file_tree foreman git gpg hg hiera http_json http_yaml libvirt \
+const SALTS_PILLARS: &str = "azureblob cmd_yamlex cobbler confidant consul csv digicert django_orm \
+    ec2_pillar etcd extra_minion_data_in_pillar foreman gpg hg hiera http_yaml libvirt \
     makostack mongo mysql nacl netbox neutron nodegroups pepa pillar_ldap postgres puppet reclass redis rethinkdb s3 \
     saltclass sqlcipher sqlite3 stack svn varstack vault venafi virtkey vmware";
 const SALTS_RETURNERS: &str = "appoptics carbon cassandra_cql couchbase couchdb elasticsearch etcd highstate influxdb \
@@ -33,10 +34,14 @@ pub fn loss(config: &Config, Finding { key, side, .. }: &Finding) -> Option<Stri
             let excluded = options.get_str("exclude_ext_pillar").map(items).unwrap_or_default();
             let names = entries(value).map(|(name, _)| name).filter(|name| !excluded.contains(name));
             let names = names.map(Value::to_string).filter(|name| !has_own_pillar(options, name));
-            let lacking = among(SALTS_PILLARS, names)?;
+            let Some(lacking) = among(SALTS_PILLARS, names) else { return git_pillar_loss(config, options) };
             Some(format!(
                 "every pillar fails for lack of {lacking}: move the data to `pillar_roots`, or write the module in `_pillar`"
             ))
+        }
+        "fileserver_backend" | "gitfs_remotes" => {
+            let loss = Fileserver::losses(options).into_iter().find(|(about, _)| *about == key.as_str());
+            loss.map(|(_, loss)| loss).or_else(|| check_program().err().filter(|_| key == "gitfs_remotes"))
         }
         "return" | "schedule_returner" if options.get_str("salt_fallback").is_none() => {
             let names = items(value).iter().flat_map(|it| it.as_str().unwrap_or_default().split(','));
@@ -98,6 +103,14 @@ pub fn loss(config: &Config, Finding { key, side, .. }: &Finding) -> Option<Stri
             })
         }
         _ => None,
+    }
+}
+
+fn git_pillar_loss(config: &Config, options: &Map) -> Option<String> {
+    match PillarRemote::configured(options, &config.cache_dir) {
+        _ if has_own_pillar(options, "git") => None,
+        Ok(remotes) => remotes.first().and_then(|_| check_program().err()),
+        Err(why) => Some(why),
     }
 }
 

@@ -1,10 +1,11 @@
-//! `ext_pillar`: pillar that users' Python gives.
+//! `ext_pillar`: pillar that users' Python gives, or else one of our own sources.
 
 use brine_value::{Map, Value};
 
 use super::Kind;
 use crate::Strategy;
 use crate::function::Context;
+use crate::pillar::external::BuiltIn;
 
 /// Merges what each entry gives into the pillar, and returns the errors.
 pub fn merge_external(cx: &mut Context, pillar: &mut Map, strategy: Strategy) -> Vec<String> {
@@ -17,9 +18,9 @@ pub fn merge_external(cx: &mut Context, pillar: &mut Map, strategy: Strategy) ->
     let Some(entries) = entries else { return vec!["The \"ext_pillar\" option is malformed".into()] };
     let excluded =
         settings.options.get_str("exclude_ext_pillar").and_then(Value::as_list).unwrap_or_default();
-    let mut errors = Vec::new();
+    let (mut errors, mut built_in) = (Vec::new(), BuiltIn::new(&settings, strategy));
     for (name, given) in entries.into_iter().flatten().filter(|(name, _)| !excluded.contains(name)) {
-        match call(cx, &name.to_string(), given, pillar) {
+        match call(cx, &mut built_in, &name.to_string(), given, pillar) {
             Ok(data) => strategy.apply(pillar, data),
             Err(why) => {
                 log::error!("ext_pillar {name} failed for {}: {why}", settings.id);
@@ -34,15 +35,26 @@ pub fn merge_external(cx: &mut Context, pillar: &mut Map, strategy: Strategy) ->
             }
         }
     }
+    errors.extend(built_in.errors);
     errors
 }
 
-fn call(cx: &mut Context, name: &str, given: &Value, pillar: &Map) -> Result<Map, String> {
-    let function = cx.extension(Kind::Pillar, &format!("{name}.ext_pillar")).map_err(|reason| {
-        reason.unwrap_or_else(|| {
-            "there is no such module\nhint: put it in `_pillar`, and run `saltutil.sync_pillar`".into()
-        })
-    })?;
+fn call(
+    cx: &mut Context,
+    built_in: &mut BuiltIn,
+    name: &str,
+    given: &Value,
+    pillar: &Map,
+) -> Result<Map, String> {
+    let function = match cx.extension(Kind::Pillar, &format!("{name}.ext_pillar")) {
+        Ok(function) => function,
+        Err(Some(reason)) => return Err(reason),
+        Err(None) => {
+            let missing =
+                "there is no such module\nhint: put it in `_pillar`, and run `saltutil.sync_pillar`";
+            return built_in.call(cx, name, given).ok_or(missing)?.map_err(|error| error.into_text());
+        }
+    };
     let (mut args, mut kwargs) = (vec![cx.settings.id.as_str().into(), pillar.clone().into()], Map::new());
     match given.clone() {
         Value::Map(keywords) => kwargs = keywords,

@@ -18,8 +18,13 @@ pub trait Sources: Files {
     /// The master's settings for state runs, such as `state_top` and `nodegroups`.
     fn master_options(&self) -> std::result::Result<Map, String>;
 
-    /// Says how old it is, if anything so far came from a cache because the master was out of reach.
+    /// Says how old it is, if anything so far came from a cache because the master or a git remote was out of reach.
     fn staleness(&self) -> Option<String>;
+
+    /// Names the git remotes whose files are missing, since they were never fetched.
+    fn gaps(&self) -> std::result::Result<Vec<String>, String> {
+        Ok(Vec::new())
+    }
 
     /// Says that these files will be needed, so that they can share a round trip.
     fn prefetch(&self, _saltenv: &str, _paths: &mut dyn Iterator<Item = &str>) {}

@@ -1,6 +1,7 @@
 //! Pillar: the data that the master renders for one minion alone.
 
 mod compile;
+pub mod external;
 mod located;
 pub mod read;
 mod sls;

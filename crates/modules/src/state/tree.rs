@@ -15,6 +15,11 @@ use crate::function::Context;
 impl Run<'_> {
     /// `state_top` overrides the setting of that name.
     pub fn top(&mut self, state_top: Option<String>) -> Result<Matches, Failure> {
+        // Whatever they hold would be left out in silence.
+        let gaps = self.cx.sources().map_err(Failure::Error)?.gaps().map_err(|error| vec![error])?;
+        if !gaps.is_empty() {
+            return Err(gaps.into());
+        }
         let text = |key| Some(self.option(key)).filter(Value::is_truthy).map(|value| value.to_string());
         let options = TopOptions {
             state_top: state_top.or_else(|| text("state_top")).unwrap_or_else(|| "top.sls".into()),

@@ -47,8 +47,7 @@ impl Library {
 
     async fn fetch_bundle(&self, mut files: Vec<FileInfo>) -> Result<usize> {
         let cache = self.cache().await?;
-        let is_missing =
-            |file: &FileInfo| self.contents.own_place(file).is_none() && cache.get(file).is_none();
+        let is_missing = |file: &FileInfo| self.own_place(file).is_none() && cache.get(file).is_none();
         files.retain(is_missing);
         // A bundle must not push its own first files out of the cache.
         let room = self.setup().config.max_file_cache_bytes / 2;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use brine_files::{Files, content_of};
+use brine_files::content_of;
+use brine_git::Standing;
 use brine_proto::files::{Age, Answer, Catalogue, ContentId, Overview, Query};
 use brine_proto::{MAX_NAME_BYTES, Role, codec};
 use brine_value::Map;
@@ -11,6 +12,7 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::flights::Flights;
+use super::git::Edition;
 use super::keepsakes::Keepsake;
 use super::uplinks::{BRIEF, OutOfReach, PATIENT};
 use super::{Library, blocking};
@@ -38,9 +40,12 @@ const SHARED_OPTIONS: [&str; 16] = [
 #[derive(Default)]
 pub(super) struct Catalogues {
     overview: Flights<(), (Overview, Age)>,
-    inherited: Flights<String, (Arc<Shelf>, Age)>,
-    merged: Flights<String, (Arc<Shelf>, Age)>,
+    inherited: Flights<String, Pinned>,
+    merged: Flights<String, Pinned>,
 }
+
+/// With the pins that it was asked for by.
+type Pinned = (Arc<Shelf>, Age, Vec<String>);
 
 /// A catalogue, ready to be sent.
 pub struct Shelf {
@@ -65,13 +70,18 @@ impl Library {
     pub async fn overview(&self, since: Instant) -> Result<(Overview, Age)> {
         let setup = self.setup();
         let (mut overview, age) = self.inherited_overview(since).await?;
-        if let Some([files, pillar]) = &setup.roots {
-            let (is_master, mut own) =
-                (setup.config.role == Role::Master, files.environments().unwrap_or_default());
-            own.retain(|name| !overview.environments.contains(name) && (is_master || files.exists(name)));
-            overview.environments.extend(own);
+        if let Some(own) = &setup.roots {
+            let (shared, mut standing) = (setup.clone(), Standing::take_from(&mut overview.options));
+            let mut survey =
+                move || shared.own_environments(&mut standing).map(|names| (names, standing.clone()));
+            // Without git it takes less than a change of threads.
+            let uses_git = own.files.has_git() || !own.git_pillar.is_empty();
+            let (mut names, standing) = if uses_git { blocking(survey).await? } else { survey()? };
+            standing.put_in(&mut overview.options);
+            names.retain(|name| !overview.environments.contains(name));
+            overview.environments.extend(names);
             overview.has_pillar |=
-                pillar.any_exists() || setup.config.master_options.get_str("ext_pillar").is_some();
+                own.pillar.any_exists() || setup.config.master_options.get_str("ext_pillar").is_some();
             let option = |key| Some((key, setup.config.master_options.get_str(key)?.clone()));
             overview.options.extend(SHARED_OPTIONS.into_iter().filter_map(option).collect::<Map>());
         }
@@ -79,28 +89,35 @@ impl Library {
     }
 
     pub async fn catalogue(&self, saltenv: &str, since: Instant) -> Result<(Arc<Shelf>, Age)> {
-        ensure!(saltenv.len() <= MAX_NAME_BYTES, "the environment's name is too long");
-        let setup = self.setup();
-        let own = setup.roots.as_ref().map(|[files, _]| files.clone());
-        let Some(own) = own.filter(|it| setup.config.role == Role::Master || it.exists(saltenv)) else {
-            return self.inherited_catalogue(saltenv, since).await;
+        self.edition(Edition { saltenv: saltenv.to_owned(), pins: Vec::new() }, since).await
+    }
+
+    pub(super) async fn edition(&self, wanted: Edition, since: Instant) -> Result<(Arc<Shelf>, Age)> {
+        ensure!(wanted.saltenv.len() <= MAX_NAME_BYTES, "the environment's name is too long");
+        let (setup, saltenv) = (self.setup(), &wanted.saltenv);
+        let is_master = setup.config.role == Role::Master;
+        let own = setup.roots.as_ref().map(|own| own.files.clone());
+        let Some(own) = own.filter(|it| is_master || it.has_git() || it.has_roots_for(saltenv)) else {
+            return self.inherited_catalogue(&wanted, since).await;
         };
         let scan = |_| async {
-            let inherited = match setup.config.role {
-                Role::Master => None,
-                _ => Some(self.inherited_catalogue(saltenv, Instant::now()).await?),
-            };
-            let (name, age) = (saltenv.to_owned(), inherited.as_ref().and_then(|(_, age)| *age));
+            let mut above = wanted.clone();
+            let pin = if own.has_git() { above.pins.pop() } else { None };
+            let inherited =
+                if is_master { None } else { Some(self.inherited_catalogue(&above, Instant::now()).await?) };
+            let age = inherited.as_ref().and_then(|(_, age)| *age);
             let (shelf, places) = blocking(move || {
-                let (mut catalogue, places) = own.catalogue(&name).map_err(anyhow::Error::msg)?;
-                inherited.inspect(|(below, _)| lay_over(&mut catalogue, &below.catalogue));
+                let below = inherited.as_ref().map(|(shelf, _)| &shelf.catalogue);
+                let listed =
+                    own.view_at(pin.as_deref()).and_then(|view| view.catalogue(&above.saltenv, below));
+                let (catalogue, places) = listed.map_err(anyhow::Error::msg)?;
                 Ok((Shelf::new(catalogue, None)?, places))
             })
             .await?;
             self.contents.locate(saltenv, places);
             Ok((shelf, age))
         };
-        self.catalogues.merged.share(saltenv.to_owned(), since, scan).await
+        share(&self.catalogues.merged, &wanted, since, scan).await
     }
 
     pub(super) async fn inherited_overview(&self, since: Instant) -> Result<(Overview, Age)> {
@@ -128,12 +145,12 @@ impl Library {
         self.catalogues.overview.share((), since, ask).await
     }
 
-    async fn inherited_catalogue(&self, saltenv: &str, since: Instant) -> Result<(Arc<Shelf>, Age)> {
+    async fn inherited_catalogue(&self, wanted: &Edition, since: Instant) -> Result<(Arc<Shelf>, Age)> {
+        let saltenv = &wanted.saltenv;
         let kept = Keepsake::new(&self.setup().config, "catalogues", saltenv);
-        let ask = |last: Option<(Arc<Shelf>, Age)>| async {
-            let last = last.map(|(shelf, _)| shelf);
+        let ask = |last: Option<Arc<Shelf>>| async {
             let query =
-                Query::Catalogue { saltenv: saltenv.to_owned(), known: last.as_ref().map(|it| it.id) };
+                Query::Catalogue { saltenv: wanted.to_string(), known: last.as_ref().map(|it| it.id) };
             let has_copy = kept.exists() || Keepsake::new(&self.setup().config, "overview", "").exists();
             let (shelf, is_new, age) =
                 match (self.uplinks.ask(&query, if has_copy { BRIEF } else { PATIENT }).await, last) {
@@ -155,7 +172,7 @@ impl Library {
             }
             Ok((shelf, age))
         };
-        self.catalogues.inherited.share(saltenv.to_owned(), since, ask).await
+        share(&self.catalogues.inherited, wanted, since, ask).await
     }
 
     async fn kept_catalogue(
@@ -184,12 +201,16 @@ impl Library {
     }
 }
 
-fn lay_over(own: &mut Catalogue, below: &Catalogue) {
-    let unshadowed = below.infos.iter().filter(|(path, _)| !own.names.files.contains(*path));
-    own.infos.extend(unshadowed.map(|(path, info)| (path.clone(), *info)));
-    for (path, target) in below.names.links.iter().filter(|(path, _)| !own.names.files.contains(*path)) {
-        own.names.links.entry(path.clone()).or_insert_with(|| target.clone());
-    }
-    own.names.files.extend(below.names.files.iter().cloned());
-    own.names.folders.extend(below.names.folders.iter().cloned());
+/// An environment's editions take turns, so that the last list is known whichever comes next.
+async fn share<F: Future<Output = Result<(Arc<Shelf>, Age)>>>(
+    flights: &Flights<String, Pinned>,
+    wanted: &Edition,
+    since: Instant,
+    work: impl FnOnce(Option<Arc<Shelf>>) -> F,
+) -> Result<(Arc<Shelf>, Age)> {
+    let pinned = |last: Option<Pinned>| async {
+        work(last.map(|(shelf, ..)| shelf)).await.map(|(shelf, age)| (shelf, age, wanted.pins.clone()))
+    };
+    let fits = |(.., pins): &Pinned| *pins == wanted.pins;
+    flights.share_if(wanted.saltenv.clone(), since, fits, pinned).await.map(|(shelf, age, _)| (shelf, age))
 }

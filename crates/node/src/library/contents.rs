@@ -40,7 +40,7 @@ impl Default for Contents {
 }
 
 impl Contents {
-    pub fn own_place(&self, file: &FileInfo) -> Option<PathBuf> {
+    fn scanned_place(&self, file: &FileInfo) -> Option<PathBuf> {
         let places: Vec<_> =
             lock(&self.places).values().filter_map(|it| it.get(&file.content)).cloned().collect();
         // The size is the asker's word, and each relay on the way would clear that much of its cache.
@@ -103,10 +103,15 @@ impl Library {
 
     /// Where the file is, if it need not be fetched.
     pub(super) async fn held(&self, file: &FileInfo) -> Result<Option<PathBuf>> {
-        Ok(match self.contents.own_place(file) {
+        Ok(match self.own_place(file) {
             None if self.setup().config.role != Role::Master => self.cache().await?.get(file),
             own => own,
         })
+    }
+
+    pub(super) fn own_place(&self, file: &FileInfo) -> Option<PathBuf> {
+        let from_git = self.setup().roots.as_ref().and_then(|own| own.files.place_from_git(file));
+        from_git.or_else(|| self.contents.scanned_place(file))
     }
 
     pub async fn clear_cache(&self) -> Result<usize> {

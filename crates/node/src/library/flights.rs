@@ -30,6 +30,17 @@ impl<K: Eq + Hash, T: Clone> Flights<K, T> {
         since: Instant,
         work: impl FnOnce(Option<T>) -> F,
     ) -> Result<T> {
+        self.share_if(key, since, |_| true, work).await
+    }
+
+    /// The same, where only some of the others' results will do.
+    pub async fn share_if<F: Future<Output = Result<T>>>(
+        &self,
+        key: K,
+        since: Instant,
+        fits: impl Fn(&T) -> bool,
+        work: impl FnOnce(Option<T>) -> F,
+    ) -> Result<T> {
         let flight = {
             let mut flights = lock(&self.0);
             if flights.len() >= MAX_IDLE && flights.len() == flights.capacity() {
@@ -38,7 +49,7 @@ impl<K: Eq + Hash, T: Clone> Flights<K, T> {
             flights.entry(key).or_default().clone()
         };
         let mut last = flight.lock().await;
-        let (_, result) = match last.as_ref().filter(|(began, _)| *began >= since) {
+        let (_, result) = match last.as_ref().filter(|(began, it)| *began >= since && it.iter().all(&fits)) {
             Some(recent) => recent,
             None => {
                 let (began, good) = (Instant::now(), last.as_ref().and_then(|(_, it)| it.clone().ok()));

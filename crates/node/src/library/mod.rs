@@ -8,6 +8,7 @@ mod bundles;
 mod catalogues;
 mod contents;
 mod flights;
+mod git;
 mod keepsakes;
 mod mine;
 mod petitions;
@@ -23,6 +24,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use brine_files::Roots;
+use brine_git::{Fileserver, PillarRemote, Refresher, Repository};
 use brine_modules::{Settings, Sources};
 use brine_proto::files::{Answer, Query};
 use brine_proto::wire::Member;
@@ -34,6 +36,8 @@ use tokio::time::Instant;
 
 use self::catalogues::Catalogues;
 use self::contents::Contents;
+use self::git::Edition;
+pub use self::git::refresh;
 pub use self::mine::{Reader, pattern_matches};
 pub use self::serving::serve;
 pub use self::sources::sources_by;
@@ -53,25 +57,36 @@ pub struct Library {
     uncollected: Mutex<petitions::Uncollected>,
     /// When a stock minion last had reason to start a run.
     stock_run_at: Mutex<Instant>,
+    stock_runs: stock::Runs,
+    refresher: Mutex<Refresher>,
 }
 
 struct Setup {
     config: Arc<Config>,
-    /// A relay's own files and pillar.
-    roots: Option<[Arc<Roots>; 2]>,
+    roots: Option<OwnRoots>,
     /// A relay, as the minion that it may also be.
     own: Option<Member>,
 }
 
+/// A relay's own files and pillar.
+pub struct OwnRoots {
+    files: Fileserver,
+    pillar: Arc<Roots>,
+    git_pillar: Vec<Repository>,
+}
+
 /// Fails if a relay's roots are misconfigured.
-pub fn own_roots(config: &Config) -> Result<Option<[Arc<Roots>; 2]>> {
-    let roots = |key, default| {
-        Roots::new(&config.master_options, key, &[config.root_dir.join(default)])
-            .map(Arc::new)
-            .map_err(anyhow::Error::msg)
+pub fn own_roots(config: &Config) -> Result<Option<OwnRoots>> {
+    let read = || {
+        // Pillar is compiled at the desk, and finds the repositories in its folder.
+        let (options, cache_dir) = (&config.master_options, &crate::desk::cache_dir(config));
+        Ok::<_, String>(OwnRoots {
+            files: Fileserver::new(options, &config.root_dir, cache_dir)?,
+            pillar: Roots::new(options, "pillar_roots", &[config.root_dir.join("srv/pillar")])?.into(),
+            git_pillar: PillarRemote::repositories(options, cache_dir),
+        })
     };
-    let both = || Ok([roots("file_roots", "srv/salt")?, roots("pillar_roots", "srv/pillar")?]);
-    config.role.is_relay().then(both).transpose()
+    config.role.is_relay().then(read).transpose().map_err(anyhow::Error::msg)
 }
 
 impl Library {
@@ -80,7 +95,7 @@ impl Library {
             Role::Minion => 1,
             _ => 2 * std::thread::available_parallelism().map_or(1, usize::from),
         };
-        Ok(Arc::new(Self {
+        let library = Arc::new(Self {
             setup: Mutex::new(Arc::new(Setup { roots: own_roots(&config)?, config, own: None })),
             uplinks: Uplinks::default(),
             catalogues: Catalogues::default(),
@@ -91,11 +106,17 @@ impl Library {
             mine: Default::default(),
             uncollected: Default::default(),
             stock_run_at: Mutex::new(Instant::now()),
-        }))
+            stock_runs: Default::default(),
+            refresher: Default::default(),
+        });
+        library.follow_remotes(None);
+        Ok(library)
     }
 
     pub fn reconfigure(&self, config: Arc<Config>, own: Option<Member>) -> Result<()> {
-        *lock(&self.setup) = Arc::new(Setup { roots: own_roots(&config)?, config, own });
+        let setup = Arc::new(Setup { roots: own_roots(&config)?, config, own });
+        let old = std::mem::replace(&mut *lock(&self.setup), setup);
+        self.follow_remotes(Some(&old.config));
         Ok(())
     }
 
@@ -141,7 +162,7 @@ impl Library {
         Ok(match query {
             Query::Overview => self.overview(now).await.map(|(it, age)| Answer::Overview(it, age))?,
             Query::Catalogue { saltenv, known } => {
-                let (shelf, age) = self.catalogue(&saltenv, now).await?;
+                let (shelf, age) = self.edition(Edition::parse(&saltenv)?, now).await?;
                 Answer::Catalogue((known != Some(shelf.id)).then(|| shelf.packed.clone()), age)
             }
             Query::Pillar { request, .. } => {

@@ -40,7 +40,7 @@ impl Library {
             Role::Master => Default::default(),
             _ => self.inherited_pillar(member.clone(), &request).await?,
         };
-        let own = setup.roots.as_ref().map(|[_, pillar]| pillar.clone());
+        let own = setup.roots.as_ref().map(|own| own.pillar.clone());
         let has_external = setup.config.master_options.get_str("ext_pillar").is_some_and(Value::is_truthy);
         if let Some(roots) =
             own.filter(|it| setup.config.role == Role::Master || has_external || it.any_exists())
@@ -61,7 +61,7 @@ impl Library {
     /// What this relay's own top files give to an id.
     pub async fn pillar_top(&self, id: NodeId, request: PillarRequest) -> Result<Map> {
         let setup = self.setup();
-        let [_, roots] = setup.roots.clone().context("a minion has no pillar roots")?;
+        let roots = setup.roots.as_ref().context("a minion has no pillar roots")?.pillar.clone();
         let (settings, desk) = (Settings { id, ..desk::settings(&setup.config) }, self.desk.get().cloned());
         blocking(move || Ok(brine_modules::pillar_top(desk, settings, roots, &request))).await
     }

@@ -1,4 +1,6 @@
 //! One job's view of the library. It asks for each thing once, so a run sees one state of the tree throughout.
+//!
+//! The overview names the commits in service, and every later list is asked for at those.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -6,11 +8,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use brine_files::Files;
+use brine_git::Standing;
 use brine_modules::{LocalSources, Settings, Sources};
 use brine_proto::codec;
 use brine_proto::files::{Age, Answer, Catalogue, FileInfo, Names, Overview, Piece, PillarRequest, Query};
 use brine_value::{Map, Value};
 
+use super::git::Edition;
 use super::{bundles, lock};
 
 type Result<T> = std::result::Result<T, String>;
@@ -20,7 +24,7 @@ const UNEXPECTED: &str = "the node answered another question";
 
 struct JobSources<F> {
     ask: F,
-    overview: Mutex<Option<Arc<Overview>>>,
+    overview: Mutex<Option<Arc<(Overview, Standing)>>>,
     catalogues: Mutex<HashMap<String, Arc<Listed>>>,
     /// Of the oldest files, and of the pillar.
     ages: Mutex<[Age; 2]>,
@@ -51,22 +55,37 @@ impl<F: Fn(Query) -> Answer> JobSources<F> {
         Ok(answer)
     }
 
-    fn overview(&self) -> Result<Arc<Overview>> {
+    fn overview(&self) -> Result<Arc<(Overview, Standing)>> {
         let mut known = lock(&self.overview);
         if let Some(overview) = &*known {
             return Ok(overview.clone());
         }
-        let Answer::Overview(overview, _) = self.ask(Query::Overview)? else { return Err(UNEXPECTED.into()) };
-        Ok(known.insert(overview.into()).clone())
+        let Answer::Overview(mut overview, _) = self.ask(Query::Overview)? else {
+            return Err(UNEXPECTED.into());
+        };
+        let standing = Standing::take_from(&mut overview.options);
+        if !standing.pins.is_empty() {
+            // They may be of other commits.
+            lock(&self.catalogues).clear();
+        }
+        Ok(known.insert((overview, standing).into()).clone())
+    }
+
+    /// Empty until the job has needed the overview, as every state run does first.
+    fn standing(&self) -> Standing {
+        lock(&self.overview).as_ref().map(|known| known.1.clone()).unwrap_or_default()
     }
 
     fn catalogue(&self, saltenv: &str) -> Result<Arc<Listed>> {
+        let overview = lock(&self.overview).clone();
         let mut known = lock(&self.catalogues);
         if let Some(listed) = known.get(saltenv) {
             return Ok(listed.clone());
         }
+        let pins = overview.map(|known| known.1.pins.clone()).unwrap_or_default();
+        let edition = Edition { saltenv: saltenv.into(), pins };
         let Answer::Catalogue(Some(packed), _) =
-            self.ask(Query::Catalogue { saltenv: saltenv.into(), known: None })?
+            self.ask(Query::Catalogue { saltenv: edition.to_string(), known: None })?
         else {
             return Err(UNEXPECTED.into());
         };
@@ -77,7 +96,7 @@ impl<F: Fn(Query) -> Answer> JobSources<F> {
 
 impl<F: Fn(Query) -> Answer + Send + Sync> Files for JobSources<F> {
     fn environments(&self) -> Result<Vec<String>> {
-        Ok(self.overview()?.environments.clone())
+        Ok(self.overview()?.0.environments.clone())
     }
 
     fn names(&self, saltenv: &str) -> Result<Arc<Names>> {
@@ -104,7 +123,7 @@ impl<F: Fn(Query) -> Answer + Send + Sync> Files for JobSources<F> {
                     other.err().unwrap_or(UNEXPECTED.into())
                 )),
             };
-        // It may have been edited since the listing, or the master restarted.
+        // It may have been edited since the listing, or the master restarted. The pins keep git's files as they were.
         fetch().or_else(|_| {
             lock(&self.catalogues).remove(saltenv);
             fetch()
@@ -121,7 +140,7 @@ impl<F: Fn(Query) -> Answer + Send + Sync> Sources for JobSources<F> {
     }
 
     fn master_options(&self) -> Result<Map> {
-        Ok(self.overview()?.options.clone())
+        Ok(self.overview()?.0.options.clone())
     }
 
     fn prefetch(&self, saltenv: &str, paths: &mut dyn Iterator<Item = &str>) {
@@ -144,8 +163,14 @@ impl<F: Fn(Query) -> Answer + Send + Sync> Sources for JobSources<F> {
         let ages = ["files", "pillar"].into_iter().zip(*lock(&self.ages));
         let parts: Vec<_> =
             ages.filter_map(|(what, age)| Some(format!("{what} {} old", in_words(age?)))).collect();
-        (!parts.is_empty())
-            .then(|| format!("The master is out of reach, so this ran from the cache: {}.", parts.join(", ")))
+        let cached = (!parts.is_empty()).then(|| {
+            format!("The master is out of reach, so this ran from the cache: {}.", parts.join(", "))
+        });
+        cached.into_iter().chain(self.standing().warnings).reduce(|all, next| format!("{all} {next}"))
+    }
+
+    fn gaps(&self) -> Result<Vec<String>> {
+        Ok(self.overview()?.1.gaps.clone())
     }
 }
 

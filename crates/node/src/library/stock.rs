@@ -1,36 +1,71 @@
 //! The same files and pillar for stock minions, which ask about one file at a time.
 
+use std::collections::HashMap;
 use std::io::Read;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
 use brine_classic::{Found, Wanted};
+use brine_git::Standing;
+use brine_proto::NodeId;
 use brine_proto::wire::Member;
 use tokio::time::Instant;
 
+use super::git::Edition;
 use super::serving::open_at;
 use super::{Library, blocking, lock};
 
 /// A list of files serves this long, unless a job is published or a minion asks for pillar, as each run does.
 const RUN: Duration = Duration::from_secs(5);
 const CHUNK_BYTES: u64 = 512 << 10;
+/// Nothing says when a run ends, so after this long a minion gets the latest commits again.
+const PINNED: Duration = Duration::from_secs(1800);
+
+/// By minion, when it last asked for pillar, and how git stood when it next asked for the master's options.
+/// A state run begins with those two.
+pub(super) type Runs = Mutex<HashMap<NodeId, (Instant, Option<Standing>)>>;
 
 impl Library {
-    pub fn stock_run_may_begin(&self) {
+    pub fn stock_run_may_begin<'a>(&self, minions: impl IntoIterator<Item = &'a Member>) {
         *lock(&self.stock_run_at) = Instant::now();
+        let mut runs = lock(&self.stock_runs);
+        minions.into_iter().for_each(|member| drop(runs.remove(&member.id)));
+    }
+
+    fn stock_standing(&self, id: &NodeId) -> Standing {
+        let runs = lock(&self.stock_runs);
+        runs.get(id)
+            .filter(|(began, _)| began.elapsed() < PINNED)
+            .and_then(|it| it.1.clone())
+            .unwrap_or_default()
     }
 
     pub async fn answer_stock(self: Arc<Self>, member: Member, wanted: Wanted) -> Result<Found> {
         let since =
             Instant::now().checked_sub(RUN).max(Some(*lock(&self.stock_run_at))).unwrap_or_else(Instant::now);
         Ok(match wanted {
-            Wanted::Overview => Found::Overview(self.overview(since).await?.0),
+            Wanted::Overview => {
+                let (mut overview, _) = self.overview(since).await?;
+                let standing = Standing::take_from(&mut overview.options);
+                if let Some((_, pinned @ None)) = lock(&self.stock_runs).get_mut(&member.id) {
+                    *pinned = Some(standing);
+                }
+                Found::Overview(overview)
+            }
             Wanted::Names { saltenv } => {
-                Found::Names(self.catalogue(&saltenv, since).await?.0.catalogue.names.clone())
+                let pins = self.stock_standing(&member.id).pins;
+                Found::Names(self.edition(Edition { saltenv, pins }, since).await?.0.catalogue.names.clone())
             }
             Wanted::File { saltenv, path, offset } => {
-                let (shelf, _) = self.catalogue(&saltenv, since).await?;
+                let Standing { pins, gaps, .. } = self.stock_standing(&member.id);
+                if !gaps.is_empty() {
+                    // A highstate would leave their files out in silence.
+                    let top = self.overview(since).await?.0.options.remove_str("state_top");
+                    let top = top.map_or("top.sls".into(), |top| top.to_string());
+                    anyhow::ensure!(top.trim_start_matches("salt://") != path, "{}", gaps.join(" "));
+                }
+                let (shelf, _) = self.edition(Edition { saltenv, pins }, since).await?;
                 let Some(&file) = shelf.catalogue.infos.get(&path) else {
                     anyhow::ensure!(
                         !shelf.catalogue.names.files.contains(&path),
@@ -58,7 +93,8 @@ impl Library {
             Wanted::Petition(petition) => Found::Value(self.stock_petition(member, petition).await?),
             Wanted::Returns { jid } => Found::Value(self.collect_returns(&member, &jid)),
             Wanted::Pillar(request) => {
-                self.stock_run_may_begin();
+                self.stock_run_may_begin([]);
+                lock(&self.stock_runs).insert(member.id.clone(), (Instant::now(), None));
                 let (id, (pillar, age)) = (member.id.clone(), self.pillar(Some(member), request).await?);
                 age.inspect(|age| {
                     log::warn!("{id} gets pillar that is {} s old: the master is out of reach", age.as_secs())

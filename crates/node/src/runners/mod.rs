@@ -5,6 +5,7 @@ mod cache;
 mod events;
 mod extensions;
 mod fileserver;
+mod git_pillar;
 mod jobs;
 mod manage;
 mod orchestration;
@@ -68,6 +69,7 @@ fn all() -> impl Iterator<Item = &'static Runner> {
         events::RUNNERS,
         extensions::RUNNERS,
         fileserver::RUNNERS,
+        git_pillar::RUNNERS,
         jobs::RUNNERS,
         recovery::RUNNERS,
         manage::RUNNERS,

@@ -26,7 +26,10 @@ impl Hub {
             }
         };
         let Some(server) = self.server() else { return };
-        self.library.stock_run_may_begin();
+        // The command line sends these while it waits for a run.
+        let is_poll =
+            matches!(&job.work, brine_proto::Work::Single(call) if call.function == "saltutil.find_job");
+        self.library.stock_run_may_begin(members.iter().filter(|_| is_first && !is_poll));
         let start_by = is_first.then(|| tokio::time::Instant::now() + terms.deadline.since(clock::now()));
         let order =
             |ids, target| server.order(Order { job: job.clone(), ids, target, start_by, wish: terms.wish });

@@ -1,0 +1,64 @@
+"""Records what a masterless Salt minion makes of tests/e2e/git/cases.yaml.
+
+Run it with Salt 3008's Python, and GitPython on PYTHONPATH: python tests/record/repositories.py
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import yaml
+
+FOLDER = Path(__file__).parent.parent / "e2e/git"
+
+
+def record(here: Path, name: str, case: dict[str, object]) -> object:
+    root = here / "minions" / name.replace(" ", "-")
+    root.mkdir(parents=True)
+    config = {
+        "id": "web1",
+        "root_dir": str(root),
+        "file_client": "local",
+        "fileserver_backend": ["gitfs" if "gitfs_remotes" in case else "roots"],
+        "file_roots": {"base": [f"{here}/roots"]},
+        "pillar_roots": {"base": [f"{here}/pillar_roots"]},
+    }
+    (root / "minion").write_text(json.dumps(config | case))
+    program = Path(sys.executable).with_name("salt-call")
+    command = [
+        str(program),
+        "-c",
+        str(root),
+        "--out=json",
+        "slsutil.renderer",
+        str(here / "survey"),
+    ]
+    return json.loads(
+        subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout
+    )["local"]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        here = Path(folder)
+        subprocess.run(["sh", str(FOLDER / "repositories.sh"), folder], check=True)
+        commit = subprocess.check_output(
+            ["git", "-C", f"{here}/one", "rev-parse", "heads/dev"], text=True
+        )
+        (here / "survey").write_text(
+            (FOLDER / "survey.jinja").read_text().replace("COMMIT", commit[:10])
+        )
+        cases = yaml.safe_load(
+            (FOLDER / "cases.yaml").read_text().replace("HERE", folder)
+        )
+        lines = [
+            f"{json.dumps(name)}: {json.dumps(record(here, name, case))}"
+            for name, case in cases.items()
+        ]
+    (FOLDER / "recorded.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()
