@@ -57,7 +57,7 @@ fn a_run_keeps_to_its_commits_through_a_force_push() {
     minions.iter().for_each(|minion| fs_err::remove_file(minion.path("held")).unwrap());
     run.finish().succeeds();
     for minion in minions {
-        assert_eq!(written(minion), ["1", "1b"]);
+        assert_eq!(written(minion), ["1", "1b"], "{}", minion.dir().display());
     }
 
     assert_eq!(top.exec("-t 120 -L a,s cp.get_file_str salt://text"), json!({"a": "2", "s": "2"}));

@@ -22,8 +22,7 @@ const CHUNK_BYTES: u64 = 512 << 10;
 /// Nothing says when a run ends, so after this long a minion gets the latest commits again.
 const PINNED: Duration = Duration::from_secs(1800);
 
-/// By minion, when it last asked for pillar, and how git stood when it next asked for the master's options.
-/// A state run begins with those two.
+/// By minion: when it last asked for pillar, as a run does first, and how git stood when it next asked for a file.
 pub(super) type Runs = Mutex<HashMap<NodeId, (Instant, Option<Standing>)>>;
 
 impl Library {
@@ -33,12 +32,13 @@ impl Library {
         minions.into_iter().for_each(|member| drop(runs.remove(&member.id)));
     }
 
-    fn stock_standing(&self, id: &NodeId) -> Standing {
-        let runs = lock(&self.stock_runs);
-        runs.get(id)
-            .filter(|(began, _)| began.elapsed() < PINNED)
-            .and_then(|it| it.1.clone())
-            .unwrap_or_default()
+    /// Empty outside a run.
+    async fn stock_standing(&self, id: &NodeId, since: Instant) -> Result<Standing> {
+        let run = lock(&self.stock_runs).get(id).filter(|(began, _)| began.elapsed() < PINNED).cloned();
+        let Some((_, None)) = run else { return Ok(run.and_then(|(_, it)| it).unwrap_or_default()) };
+        let standing = Standing::take_from(&mut self.overview(since).await?.0.options);
+        let mut runs = lock(&self.stock_runs);
+        Ok(runs.get_mut(id).map(|(_, pinned)| pinned.get_or_insert(standing).clone()).unwrap_or_default())
     }
 
     pub async fn answer_stock(self: Arc<Self>, member: Member, wanted: Wanted) -> Result<Found> {
@@ -47,18 +47,15 @@ impl Library {
         Ok(match wanted {
             Wanted::Overview => {
                 let (mut overview, _) = self.overview(since).await?;
-                let standing = Standing::take_from(&mut overview.options);
-                if let Some((_, pinned @ None)) = lock(&self.stock_runs).get_mut(&member.id) {
-                    *pinned = Some(standing);
-                }
+                Standing::take_from(&mut overview.options);
                 Found::Overview(overview)
             }
             Wanted::Names { saltenv } => {
-                let pins = self.stock_standing(&member.id).pins;
+                let pins = self.stock_standing(&member.id, since).await?.pins;
                 Found::Names(self.edition(Edition { saltenv, pins }, since).await?.0.catalogue.names.clone())
             }
             Wanted::File { saltenv, path, offset } => {
-                let Standing { pins, gaps, .. } = self.stock_standing(&member.id);
+                let Standing { pins, gaps, .. } = self.stock_standing(&member.id, since).await?;
                 if !gaps.is_empty() {
                     // A highstate would leave their files out in silence.
                     let top = self.overview(since).await?.0.options.remove_str("state_top");
