@@ -1,6 +1,6 @@
 """Records what a masterless Salt minion makes of tests/e2e/git/cases.yaml.
 
-Run it with Salt 3008's Python, and GitPython on PYTHONPATH: python tests/record/repositories.py
+Run it with Salt 3008.4's Python, and GitPython on PYTHONPATH. Arguments name the cases, if not all.
 """
 
 import json
@@ -12,6 +12,7 @@ from pathlib import Path
 import yaml
 
 FOLDER = Path(__file__).parent.parent / "e2e/git"
+RECORDED = FOLDER / "recorded.json"
 
 
 def record(here: Path, name: str, case: dict[str, object]) -> object:
@@ -53,11 +54,12 @@ def main() -> None:
         cases = yaml.safe_load(
             (FOLDER / "cases.yaml").read_text().replace("HERE", folder)
         )
-        lines = [
-            f"{json.dumps(name)}: {json.dumps(record(here, name, case))}"
-            for name, case in cases.items()
-        ]
-    (FOLDER / "recorded.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        results = json.loads(RECORDED.read_text()) if sys.argv[1:] else {}
+        results |= {
+            name: record(here, name, cases[name]) for name in sys.argv[1:] or cases
+        }
+    lines = [f"{json.dumps(name)}: {json.dumps(results[name])}" for name in cases]
+    RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

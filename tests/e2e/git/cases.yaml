@@ -2,7 +2,7 @@
 plain: {gitfs_remotes: [file://HERE/one]}
 several remotes: {gitfs_remotes: [file://HERE/two, file://HERE/one]}
 roots first: {fileserver_backend: [roots, git], gitfs_remotes: [file://HERE/one]}
-roots last: {fileserver_backend: [gitfs, roots], gitfs_remotes: [file://HERE/one]}
+roots last: {fileserver_backend: [gitfs, roots], gitfs_remotes: [file://HERE/two]}
 root and mountpoint:
   gitfs_root: salt
   gitfs_mountpoint: salt://m
@@ -44,6 +44,6 @@ file_tree: {ext_pillar: [file_tree: {root_dir: HERE/tree}]}
 file_tree options:
   pillarenv: base
   ext_pillar: [file_tree: {root_dir: ../tree, follow_dir_links: true, keep_newline: ['files/*.txt']}]
-file_tree templates: {ext_pillar: [file_tree: {root_dir: HERE/templates, template: true}]}
+file_tree templates: {ext_pillar: [file_tree: {root_dir: HERE/templates, template: true, render_default: jinja|yaml}]}
 file_tree render_default:
   ext_pillar: [file_tree: {root_dir: HERE/templates, template: true, render_default: jinja, keep_newline: true}]

@@ -35,6 +35,7 @@ fn a_run_keeps_to_its_commits_through_a_force_push() {
     let fleet = fleet.site("eu", Some("global"), &["eu-1"]).serving_stock("eu");
     let states = Repository::new(&fleet, "states", &[("held.sls", HELD), ("text", "1"), ("other", "1b")]);
     let site = Repository::new(&fleet, "site", &[("own", "site 1")]);
+    site.git("branch local");
     let remotes = json!([{states.url(): [{"saltenv": [{"live": [{"ref": "master"}]}]}]}]);
     let top = with_gitfs(fleet.relay("top"), remotes).started();
     let syndic = with_gitfs(fleet.relay("eu-1"), json!([site.url()])).started();
@@ -62,6 +63,9 @@ fn a_run_keeps_to_its_commits_through_a_force_push() {
 
     assert_eq!(top.exec("-t 120 -L a,s cp.get_file_str salt://text"), json!({"a": "2", "s": "2"}));
     assert_eq!([text_of(&top, "salt://own"), text_of(&top, "salt://other")], ["site 2", "the site's"]);
+
+    top.stop();
+    assert_eq!(syndic.exec("a cp.get_file_str salt://own?saltenv=local")["a"], "site 1");
 }
 
 #[test]

@@ -145,7 +145,11 @@ impl Library {
         self.catalogues.overview.share((), since, ask).await
     }
 
-    async fn inherited_catalogue(&self, wanted: &Edition, since: Instant) -> Result<(Arc<Shelf>, Age)> {
+    pub(super) async fn inherited_catalogue(
+        &self,
+        wanted: &Edition,
+        since: Instant,
+    ) -> Result<(Arc<Shelf>, Age)> {
         let saltenv = &wanted.saltenv;
         let kept = Keepsake::new(&self.setup().config, "catalogues", saltenv);
         let ask = |last: Option<Arc<Shelf>>| async {

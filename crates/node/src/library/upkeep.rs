@@ -8,6 +8,7 @@ use brine_proto::files::{Catalogue, PillarRequest};
 use tokio::time::Instant;
 
 use super::Library;
+use super::git::Edition;
 use super::keepsakes::Keepsake;
 use crate::hub::HubHandle;
 
@@ -47,16 +48,20 @@ pub async fn keep_up(library: Arc<Library>, hub: HubHandle) {
 }
 
 impl Library {
-    /// Gets every environment's list, and the files of those in `mirror_environments`.
+    /// At a syndic: gets every environment's list, and the files of those in `mirror_environments`.
     pub async fn update(self: &Arc<Self>) -> Result<()> {
         let (config, now) = (self.setup().config.clone(), Instant::now());
         let ((overview, age), mut shelves) = (self.overview(now).await?, Vec::new());
         anyhow::ensure!(age.is_none(), "the way to the master is cut");
+        let mut empty = Vec::new();
         for saltenv in overview.environments {
+            // It may have files of our own, and none of the master's.
+            let edition = Edition { saltenv: saltenv.clone(), pins: Vec::new() };
             shelves.push((self.catalogue(&saltenv, now).await?.0, saltenv));
+            if self.inherited_catalogue(&edition, now).await?.0.catalogue == Catalogue::default() {
+                empty.push(edition.saltenv);
+            }
         }
-        let empty: Vec<_> =
-            shelves.iter().filter(|(it, _)| it.catalogue == Catalogue::default()).map(|it| &it.1).collect();
         Keepsake::new(&config, "empty", "").store(&empty).await;
         let is_mirrored = |saltenv: &str| config.mirror_environments.iter().any(|glob| glob.matches(saltenv));
         shelves.retain(|(_, saltenv)| is_mirrored(saltenv));

@@ -134,9 +134,8 @@ impl Reader<'_, '_> {
     fn render(&mut self, path: &Path, relative: &str, text: String) -> Result<Value> {
         let shebang =
             text.strip_prefix("#!").filter(|rest| !rest.starts_with('/')).and_then(|it| it.lines().next());
-        let Some(pipeline) = shebang.map(str::to_owned).or(self.arguments.get("render_default")?) else {
-            return Ok(text.into());
-        };
+        let named = shebang.map(str::to_owned).or(self.arguments.get("render_default")?);
+        let pipeline = named.or(self.cx.settings.text("renderer")).unwrap_or_else(|| "jinja|yaml".into());
         let allowed = self.arguments.get::<Vec<String>>("renderer_whitelist")?.unwrap_or_default();
         let barred = self.arguments.get::<Vec<String>>("renderer_blacklist")?.unwrap_or_default();
         let mut stages = pipeline.split(['|', '_']).filter_map(|stage| stage.split_whitespace().next());
