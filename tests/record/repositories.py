@@ -3,6 +3,7 @@
 Run it with Salt 3008.4's Python, and GitPython on PYTHONPATH. Arguments name the cases, if not all.
 """
 
+import ast
 import json
 import subprocess
 import sys
@@ -13,6 +14,16 @@ import yaml
 
 FOLDER = Path(__file__).parent.parent / "e2e/git"
 RECORDED = FOLDER / "recorded.json"
+
+
+def decode_bytes(data: dict[str, object]) -> dict[str, object]:
+    """Without a master to decode them, Salt prints bytes as Python writes them."""
+    return {
+        key: ast.literal_eval(value).decode()
+        if isinstance(value, str) and value.startswith("b'")
+        else value
+        for key, value in data.items()
+    }
 
 
 def record(here: Path, name: str, case: dict[str, object]) -> object:
@@ -28,17 +39,13 @@ def record(here: Path, name: str, case: dict[str, object]) -> object:
     }
     (root / "minion").write_text(json.dumps(config | case))
     program = Path(sys.executable).with_name("salt-call")
-    command = [
-        str(program),
-        "-c",
-        str(root),
-        "--out=json",
-        "slsutil.renderer",
-        str(here / "survey"),
-    ]
-    return json.loads(
-        subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout
-    )["local"]
+    call = ["slsutil.renderer", str(here / "survey")]
+    if name.startswith("file_tree"):
+        # Its values are bytes, which the survey cannot write.
+        call = ["pillar.items", "unmask=True"]
+    command = [str(program), "-c", str(root), "--out=json", *call]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout
+    return json.loads(printed, object_hook=decode_bytes)["local"]
 
 
 def main() -> None:
