@@ -137,8 +137,9 @@ fn a_master_follows_its_remotes_and_serves_nothing_outside_them() {
 
     top.set("gitfs_update_interval", 0.2).set("git_pillar_update_interval", 0.2).reload();
     for round in [3, 4] {
-        states.commit("", &[("new", &round.to_string())]);
+        let text = round.to_string();
+        states.commit("", &[("new", &text)]);
         pillar.commit("", &[("a.sls", &format!("key: {round}"))]);
-        wait_until("the next fetch", || text_of(&top, "salt://new") == round.to_string() && key() == round);
+        wait_until("the next fetch", || text_of(&top, "salt://new") == text && key() == round);
     }
 }
