@@ -26,7 +26,7 @@ Summary: Salt's command names for Brine
 Group: System/Management
 BuildArch: noarch
 Requires: brine >= %{version}-%{release}
-Conflicts: salt, salt-api, salt-master, salt-minion, salt-syndic
+Conflicts: salt, salt-api, salt-cloud, salt-master, salt-minion, salt-syndic
 
 %description salt
 Links by which salt, salt-call, salt-key and Salt's other commands run Brine,

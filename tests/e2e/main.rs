@@ -9,6 +9,7 @@ mod access;
 mod api;
 mod batches;
 mod beacons;
+mod cloud;
 mod commands;
 mod console;
 mod copying;

@@ -11,7 +11,7 @@ use self::debian::Debian;
 use crate::fleet::{Ran, Running, binary, program};
 
 const SALT_NAMES: &str =
-    "salt salt-api salt-call salt-cp salt-key salt-master salt-minion salt-run salt-syndic";
+    "salt salt-api salt-call salt-cloud salt-cp salt-key salt-master salt-minion salt-run salt-syndic";
 
 fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()

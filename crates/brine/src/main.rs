@@ -1,12 +1,13 @@
 //! The `brine` binary: one program that is the daemon and every Salt command.
 //!
-//! Commands other than `node` and `call` do no work of their own: they ask the local node over its Unix
+//! Commands other than `node`, `call` and `cloud` do no work of their own: they ask the local node over its Unix
 //! socket, with blocking I/O and no runtime, and print the answer. Data goes to stdout, and nothing else does
 //! when the outputter is one that programs read. A closed stdout or stderr never panics.
 
 mod call;
 mod check;
 mod client;
+mod cloud;
 mod cp;
 mod demo;
 mod exec;

@@ -9,7 +9,7 @@ use brine_modules::SALT_VERSION;
 use clap::{Arg, ArgAction, Command};
 
 use crate::options::{self, SaltFlag};
-use crate::{call, check, cp, demo, exec, key, manual, node, run, tree, usage};
+use crate::{call, check, cloud, cp, demo, exec, key, manual, node, run, tree, usage};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -84,6 +84,7 @@ const ENTRIES: &[Entry] = &[
     entry::<key::Args>("key", &["salt-key"]),
     entry::<call::Args>("call", &["salt-call"]),
     entry::<run::Args>("run", &["salt-run"]),
+    entry::<cloud::Args>("cloud", &["salt-cloud"]),
     entry::<tree::Args>("tree", &[]),
     entry::<check::Args>("check", &[]),
     entry::<demo::Args>("demo", &[]),
@@ -92,11 +93,8 @@ const ENTRIES: &[Entry] = &[
 ];
 
 /// Salt's programs that have no counterpart, by the name or verb that asks for them.
-const LACKING: &[(&[&str], &str)] = &[
-    (&["salt-cloud", "cloud"], "cloud provisioning (salt-cloud)"),
-    (&["salt-ssh"], "running over SSH (salt-ssh)"),
-    (&["salt-proxy"], "proxy minions (salt-proxy)"),
-];
+const LACKING: &[(&[&str], &str)] =
+    &[(&["salt-ssh"], "running over SSH (salt-ssh)"), (&["salt-proxy"], "proxy minions (salt-proxy)")];
 
 /// Runs the command that `argv` asks for. Only that command's parser is built, since start-up time counts.
 pub fn dispatch(argv: Vec<OsString>) -> Result<ExitCode> {
@@ -180,7 +178,7 @@ mod tests {
 
     #[test]
     fn programs_without_a_counterpart_say_so() {
-        for argv in [&["/usr/bin/salt-ssh", "*"][..], &["brine", "cloud"]] {
+        for argv in [&["/usr/bin/salt-ssh", "*"][..], &["brine", "salt-proxy"]] {
             let error = dispatch(argv.iter().map(OsString::from).collect()).unwrap_err();
             assert!(error.is::<crate::Usage>() && error.to_string().contains("lacks"), "{error}");
         }

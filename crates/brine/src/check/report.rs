@@ -4,7 +4,7 @@ use std::fmt;
 
 use brine_proto::Role;
 use brine_topology::{Config, Finding, Problem, Serving, Side, Survey, Verdict};
-use brine_value::{Value, map};
+use brine_value::{Map, Value, map};
 
 use super::kernel::{Kernel, Load};
 use super::values;
@@ -33,8 +33,12 @@ impl Report {
         let host_errors = brine_node::check(config, brine_api::FRONT);
         let serves_stock = config.stock.serving != Serving::No;
         let load = Load { minions, serves_stock, max_open_files: config.max_open_files };
-        let host_warnings =
+        let mut host_warnings =
             if config.role.is_relay() { Kernel::of_this_host().warnings(load) } else { Vec::new() };
+        // The node does not read the cloud files, so nothing in them stops it.
+        let cloud = brine_cloud::Config::load(&config.dir, Map::new());
+        let of_cloud = cloud.map_or_else(|error| vec![format!("{error:#}")], |files| files.problems());
+        host_warnings.extend(of_cloud.iter().map(|problem| format!("for `brine cloud`: {problem}")));
         for finding in survey.findings.iter_mut().filter(|it| it.verdict == Verdict::Honoured) {
             let error = host_errors.iter().find(|error| is_about(error, finding));
             finding.stops_node = error.is_some();

@@ -258,7 +258,7 @@ fn states(text: &str) -> Result<&'static [KeyState], &'static str> {
     found.map(|(_, states)| states).ok_or("expected accepted, unaccepted, pre, rejected, denied or all")
 }
 
-fn require_master(config: &Config) -> Result<()> {
+pub fn require_master(config: &Config) -> Result<()> {
     if config.role != Role::Master {
         bail!(
             "keys are managed at a master, and {} configures the {} `{}`\n\

@@ -178,13 +178,14 @@ pub fn parse_line<V: Verb>(line: &str) -> Result<V> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{call, check, demo, exec, key, node, run, tree};
+    use crate::{call, check, cloud, demo, exec, key, node, run, tree};
 
     #[test]
     fn no_command_has_clashing_options() {
         let program = Program::Brine("test");
         command::<call::Args>(program).debug_assert();
         command::<check::Args>(program).debug_assert();
+        command::<cloud::Args>(program).debug_assert();
         command::<demo::Args>(program).debug_assert();
         command::<exec::Args>(program).debug_assert();
         command::<key::Args>(program).debug_assert();
