@@ -81,24 +81,23 @@ fn prints_and_fires_what_salt_does(operator: &Operator, watcher: &Watcher) {
     assert_eq!(images[&names(&images)[0]]["imageId"], names(&images)[0]);
 }
 
-/// Without what differs from run to run, and what only Brine sends.
+/// Without what differs from run to run, what only Brine sends, and Salt's "error" about `deploy: False`.
 fn steady(value: &Value) -> Value {
-    const OWN: [&str; 3] = ["_stamp", "_origin", "TagSpecification"];
-    const OF_INSTANCE: [&str; 3] = ["clientToken", "networkInterfaceSet", "tagSet"];
+    const LEFT_OUT: [&str; 5] =
+        ["_stamp", "_origin", "TagSpecification", "clientToken", "networkInterfaceSet"];
+    let counts = |(key, value): &(&String, &Value)| {
+        !LEFT_OUT.iter().any(|start| key.starts_with(start)) && value.get("No Deploy").is_none()
+    };
+    let is_random = |text: &str| {
+        let is_id = text.len() > 16 && !text.contains([' ', '/']);
+        is_id || text.parse::<std::net::Ipv4Addr>().is_ok()
+    };
     match value {
         Value::Object(fields) => {
-            let kept = fields.iter().filter(|(key, _)| !OWN.iter().any(|own| key.starts_with(own)));
-            kept.map(|(key, value)| {
-                (key, if OF_INSTANCE.contains(&&**key) { json!(0) } else { steady(value) })
-            })
-            .collect()
+            fields.iter().filter(counts).map(|(key, value)| (key, steady(value))).collect()
         }
         Value::Array(items) => items.iter().map(steady).collect(),
-        Value::String(text)
-            if text.matches(|c: char| c.is_ascii_digit()).count() > 3 && !text.starts_with("ami-") =>
-        {
-            json!("…")
-        }
+        Value::String(text) if is_random(text) => json!("…"),
         other => other.clone(),
     }
 }

@@ -62,10 +62,12 @@ def serve_moto(folder: Path) -> None:
     backend = moto.create_backend_app("ec2")
 
     def application(environment: dict[str, Any], start_response: object) -> object:
-        # Salt leaves out a number, which AWS allows and moto does not.
-        environment["QUERY_STRING"] = environment["QUERY_STRING"].replace(
+        # Salt leaves out a filter's number and counts tags from 0, which moto does not allow.
+        query = environment["QUERY_STRING"].replace(
             "Filter.1.Value=", "Filter.1.Value.1="
         )
+        query = re.sub(r"&Tag\.(\d+)", lambda tag: f"&Tag.{int(tag[1]) + 1}", query)
+        environment["QUERY_STRING"] = query
         answer = wrappers.Response.from_app(backend, environment)
         text = re.sub(
             rb"<requestId>.*?</requestId>", b"", answer.get_data(), flags=re.IGNORECASE
