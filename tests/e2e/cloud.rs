@@ -14,10 +14,8 @@ use crate::events::Watcher;
 use crate::fleet::{Fleet, Node, Ran, Running, in_repository, names, wait_for};
 
 const SECRET: &str = "dummy-secret";
-const PROFILES: &str = "
-web: {provider: aws, image: ami-12c6146b, size: t3.micro, deploy: False, tag: {team: shop}}
-joiner: {extends: web, deploy: True}
-";
+const PROFILE: &str =
+    "web: {provider: aws, image: ami-12c6146b, size: t3.micro, deploy: False, tag: {team: shop}}";
 
 /// An operator at a master.
 struct Operator<'a> {
@@ -43,10 +41,11 @@ fn hosts_are_created_once_join_their_site_and_are_destroyed() {
     let provider =
         json!({"driver": "ec2", "id": "testing", "key": SECRET, "location": "eu-west-1", "keyname": "ops"});
     top.write("cloud.providers", &json!({"aws": provider}).to_string());
-    top.write("cloud.profiles", PROFILES);
+    top.write("cloud.profiles", PROFILE);
     let operator = Operator { top: &top, moto: &moto };
 
     prints_and_fires_what_salt_does(&operator, &watcher);
+    top.write("cloud.profiles.d/joiner.conf", "joiner: {extends: web, deploy: True}");
     joining::a_host_joins_and_leaves(&operator, &fleet);
     settings::files_merge_into_the_request(&operator);
     settings::mistakes_create_nothing(&operator);
