@@ -186,7 +186,7 @@ def write(path: str, records: list[dict[str, Any]]) -> None:
 
 
 if __name__ == "__main__":
-    write("crates/cloud/tests/signatures.jsonl", record_signatures())
+    write("crates/cloud/tests/cloud/signatures.jsonl", record_signatures())
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         write(
             "tests/e2e/cloud/stock.jsonl",

@@ -8,7 +8,8 @@ use brine_value::{Value, json};
 fn signatures_are_botocores() {
     for line in include_str!("signatures.jsonl").lines() {
         let Ok(Value::Map(mut case)) = json::parse(line) else { panic!("{line}") };
-        case.extend(case.get_str("headers").unwrap().as_map().unwrap().clone());
+        let recorded = case.remove_str("headers").unwrap();
+        case.extend(recorded.as_map().unwrap().clone());
         let text = |key| case.get_str(key).unwrap().to_string();
         let session_token = case.get_str("token").unwrap().as_str().map(String::from);
         let keys = Keys { id: "testing".into(), secret: "dummy/secret+key".into(), session_token };

@@ -1,0 +1,4 @@
+//! What can be tested without a provider.
+
+mod files;
+mod signing;
