@@ -153,7 +153,7 @@ impl Api {
             Error::new(Failure { code: code.into(), message, may_pass })
         };
         let answer =
-            self.client.send(request).map_err(|error| anyhow!(error.into_text())).and_then(read_body);
+            self.client.send_once(request).map_err(|error| anyhow!(error.into_text())).and_then(read_body);
         let (status, text) = answer.map_err(|error| failure("", &error.to_string(), true))?;
         match (status, xml::parse(&text)) {
             (200, Ok(answer)) if text.contains(&format!("{action}Response")) => Ok(answer),

@@ -73,7 +73,8 @@ fn fetch_of_role() -> Result<Keys> {
                 .map_err(|error| anyhow!(error.into_text()))?,
         );
         request.set_default(name, value.into());
-        let (status, body) = read_body(client.send(request).map_err(|error| anyhow!(error.into_text()))?)?;
+        let (status, body) =
+            read_body(client.send_once(request).map_err(|error| anyhow!(error.into_text()))?)?;
         ensure!(status == 200, "the metadata service answered {status} for {path}");
         Ok(body.trim().to_owned())
     };
