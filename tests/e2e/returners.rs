@@ -1,6 +1,7 @@
 //! The built-in returners, against real servers. `recorded.json` is from `tests/record/returners.py`.
 
 mod databases;
+mod queue;
 mod receiver;
 mod webhook;
 
@@ -121,6 +122,12 @@ fn files_and_syslog_get_salts_lines_by_flag_schedule_and_config() {
     assert_eq!(lines(&web1, "returns", 2)[1]["fun"], "test.ping");
     web1.brine("call test.echo called").succeeds();
     assert!(fs_err::read_to_string(web1.path("returns")).unwrap().contains("called"));
+    web1.set("schedule_returner", "syslog").reload();
+    top.exec("web1 schedule.add tock function=test.false days=1");
+    assert!(next_message().contains(r#""schedule": "tock""#));
+    top.exec("web1 schedule.delete tock");
+    wait_for_empty_queue(&web1);
+    assert!(!fs_err::read_to_string(web1.path("returns")).unwrap().contains(r#""schedule": "tock""#));
 
     // The user's own wins, and the job's return does not wait for it.
     let (gate, noted) = (web1.path("gate"), web1.path("noted"));

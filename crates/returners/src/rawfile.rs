@@ -1,7 +1,7 @@
 //! `rawfile_json`: a line of JSON for each return or event.
 
 use std::fs::{File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -12,8 +12,9 @@ use brine_value::{Map, Value};
 use crate::{Event, Options, Returner, document};
 
 const DEFAULT_FILE: &str = "var/log/salt/events";
-const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
-const LOCK_RETRY: Duration = Duration::from_millis(10);
+/// For a lock, and for room in a pipe.
+const TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_millis(10);
 
 pub struct RawFile {
     path: PathBuf,
@@ -49,17 +50,34 @@ impl RawFile {
         let began = Instant::now();
         while let Err(error) = file.try_lock() {
             match error {
-                TryLockError::WouldBlock if began.elapsed() < LOCK_TIMEOUT => std::thread::sleep(LOCK_RETRY),
+                TryLockError::WouldBlock if began.elapsed() < TIMEOUT => std::thread::sleep(RETRY),
                 TryLockError::WouldBlock => return Err(io::Error::other("another process keeps it locked")),
                 TryLockError::Error(error) => return Err(error),
             }
         }
         let before = file.metadata()?;
-        file.write_all(text.as_bytes())
+        write_patiently(&mut file, text.as_bytes())
             .and_then(|()| if before.is_file() { file.sync_data() } else { Ok(()) })
             // Half a line would spoil the next.
             .inspect_err(|_| drop(file.set_len(before.len())))
     }
+}
+
+/// A pipe, such as a container's `/dev/stdout`, takes a long line in parts.
+fn write_patiently(file: &mut File, mut bytes: &[u8]) -> io::Result<()> {
+    let mut progressed = Instant::now();
+    while !bytes.is_empty() {
+        match file.write(bytes) {
+            Ok(0) => return Err(ErrorKind::WriteZero.into()),
+            Ok(written) => (bytes, progressed) = (&bytes[written..], Instant::now()),
+            Err(error) if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                return Err(error);
+            }
+            Err(_) if progressed.elapsed() < TIMEOUT => std::thread::sleep(RETRY),
+            Err(_) => return Err(io::Error::other("its reader takes nothing")),
+        }
+    }
+    Ok(())
 }
 
 impl Returner for RawFile {

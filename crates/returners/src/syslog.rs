@@ -1,11 +1,12 @@
 //! `syslog`: a message for each return, as the C library would send it.
 
 use std::io::{self, Write};
-use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use brine_value::{Map, Value};
+use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::{Options, Returner, document};
 
@@ -61,8 +62,10 @@ impl Syslog {
         datagrams.set_write_timeout(Some(TIMEOUT))?;
         match datagrams.send_to(message.as_bytes(), &self.socket) {
             Err(error) if error.raw_os_error() == Some(libc::EPROTOTYPE) => {
-                let mut stream = UnixStream::connect(&self.socket)?;
+                // The timeout comes first, so that it also holds for a server whose backlog is full.
+                let mut stream = Socket::new(Domain::UNIX, Type::STREAM, None)?;
                 stream.set_write_timeout(Some(TIMEOUT))?;
+                stream.connect(&SockAddr::unix(&self.socket)?)?;
                 stream.write_all((message + "\0").as_bytes())?;
             }
             sent => _ = sent?,
@@ -81,6 +84,9 @@ impl Returner for Syslog {
                 let jid = document::field(fields, "jid");
                 log::warn!("job {jid}: its return is too large for syslog, which gets {}", document::TRIMMED);
                 self.send(&document::trimmed(fields))
+            }
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                Err(io::Error::other(format!("it has taken nothing for {} s", TIMEOUT.as_secs())))
             }
             sent => sent,
         };

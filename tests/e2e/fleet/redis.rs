@@ -1,5 +1,6 @@
 //! A Redis server on loopback, which has a password and keeps its data across a kill.
 
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
@@ -36,8 +37,13 @@ impl Redis {
             PASSWORD,
         ]);
         server.args(["--appendonly", "yes", "--appendfsync", "no"]).current_dir(&self.folder);
+        server.arg("--unixsocket").arg(self.socket());
         *self.server.lock().unwrap() = Some(Running::start(&mut server));
         wait_until("Redis", || self.ask(0, &["PING"]) == "PONG");
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.folder.path().join("sock")
     }
 
     /// `kill -9`.

@@ -84,6 +84,15 @@ fn databases_get_salts_rows_once_even_if_killed_in_a_job() {
 
     no_return_is_too_odd_for_mysql(&top, &web1, &mariadb);
     mysql_is_reached_over_tls(&web1, &mariadb);
+
+    mariadb.query("TRUNCATE salt_returns");
+    let by_socket =
+        json!({"host": "localhost", "unix_socket": mariadb.path("sock"), "user": "root", "pass": "None"});
+    web1.set("mysql", by_socket)
+        .set("redis", json!({"unix_socket_path": redis.socket(), "password": "redis-secret"}));
+    assert_eq!(web1.brine("call --local test.false --return mysql,redis").stderr, "");
+    assert_eq!(mariadb.query("SELECT fun FROM salt_returns"), "test.false");
+    assert_eq!(redis.ask(0, &["EXISTS", "web1:test.false"]), "1");
 }
 
 fn no_return_is_too_odd_for_mysql(top: &Node, web1: &Node, mariadb: &MariaDb) {

@@ -13,10 +13,17 @@ use crate::fleet::{Fleet, wait_until};
 #[test]
 fn a_webhook_gets_returns_in_order_and_none_blocks_the_rest() {
     let status = Arc::new(AtomicU16::new(302));
-    let shared = status.clone();
+    let (shared, since_eight) = (status.clone(), AtomicU16::new(0));
     let receiver = Receiver::start(move |body| match body["return"].as_str().or(body["tag"].as_str()) {
         Some("refused" | "app/refused") => 422,
         Some("crashes") => 500,
+        // Only an attempt that follows another of its own gets through, and only once `eight` has.
+        Some("eight") => {
+            since_eight.store(1, Ordering::SeqCst);
+            200
+        }
+        Some("unlucky") if since_eight.load(Ordering::SeqCst) == 0 => 502,
+        Some("unlucky") if since_eight.fetch_add(1, Ordering::SeqCst) == 1 => 502,
         _ => shared.load(Ordering::SeqCst),
     });
     let taken = |field: &str| -> Value {
@@ -67,6 +74,11 @@ fn a_webhook_gets_returns_in_order_and_none_blocks_the_rest() {
         watcher.seen("salt/minion/web1/returner/dropped").len() == 2
     });
     assert_eq!(taken("return"), json!(["one", "two", "three", "four", "five"]));
+    echo("unlucky six seven eight");
+    wait_until("the unlucky return", || {
+        web1.reload();
+        taken("return").as_array().unwrap().contains(&json!("unlucky"))
+    });
 
     wait_for_empty_queue(&web1);
     web1.stop();

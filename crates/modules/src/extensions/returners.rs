@@ -26,9 +26,10 @@ pub enum ReturnerNews {
     Dropped,
 }
 
-/// Those of the setting `return`, and those that the job names.
+/// Those that the job names, and those of the setting `return`. As in Salt, that is not for scheduled jobs.
 pub fn of(settings: &Settings, work: &Work) -> BTreeSet<String> {
-    let given = settings.options.get_str("return").filter(|it| it.is_truthy()).cloned();
+    let given = settings.options.get_str("return").filter(|it| it.is_truthy());
+    let given = given.filter(|_| work.returner_fields().get_str("schedule").is_none()).cloned();
     let configured = given.and_then(|it| Vec::<String>::from_value(it).ok()).unwrap_or_default();
     let names = configured.iter().map(String::as_str).chain([work.returners()]).flat_map(|it| it.split(','));
     names.map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()

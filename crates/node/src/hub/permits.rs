@@ -82,9 +82,11 @@ impl Hub {
     }
 }
 
-/// Functions that schedule or issue another job take such a keyword too.
+/// Functions that schedule or issue another job take such a keyword too. A job that posed as a scheduled one would
+/// escape the minion's `return`.
 fn redirects_returners(work: &Work) -> bool {
     let has_keyword =
         |call: &Call| ["ret_kwargs", "return_kwargs"].iter().any(|it| call.kwargs.get_str(it).is_some());
-    work.returner_fields().get_str("ret_kwargs").is_some() || work.calls().iter().any(has_keyword)
+    work.returner_fields().keys().any(|name| name.as_str() != Some("ret_config"))
+        || work.calls().iter().any(has_keyword)
 }

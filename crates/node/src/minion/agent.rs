@@ -290,7 +290,7 @@ impl Agent {
                     .for_each(|message| self.report(message));
             }
             if self.has_drained(now) {
-                return;
+                return self.handle.returns.settle().await;
             }
         }
     }

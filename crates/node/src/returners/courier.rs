@@ -19,8 +19,10 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const MAX_WAITING_DAYS: u64 = 7;
 /// After so many failures of one return, a later one is tried too, to learn whether the fault is the destination's.
 const FAILURES_BEFORE_DOUBT: u32 = 7;
-/// A return is given up once it has failed after each of so many later ones that were taken.
+/// A return is suspect once it has failed after each of so many later ones that were taken.
 const MAX_OVERTAKEN: u32 = 3;
+/// It then gets so many more attempts in a row, since a balancer may pass every other request to a broken server.
+const LAST_CHANCES: u32 = 3;
 const PILLAR_MAX_AGE: Duration = Duration::from_secs(60);
 /// A whole fleet may be retrying.
 const PILLAR_MAX_AGE_IN_OUTAGE: Duration = Duration::from_secs(600);
@@ -39,6 +41,7 @@ struct Trials {
     failures: u32,
     failures_behind: usize,
     overtaken: u32,
+    last_chances: u32,
 }
 
 impl Courier {
@@ -56,7 +59,9 @@ impl Courier {
                 continue;
             }
             self.first.failures = self.first.failures.saturating_add(1);
-            if !self.is_overtaken() {
+            if self.first.overtaken >= MAX_OVERTAKEN && self.first.last_chances < LAST_CHANCES {
+                self.first.last_chances += 1;
+            } else if !self.is_overtaken() {
                 let wait = FIRST_RETRY * 2u32.pow(self.first.failures.min(16) - 1);
                 self.queue.rest(jittered(wait.min(LONGEST_RETRY)), changes);
             }
@@ -80,7 +85,7 @@ impl Courier {
         let is_hopeless = is_first
             && delivery.as_ref().is_ok_and(|delivery| {
                 let waited = clock::since_epoch().as_secs().saturating_sub(delivery.made_unix_seconds);
-                self.first.overtaken >= MAX_OVERTAKEN || waited > MAX_WAITING_DAYS * 86_400
+                self.first.last_chances == LAST_CHANCES || waited > MAX_WAITING_DAYS * 86_400
             });
         let stored = delivery.and_then(|delivery| {
             let stored = catch_unwind(AssertUnwindSafe(|| self.store(&delivery)));

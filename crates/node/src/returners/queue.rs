@@ -23,6 +23,9 @@ const MAX_CHOSEN_LANES: usize = 64;
 const COURIER_STACK_BYTES: usize = 16 << 20;
 /// How long `call` waits for word of its return.
 const CALL_PATIENCE: Duration = Duration::from_secs(15);
+/// How long a stopping node waits for the destinations that work.
+const STOP_PATIENCE: Duration = Duration::from_secs(5);
+const STOP_POLL: Duration = Duration::from_millis(10);
 
 pub struct Queue {
     folder: PathBuf,
@@ -94,6 +97,18 @@ impl Queue {
         settings.changes += 1;
         settings.pillar.iter_mut().for_each(|(_, fetched)| *fetched = None);
         self.settings_changed.notify_all();
+    }
+
+    /// For a node that is about to end. A return that is cut off on its way is sent again, and the last jobs' would
+    /// wait for a start that may never come.
+    pub async fn settle(&self) {
+        let is_moving = |lane: &Lane| lane.outage.is_none() && !lane.waiting.is_empty();
+        let began = Instant::now();
+        while lock(&self.lanes).iter().flat_map(Lanes::values).any(is_moving)
+            && began.elapsed() < STOP_PATIENCE
+        {
+            tokio::time::sleep(STOP_POLL).await;
+        }
     }
 
     fn add(self: &Arc<Self>, delivery: &Delivery, listener: Option<Sender<Outcome>>) {

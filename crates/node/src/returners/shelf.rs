@@ -29,10 +29,11 @@ impl Shelf {
     }
 
     pub fn all(folder: &Path) -> io::Result<Vec<Self>> {
-        match fs_err::read_dir(folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            entries => entries?.map(|entry| Ok(Self(entry?.path()))).collect(),
-        }
+        let paths: Vec<_> = match fs_err::read_dir(folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            entries => entries?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?,
+        };
+        Ok(paths.into_iter().filter(|path| path.is_dir()).map(Self).collect())
     }
 
     pub fn returner(&self) -> String {

@@ -120,6 +120,14 @@ pub(super) fn check(options: &Options, report: &mut Report) {
     }
 }
 
+/// Whether it is a returner's setting behind a name of the operator's, as `audit.mysql.host` is.
+pub(super) fn is_alternative(key: &str) -> bool {
+    let sections = ["mysql", "rawfile_json", "redis", "returner", "syslog", "webhook"];
+    key.split_once('.').is_some_and(|(_, setting)| {
+        sections.contains(&setting.split('.').next().unwrap_or_default()) && Known::find(setting).is_some()
+    })
+}
+
 /// Asks "did you mean" of the nearest known key.
 pub(super) fn nearest(key: &str) -> Option<String> {
     suggestion(key, known().map(|known| known.key))

@@ -115,6 +115,9 @@ impl Judge<'_> {
             (None, _) if key.starts_with("auth.") => {
                 (Verdict::Unsupported, "`external_auth` has only `pam`, `file` and `sharedsecret`".into())
             }
+            (None, _) if keys::is_alternative(&key) => {
+                (Verdict::Honoured, "for the jobs that choose it, as by `--return-config`".into())
+            }
             (None, _) => {
                 let otherwise = "Brine does not read it; templates and your own Python can";
                 (Verdict::Unknown, keys::nearest(&key).unwrap_or(otherwise.into()))
