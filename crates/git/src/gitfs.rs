@@ -81,7 +81,7 @@ impl Source {
         if let Some(other) = ref_types.iter().find(|it| !REF_TYPES.contains(&it.as_str())) {
             return Err(format!("`ref_types` takes branch, tag and sha, not `{other}`"));
         }
-        Ok(Self {
+        let mut source = Self {
             repository: Repository::new(&entry.id, entry, cache_dir)?,
             base: base.unwrap_or_else(|| "master".into()),
             root: entry.folder("root")?,
@@ -93,7 +93,10 @@ impl Source {
             blacklist: patterns("blacklist"),
             maps_refs: !entry.flag("disable_saltenv_mapping", false)?,
             ref_types,
-        })
+        };
+        let needs_base = source.exposes("base") && source.all_saltenvs.is_none() && source.fallback.is_none();
+        source.repository.base = Some(source.base.clone()).filter(|base| needs_base && !is_commit_id(base));
+        Ok(source)
     }
 
     fn exposes(&self, saltenv: &str) -> bool {

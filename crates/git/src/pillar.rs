@@ -18,6 +18,8 @@ use crate::{Repository, Result};
 
 /// As a branch or an `env`, it stands for the environment that the minion asks for.
 const ANY: &str = "__env__";
+/// Salt takes the last two for pillar as well, where they mean nothing.
+const SETTINGS: &str = "env disable_saltenv_mapping ref_types";
 
 pub struct PillarRemote {
     /// As it is written, without a login.
@@ -68,7 +70,7 @@ impl PillarRemote {
 
     fn read_all(given: &Value, options: &Map, cache_dir: &Path) -> Result<Vec<Self>> {
         let read = |given| {
-            let entry = Entry::read(given, options, "git_pillar", "env")?;
+            let entry = Entry::read(given, options, "git_pillar", SETTINGS)?;
             Self::read(&entry, cache_dir).map_err(|why| format!("{}: {why}", without_login(&entry.id)))
         };
         given.as_list().unwrap_or(std::slice::from_ref(given)).iter().map(read).collect()

@@ -72,7 +72,11 @@ pub fn refresh_all(
 fn refresh(repository: &Repository, all: &[Repository], since: SystemTime) -> Refreshed {
     let outcome = repository.refresh(since);
     match &outcome {
-        Refreshed::Changed => log::info!("{} has changed", repository.label()),
+        Refreshed::Changed => {
+            log::info!("{} has changed", repository.label());
+            let entries = all.iter().filter(|it| it.folder() == repository.folder());
+            entries.filter_map(Repository::missing_base).for_each(|warning| log::warn!("{warning}"));
+        }
         Refreshed::Unchanged => {}
         Refreshed::Stale(message) | Refreshed::NeverFetched(message) => log::warn!("{message}"),
     }

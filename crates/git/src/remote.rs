@@ -68,10 +68,12 @@ impl Remote {
             return Err("`user` and `password` must each be one line".into());
         }
         let global = |key| entry.options.get_str(key).and_then(text_of);
+        // As in Salt, 0 stands for the default.
+        let interval = entry.get("update_interval").filter(|it| it.is_truthy());
         Ok(Self {
             url,
             refspecs: entry.list("refspecs").unwrap_or_else(|| REFSPECS.map(Into::into).into()),
-            interval: seconds("update_interval", entry.get("update_interval"), 60)?,
+            interval: seconds("update_interval", interval, 60)?,
             patience: seconds("git_timeout", entry.options.get_str("git_timeout"), 30)?,
             login,
             verifies: entry.flag("ssl_verify", true)?,

@@ -27,6 +27,8 @@ pub struct Repository {
     pub(crate) store: Store,
     /// Entries that fetch the same refs from the same URL share one copy.
     pub(crate) key: String,
+    /// The ref without which it adds nothing to gitfs's `base`.
+    pub(crate) base: Option<String>,
     family: &'static str,
     name: Option<String>,
 }
@@ -80,7 +82,7 @@ impl Repository {
         let identity = format!("{}\n{}", remote.url, remote.refspecs.join("\n"));
         let key = content_of(identity.as_bytes()).map_err(text)?.0.to_string()[..32].to_owned();
         let (store, name) = (Store::new(cache_dir.join(entry.family)), entry.own.get_str("name"));
-        Ok(Self { remote, store, key, family: entry.family, name: name.map(ToString::to_string) })
+        Ok(Self { remote, store, key, base: None, family: entry.family, name: name.map(ToString::to_string) })
     }
 
     /// By its `name` or its URL.
@@ -119,6 +121,19 @@ impl Repository {
             (None, None) => Some(format!("{remote} has never been fetched; the first fetch is under way.")),
             (None, Some(why)) => Some(format!("{remote} has never been fetched: {why}")),
         }
+    }
+
+    /// A warning, if the last fetch has brought nothing for `base`, as when the first branch is `main`.
+    pub fn missing_base(&self) -> Option<String> {
+        let (base, refs) = (self.base.as_ref()?, self.record().ok()?.refs?);
+        (!refs.branches.contains_key(base) && !refs.tags.contains_key(base)).then(|| {
+            let example = if refs.branches.contains_key("main") { ", such as `main`" } else { "" };
+            format!(
+                "{} has no branch or tag '{base}', so it adds nothing to the environment `base`: \
+                 set `gitfs_base` or its own `base` to one that it has{example}",
+                self.label()
+            )
+        })
     }
 
     /// The record, once a first fetch that has just begun is over.

@@ -91,3 +91,24 @@ fn a_wrong_remote_or_a_missing_program_is_named() {
     let ran = Running::start(command.env("PATH", fleet.path("nothing"))).finish();
     ran.exits(1).prints("need the `git` program");
 }
+
+#[test]
+fn a_remote_without_its_base_is_named_and_salts_settings_are_taken() {
+    let fleet = Fleet::new();
+    let states = Repository::new(&fleet, "states", &[STATES[0], ("a.sls", "key: pillar")]);
+    states.git("branch -m main");
+    let top =
+        with_gitfs(fleet.relay("top"), json!([states.url()])).with("gitfs_update_interval", 0).started();
+    top.wait_for_log("has no branch or tag 'master'");
+    top.brine("run fileserver.update").succeeds().says("`gitfs_base`").says("such as `main`");
+    for settings in [json!([{"saltenv_whitelist": ["main"]}]), json!([{"base": "main"}])] {
+        top.set("gitfs_remotes", json!([{states.url(): settings}])).reload();
+        assert_eq!(top.brine("run fileserver.update").succeeds().stderr, "");
+    }
+    assert_eq!(top.json("run fileserver.file_list"), json!(["a.sls", "top.sls"]));
+
+    let settings = json!([{"env": "base"}, {"ref_types": ["branch"]}, {"disable_saltenv_mapping": false}]);
+    let sources = json!([{"git": [{format!("main {}", states.url()): settings}]}]);
+    let alone = masterless(&fleet, "a").with("ext_pillar", sources);
+    assert_eq!(alone.json("call pillar.items unmask=True")["local"], json!({"key": "pillar"}));
+}

@@ -55,6 +55,8 @@ fn a_run_keeps_to_its_commits_through_a_force_push() {
         assert_eq!(relay.json("run fileserver.update"), true);
     }
     assert_eq!(syndic.json("run fileserver.file_list saltenv=live"), json!(["held.sls", "other", "text"]));
+    // Other jobs go on meanwhile, and this one asks for pillar.
+    top.exec("-t 120 -L a,s pillar.items");
     minions.iter().for_each(|minion| fs_err::remove_file(minion.path("held")).unwrap());
     run.finish().succeeds();
     for minion in minions {
@@ -63,6 +65,13 @@ fn a_run_keeps_to_its_commits_through_a_force_push() {
 
     assert_eq!(top.exec("-t 120 -L a,s cp.get_file_str salt://text"), json!({"a": "2", "s": "2"}));
     assert_eq!([text_of(&top, "salt://own"), text_of(&top, "salt://other")], ["site 2", "the site's"]);
+
+    // What a remote that was never fetched holds would be left out of a highstate.
+    states.commit("", &[("top.sls", "base: {'*': [nothing]}"), ("nothing.sls", "nothing: test.nop")]);
+    top.set("gitfs_remotes", json!([states.url(), fleet.path("missing")])).reload();
+    top.brine("run fileserver.update").exits(1);
+    top.brine("exec -t 120 s state.highstate").exits(1);
+    top.brine("exec -t 120 s state.apply nothing").succeeds();
 
     top.stop();
     assert_eq!(syndic.exec("a cp.get_file_str salt://own?saltenv=local")["a"], "site 1");

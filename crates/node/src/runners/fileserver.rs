@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
-use brine_git::{Backend, Refreshed};
+use brine_git::{Backend, Refreshed, Repository};
 use brine_proto::Role;
 use brine_proto::files::Names;
 use brine_proto::local::Response;
@@ -128,8 +128,11 @@ async fn update(context: Context, arguments: Arguments) -> Result<Value> {
         }
         wanted.retain(|it| names.iter().any(|name| it.is_called(name)));
     }
-    let outcomes = refresh(wanted, all).await?;
+    let outcomes = refresh(wanted.clone(), all).await?;
     report(&context, &outcomes);
+    for warning in wanted.iter().filter_map(Repository::missing_base) {
+        context.client.send(Response::Warning(warning));
+    }
     if context.services.config().role == Role::Syndic {
         library.update().await?;
     }

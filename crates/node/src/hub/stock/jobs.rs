@@ -26,10 +26,9 @@ impl Hub {
             }
         };
         let Some(server) = self.server() else { return };
-        // The command line sends these while it waits for a run.
-        let is_poll =
-            matches!(&job.work, brine_proto::Work::Single(call) if call.function == "saltutil.find_job");
-        self.library.stock_run_may_begin(members.iter().filter(|_| is_first && !is_poll));
+        if is_first {
+            self.library.stock_job_sent(&job, &members, |jid, id| self.relay.awaits(jid, id));
+        }
         let start_by = is_first.then(|| tokio::time::Instant::now() + terms.deadline.since(clock::now()));
         let order =
             |ids, target| server.order(Order { job: job.clone(), ids, target, start_by, wish: terms.wish });
@@ -49,6 +48,9 @@ impl Hub {
         outcome: Outcome,
         stored: Option<Stored>,
     ) {
+        if !matches!(outcome, Outcome::Running) {
+            self.library.stock_job_ended(jid, &member.id);
+        }
         if self.takes_return_of(jid, &member.id) {
             let origin = origin.or_else(|| self.origin_of(jid));
             let is_kept = self.relay.stock_reported(clock::now(), member, jid, origin, outcome);
