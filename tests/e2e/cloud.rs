@@ -2,7 +2,9 @@
 
 mod faults;
 mod joining;
+mod ledger;
 mod moto;
+mod namesakes;
 mod settings;
 
 use std::process::Command;
@@ -34,6 +36,7 @@ fn hosts_are_created_once_join_their_site_and_are_destroyed() {
         "gone:\n  caller.file.touch:\n    - args: [{{ opts.root_dir }}/gone-{{ data.name }}]\n",
     );
     top.set("reactor", json!([{"salt/cloud/*/destroyed": [top.path("gone.sls")]}]));
+    top.set("file_roots", json!({"base": [top.path("roots")]}));
     top.start();
     syndic.start();
     top.accept(&["eu-1"]);
@@ -52,6 +55,9 @@ fn hosts_are_created_once_join_their_site_and_are_destroyed() {
     settings::keys_come_from_the_environment_or_the_role(&operator);
     faults::no_fault_makes_a_second_host(&operator);
     faults::failures_stay_with_their_host(&operator);
+    namesakes::only_the_meant_host_and_key_go(&operator, &fleet);
+    ledger::version_1_is_read_and_a_newer_one_refused(&operator);
+    settings::a_map_in_file_roots_names_an_image(&operator);
     operator.assert_no_secret_in(&format!("{:?}{}", watcher.all(), top.log()));
 }
 

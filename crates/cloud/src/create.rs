@@ -1,6 +1,6 @@
 //! Creating hosts, each at most once.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, bail, ensure};
 use brine_value::{Map, Value, map};
@@ -34,7 +34,18 @@ impl Plan {
 impl Cloud<'_> {
     /// Fails if any host's settings are wrong.
     pub fn plan(&self, hosts: Vec<Host>, is_of_map: bool) -> Result<Plan> {
-        hosts.iter().try_for_each(Host::check)?;
+        let (mut owners, mut warnings) = (HashMap::new(), BTreeSet::new());
+        for host in &hosts {
+            host.check()?;
+            warnings.extend(host.warnings()?);
+            let id = host.minion_id()?;
+            if host.joins()?
+                && let Some(other) = owners.insert(id.clone(), host.name.clone())
+            {
+                bail!("{other} and {} would both join as {id}\nhint: see `id` in `minion`", host.name);
+            }
+        }
+        warnings.iter().for_each(|warning| self.master.warn(warning));
         // A host's own provider is asked again, and must answer, before it is created.
         let found = self.survey(&hosts, true, &|error| self.master.warn(error))?;
         let mut plan = Plan { create: Vec::new(), existing: Vec::new(), is_of_map };

@@ -54,7 +54,7 @@ pub(crate) struct Instance {
     pub state: State,
     /// Of its launch.
     pub attempt: String,
-    /// Known only where it differs from the name.
+    /// Known if it was launched to join, or with an id other than its name.
     pub minion_id: Option<String>,
     /// As `-F` shows it.
     pub details: Map,

@@ -16,7 +16,6 @@ const MAX_TOKEN_SECONDS: u64 = 7 * 86_400;
 const BY_STATE: &str = "do this in `userdata`, or in a state";
 const AT_START: &str = "set `startup_states` in `minion`, or react to salt/minion/*/start";
 const LACKING: &[(&str, &str)] = &[
-    ("diff_cache_events", "remove it; no cache of hosts is kept"),
     ("file_map", BY_STATE),
     ("filter_events", "remove it; events carry Salt's default fields"),
     ("inline_script", BY_STATE),
@@ -27,11 +26,16 @@ const LACKING: &[(&str, &str)] = &[
     ("priv_key", "remove it; a host makes its own key"),
     ("pub_key", "remove it; a host makes its own key"),
     ("start_action", AT_START),
-    ("sync_after_install", AT_START),
-    ("update_cachedir", "remove it; no cache of hosts is kept"),
     ("userdata_template", "give `userdata` in a map file, which is rendered"),
     ("win_installer", "native minions run on Linux; set `deploy: False`"),
 ];
+/// The host is the same without these.
+const IGNORED: [(&str, &str); 3] = [
+    ("diff_cache_events", "no cache of hosts is kept"),
+    ("sync_after_install", AT_START),
+    ("update_cachedir", "no cache of hosts is kept"),
+];
+const MAY_INSTALL: [&str; 4] = ["brine_install_command", "brine_package_url", "userdata", "userdata_file"];
 
 #[derive(Clone)]
 pub struct Host {
@@ -58,6 +62,21 @@ impl Host {
             driver::open(&self.provider, &self.settings)?.check(self)
         };
         check().with_context(|| format!("profile {}", self.profile))
+    }
+
+    /// What may surprise, but is no reason to stop.
+    pub(crate) fn warnings(&self) -> Result<Vec<String>> {
+        let is_set = |key: &str| self.settings.get(key).is_some_and(Value::is_truthy);
+        let ignored = IGNORED.into_iter().filter(|(key, _)| is_set(key));
+        let mut all = Vec::from_iter(ignored.map(|(key, hint)| format!("`{key}` is ignored: {hint}")));
+        if self.joins()? && !MAY_INSTALL.into_iter().any(is_set) {
+            all.push(format!(
+                "hosts of the profile {} will join only if their image has Brine\n\
+                 hint: set `brine_package_url` or `brine_install_command`",
+                self.profile
+            ));
+        }
+        Ok(all)
     }
 
     pub(crate) fn joins(&self) -> Result<bool> {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use brine_value::{Map, Value, map};
 
 use crate::Cloud;
-use crate::driver::{Action, Instance, State};
+use crate::driver::{self, Action, State};
 use crate::host::{Host, minion_id};
 use crate::ledger::Page;
 use crate::survey::{Found, file_under};
@@ -22,8 +22,9 @@ struct Target {
     /// A name or an id.
     typed: String,
     found: Found,
-    /// `None` if another instance has the same name, and so may be the one that holds the key.
-    minion_id: Option<String>,
+    minion_id: String,
+    /// Another instance with that minion id, which may be the one that holds the key.
+    rival: Option<String>,
 }
 
 impl Selection {
@@ -47,23 +48,42 @@ impl Cloud<'_> {
     ) -> Result<Selection> {
         let mut found =
             self.survey(hosts, hosts.is_empty() || is_of_map, &|error| self.master.fail(error))?;
-        // Different credentials may lead to one account.
-        let mut seen = HashSet::new();
-        found.retain(|it| it.instance.state != State::Gone && seen.insert(it.instance.id.clone()));
+        found.retain(|it| it.instance.state != State::Gone);
+        let host_named = |name: &str| hosts.iter().find(|host| host.name == name);
+        let id_of = |Found { scope, instance }: &Found| match &instance.minion_id {
+            Some(tagged) => Ok(tagged.clone()),
+            None => {
+                let host = host_named(&instance.name);
+                minion_id(host.map_or(&scope.settings, |host| &host.settings), &instance.name)
+            }
+        };
+        let ids = found.iter().map(id_of).collect::<Result<Vec<_>>>()?;
         let mut selection = Selection { action, targets: Vec::new(), missing: Vec::new() };
         for typed in names {
-            let matches = found.iter().filter(|it| it.instance.name == *typed || it.instance.id == *typed);
-            match matches.collect::<Vec<_>>()[..] {
+            let mut matches = Vec::from_iter(
+                found.iter().filter(|it| it.instance.name == *typed || it.instance.id == *typed),
+            );
+            if let Some(host) = host_named(typed) {
+                matches = self.at_place_of(host, matches)?;
+            }
+            // Different credentials may lead to one account.
+            let mut seen = HashSet::new();
+            matches.retain(|it| seen.insert(it.instance.id.clone()));
+            match matches[..] {
                 [] if is_of_map => {}
                 [] => selection.missing.push(typed.clone()),
                 [only] if is_of_map && !has_effect(action, only.instance.state) => {}
                 [only] => {
-                    let Instance { name, minion_id: tagged, .. } = &only.instance;
-                    let host = hosts.iter().find(|host| host.name == *name);
-                    let id = minion_id(host.map_or(&only.scope.settings, |host| &host.settings), name)?;
-                    let is_alone = found.iter().filter(|it| it.instance.name == *name).count() == 1;
-                    let minion_id = is_alone.then(|| tagged.clone().unwrap_or(id));
-                    selection.targets.push(Target { typed: typed.clone(), found: only.clone(), minion_id });
+                    let minion_id = id_of(only)?;
+                    let mut all = found.iter().map(|it| &it.instance.id).zip(&ids);
+                    let rival = all.find(|(other, id)| **other != only.instance.id && **id == minion_id);
+                    let rival = rival.map(|(other, _)| other.clone());
+                    selection.targets.push(Target {
+                        typed: typed.clone(),
+                        found: only.clone(),
+                        minion_id,
+                        rival,
+                    });
                 }
                 ref several => {
                     let ids: Vec<_> = several.iter().map(|it| it.instance.id.as_str()).collect();
@@ -78,6 +98,22 @@ impl Cloud<'_> {
             self.master.check_reachable().context("nothing was destroyed, since no key could be deleted")?;
         }
         Ok(selection)
+    }
+
+    /// A namesake in another account or region is not the host that a map or a profile means.
+    fn at_place_of<'a>(&self, host: &Host, named: Vec<&'a Found>) -> Result<Vec<&'a Found>> {
+        let place = driver::open(&host.provider, &host.settings)?.place();
+        let (here, elsewhere): (Vec<_>, Vec<_>) =
+            named.into_iter().partition(|it| it.scope.driver.place() == place);
+        if let (None, Some(Found { scope, instance })) = (here.first(), elsewhere.first()) {
+            self.master.warn(&format!(
+                "{} ({} at {}) is left alone, since it is not where its profile says",
+                host.name,
+                instance.id,
+                scope.provider.label()
+            ));
+        }
+        Ok(here)
     }
 
     pub fn act(&self, Selection { action, targets, missing }: &Selection) -> Result<Map> {
@@ -109,7 +145,9 @@ impl Cloud<'_> {
             Action::Start => fire("starting"),
             Action::Stop => fire("stopping"),
             Action::Destroy => {
-                let page = Page::open(&self.state_dir, &instance.name)?;
+                let mut page = Page::open(&self.state_dir, &instance.name)?;
+                // A newer release's page is not ours to clear.
+                page.read()?;
                 fire("destroying");
                 let report = scope.driver.act(instance, action)?;
                 let forgotten = page.write(None).and(self.delete_keys(target));
@@ -123,13 +161,9 @@ impl Cloud<'_> {
     }
 
     fn delete_keys(&self, target: &Target) -> Result<()> {
-        if let Some(id) = &target.minion_id {
-            return self.master.delete_keys(id);
-        }
-        self.master.warn(&format!(
-            "the key of {} stays: another instance has that name",
-            target.found.instance.name
-        ));
+        let id = &target.minion_id;
+        let Some(rival) = &target.rival else { return self.master.delete_keys(id) };
+        self.master.warn(&format!("the key of {id} stays: the instance {rival} has that id too"));
         Ok(())
     }
 }

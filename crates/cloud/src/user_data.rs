@@ -79,7 +79,8 @@ fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-/// cloud-init runs scripts in the order of their names, so the user's may install Brine.
+/// cloud-init runs scripts in the order of their names, so the user's may install Brine. It names some of
+/// those itself: `runcmd`, and `part-001` and so on.
 fn multipart(own: &str, ours: &str) -> String {
     let boundary = hex::encode(&digest(&SHA256, [own, ours].concat().as_bytes()).as_ref()[..16]);
     let start = own.get(..13).unwrap_or_default().to_ascii_lowercase();
@@ -88,7 +89,7 @@ fn multipart(own: &str, ours: &str) -> String {
     format!(
         "Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\n\n\
          --{boundary}\n{own}\n--{boundary}\n{}\n--{boundary}--\n",
-        part("2-brine", ours)
+        part("zz-brine", ours)
     )
 }
 

@@ -63,7 +63,7 @@ pub fn failures_stay_with_their_host(operator: &Operator) {
         .ask(&format!("Action=RunInstances&ImageId=ami-12c6146b&MinCount=1&MaxCount=1&{tag}"), "instanceId");
     operator.run("-yd -m map").exits(1).says("ambiguous").says(&twin);
     assert!(moto.requests_with("Terminate").is_empty());
-    operator.run(&format!("-yd {twin}")).succeeds().says("another instance has that name");
+    operator.run(&format!("-yd {twin}")).succeeds().says("has that id too");
     assert_eq!(names(&operator.json("-yPd -m map")["aws"]["ec2"]), ["good", "last"]);
     operator.run("-yd -m map").succeeds().says("No machines were found");
 }

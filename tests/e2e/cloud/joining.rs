@@ -8,12 +8,14 @@ use super::Operator;
 use super::moto::{Fate, refusal};
 use crate::fleet::{Fleet, Running, binary, names, program, wait_until};
 
-/// Runs each script in the user data, as cloud-init does.
+/// Runs the scripts in the user data by name, as cloud-init does. `runcmd` is its name for a cloud-config's.
 const FIRST_BOOT: &str = "
 import base64, email, subprocess, sys, time
-for part in email.message_from_bytes(base64.b64decode(sys.argv[1])).walk():
-    if not part.is_multipart():
-        subprocess.run(['sh'], input=part.get_payload(decode=True), check=True)
+parts = email.message_from_bytes(base64.b64decode(sys.argv[1])).get_payload()
+scripts = {part.get_filename(): part.get_payload(decode=True) for part in parts}
+scripts['runcmd'] = b'test ! -e minion'
+for name in sorted(scripts):
+    subprocess.run(['sh'], input=scripts[name], check=True)
 print('booted', flush=True)
 time.sleep(600)
 ";

@@ -85,6 +85,8 @@ pub fn mistakes_create_nothing(operator: &Operator) {
         top.write("map", &json!({"joiner": ["right", {"wrong": overrides}]}).to_string());
         operator.run("-y -m map").exits(1).says(message);
     }
+    top.write("map", "joiner: [{a: {minion: {id: b}}}, b]");
+    operator.run("-y -m map").exits(1).says("a and b would both join as b");
     top.write("broken", "web:\n\tsize: x");
     operator.run("--profiles broken -p web x").exits(1).says("broken: line 2");
     operator.run("-p nothing x").exits(1).says("Profile nothing is not defined");
@@ -119,4 +121,19 @@ pub fn keys_come_from_the_environment_or_the_role(operator: &Operator) {
     operator.run_with("--providers more --list-locations all", &variables).succeeds();
     assert!(moto.requests_with("Credential=role/")[0].contains("x-amz-security-token: t1"));
     assert!(moto.requests_with("Credential=exported/")[0].contains("x-amz-security-token: t2"));
+}
+
+pub fn a_map_in_file_roots_names_an_image(operator: &Operator) {
+    let Operator { top, moto } = operator;
+    let source = operator.json("-y -a show_instance one")["aws"]["ec2"]["one"]["instanceId"].take();
+    let image = moto
+        .ask(&format!("Action=CreateImage&Name=golden&InstanceId={}", source.as_str().unwrap()), "imageId");
+    top.write(
+        "roots/hosts.map",
+        "joiner: [baked: {image: golden, update_cachedir: True, sync_after_install: all}]",
+    );
+    let ran = operator.run("-y -m salt://hosts.map").succeeds();
+    ran.says("`update_cachedir` is ignored").says("only if their image has Brine");
+    assert_eq!(operator.json("-F")["aws"]["ec2"]["baked"]["imageId"], image);
+    operator.run("-y -m salt://missing.map").exits(1).says("not in `file_roots`");
 }

@@ -12,7 +12,7 @@ use super::xml::text;
 use crate::host::Host;
 use crate::settings::Settings;
 
-/// Names the key of a host whose id is not its name.
+/// Names the key of a host, whatever its name and the files say by the time it is destroyed.
 pub const MINION_ID_TAG: &str = "brine:minion-id";
 
 const LACKING: &[(&str, &str)] = &[
@@ -49,7 +49,7 @@ pub fn parameters(host: &Host, resolver: Resolver) -> Result<Map> {
     let interfaces: Result<Vec<_>> = interfaces.iter().map(|it| interface(it, resolver)).collect();
     let mut tags = settings.dict("tag")?;
     tags.set("Name", host.name.as_str());
-    if host.minion_id()? != host.name {
+    if host.joins()? || host.minion_id()? != host.name {
         tags.set(MINION_ID_TAG, host.minion_id()?);
     }
     let nested = map! {
