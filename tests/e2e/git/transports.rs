@@ -15,14 +15,14 @@ fn shell(fleet: &Fleet, script: &str) -> Ran {
     Running::start(program(Path::new("sh")).args(["-ec", script]).current_dir(fleet.path(""))).finish()
 }
 
-/// Starts `server.py`, whose certificate is `web.crt`, and gives its address.
+/// Starts `git_server.py`, whose certificate is `web.crt`, and gives its address.
 pub fn web_server(fleet: &Fleet) -> (Running, String) {
     let certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=web \
         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false -keyout web.key -out web.crt";
     shell(fleet, certify).succeeds();
     let mut command = program(Path::new("python3"));
     let server =
-        Running::start(command.arg(in_repository("tests/e2e/git/server.py")).current_dir(fleet.path("")));
+        Running::start(command.arg(in_repository("tests/e2e/git/git_server.py")).current_dir(fleet.path("")));
     let port =
         wait_for("the server's port", || server.stdout().trim().parse::<u16>().map_err(|_| server.stderr()));
     (server, format!("127.0.0.1:{port}"))
