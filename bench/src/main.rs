@@ -71,6 +71,9 @@ struct Options {
     /// Only bring the fleet up, print its config folder and pids, and wait for Ctrl-C
     #[arg(long)]
     hold: bool,
+    /// For `history`: take the simulated fleet of `million`, and its options
+    #[arg(long)]
+    simulated_fleet: bool,
     #[command(flatten)]
     scale: parts::scale::Options,
     #[command(flatten)]

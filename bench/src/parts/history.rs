@@ -10,11 +10,12 @@ use nix::sys::signal::{Signal, kill};
 use serde_json::json;
 
 use super::fleet::Fleet;
+use super::million::Simulated;
 use crate::process::{self, Finished};
 use crate::report::{Section, Series, Target};
 use crate::rounds::PAUSE;
 use crate::sandbox::{self, LOOPBACK, START_TIMEOUT, Sandbox};
-use crate::tree::MASTER;
+use crate::tree::{MASTER, Tree};
 use crate::{Options, interrupt};
 
 const MAX_RATIO_TO_COPY: f64 = 2.0;
@@ -28,22 +29,36 @@ struct Postgres {
     sandbox: Sandbox,
 }
 
-/// The two kinds of ping take turns, so that a drift of the machine hits both.
 pub fn measure(options: &Options, brine: &Path) -> Result<Section> {
-    let (minions, postgres) = (options.minions.get(), Postgres::start()?);
-    let fleet = Fleet::of(brine, minions, options.syndics.get())?;
+    let postgres = Postgres::start()?;
+    if options.simulated_fleet {
+        let fleet = Simulated::start(&options.million, brine)?;
+        return compare(options, &postgres, &fleet.tree, fleet.connected, || fleet.ping());
+    }
+    let fleet = Fleet::of(brine, options.minions.get(), options.syndics.get())?;
+    compare(options, &postgres, &fleet.tree, fleet.ids.len(), || fleet.ping())
+}
+
+/// The two kinds of ping take turns, so that a drift of the machine hits both.
+fn compare(
+    options: &Options,
+    postgres: &Postgres,
+    tree: &Tree,
+    minions: usize,
+    ping: impl Fn() -> Result<Duration>,
+) -> Result<Section> {
     let ping_with = |cache: &str| {
-        let folder = fleet.tree.sandbox.dir(MASTER).join("master.d");
+        let folder = tree.sandbox.dir(MASTER).join("master.d");
         fs_err::create_dir_all(&folder)?;
         let server = json!({"host": LOOPBACK, "port": postgres.port});
         sandbox::write_yaml(
             &folder.join("cache.conf"),
             &json!({"master_job_cache": cache, "returner.pgjsonb": server}),
         )?;
-        kill(fleet.tree.sandbox.pid(MASTER)?, Signal::SIGHUP)?;
+        kill(tree.sandbox.pid(MASTER)?, Signal::SIGHUP)?;
         interrupt::sleep(3 * PAUSE)?;
         let start = Instant::now();
-        fleet.ping().map(|wall| (wall, start + wall))
+        ping().map(|wall| (wall, start + wall))
     };
     let (mut alone, mut beside, mut arrivals, mut copies) = <(Vec<_>, Vec<_>, Vec<_>, Vec<_>)>::default();
     let rows = postgres.sandbox.dir("rows");

@@ -32,6 +32,39 @@ pub struct Options {
     million_rounds: NonZeroUsize,
 }
 
+/// The same fleet for another part, with how many of its minions answer.
+pub struct Simulated<'a> {
+    pub tree: Tree,
+    pub connected: usize,
+    fleet: &'a Fleet,
+}
+
+impl<'a> Simulated<'a> {
+    pub fn start(Options { fleet, .. }: &'a Options, brine: &Path) -> Result<Self> {
+        let connected = (0..fleet.minions.get()).filter(|&index| !fleet.is_absent(index)).count();
+        let mut tree = Tree::for_simulated_syndics(brine, fleet.syndics.get())?;
+        fleet.accept_keys(&tree.sandbox.dir(MASTER))?;
+        tree.start_master()?;
+        start_syndics(&mut tree, fleet)?;
+        tree.wait_for_minions(connected, LOAD_TIMEOUT)?;
+        Ok(Self { tree, connected, fleet })
+    }
+
+    pub fn ping(&self) -> Result<Duration> {
+        Ok(ping(&self.tree, self.fleet)?.0)
+    }
+}
+
+fn start_syndics(tree: &mut Tree, fleet: &Fleet) -> Result<()> {
+    let mut worker = process::worker(SYNDICS)?;
+    worker.arg(tree.sandbox.dir(MASTER));
+    worker.args([
+        format!("--million-minions={}", fleet.minions),
+        format!("--million-syndics={}", fleet.syndics),
+    ]);
+    tree.sandbox.start(SYNDICS, &mut worker).map(drop)
+}
+
 pub fn measure(Options { fleet, million_rounds }: &Options, brine: &Path) -> Result<Section> {
     let (minions, syndics) = (fleet.minions.get(), fleet.syndics.get());
     let connected = (0..minions).filter(|&index| !fleet.is_absent(index)).count();
@@ -53,9 +86,7 @@ pub fn measure(Options { fleet, million_rounds }: &Options, brine: &Path) -> Res
 
     eprintln!("million: announcing them through {syndics} simulated syndics");
     let (start, cpu_before) = (Instant::now(), usage::cpu_time(master)?);
-    let mut worker = process::worker(SYNDICS)?;
-    worker.arg(&dir).arg(format!("--million-minions={minions}")).arg(format!("--million-syndics={syndics}"));
-    tree.sandbox.start(SYNDICS, &mut worker)?;
+    start_syndics(&mut tree, fleet)?;
     // Counting takes the master a walk through all, so it is not asked to until the last one's grains have come.
     let by_grain = format!("G@fqdn:{last}");
     tree.sandbox.wait_for(LOAD_TIMEOUT, || {
