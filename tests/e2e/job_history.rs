@@ -100,8 +100,8 @@ fn masters_see_each_others_jobs_and_write_what_both_have_heard_once() {
         wait_for_queue(master, &postgres);
     }
     postgres.wait_for(&format!("SELECT count(*) FROM salt_returns WHERE jid = '{from_below}'"), "1");
-    postgres
-        .wait_for("SELECT count(DISTINCT master_id) FROM salt_events WHERE data->>'fun' = 'test.true'", "2");
+    // Masters share their events too, and whichever is first writes each.
+    postgres.wait_for("SELECT count(*) FROM salt_events WHERE data->>'fun' = 'test.true'", "4");
     assert_eq!(postgres.query("SELECT count(*) FROM salt_events WHERE tag = 'app/deployed'"), "1");
 }
 
