@@ -15,9 +15,6 @@ use crate::module_settings;
 use crate::returners::Queue;
 use crate::socket::{Client, Services};
 
-/// Its own part of the cache, so that its state runs and those of the relay's minion do not wait for each other.
-const FOLDER: &str = "master";
-
 impl Services {
     pub fn desk(&self) -> Arc<Host> {
         let (config, mut desk) = (self.config(), self.desk.lock().unwrap_or_else(PoisonError::into_inner));
@@ -30,7 +27,7 @@ impl Services {
     pub fn desk_returns(&self) -> &Arc<Queue> {
         self.desk_returns.get_or_init(|| {
             let services = self.clone();
-            Queue::new(&self.config().cache_dir.join(FOLDER), move || Some(services.desk()))
+            Queue::new(&cache_dir(&self.config()), move || Some(services.desk()))
         })
     }
 
@@ -59,8 +56,9 @@ pub fn settings(config: &Config) -> Settings {
     Settings { id, options, cache_dir: cache_dir(config), ..module_settings(config) }
 }
 
+/// Its own part of the cache, so that its state runs and those of the relay's minion do not wait for each other.
 pub fn cache_dir(config: &Config) -> PathBuf {
-    config.cache_dir.join(FOLDER)
+    config.cache_dir.join("master")
 }
 
 pub struct Desk(pub Services);

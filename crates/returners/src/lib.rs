@@ -49,17 +49,15 @@ pub struct Event {
     pub master_id: String,
 }
 
-impl Event {
-    /// A sender's wrong clock must not make retention remove its event at once, or never.
-    pub const MAX_SKEW_MICROS: u64 = 3_600_000_000;
-}
-
 /// The destination works, and will never take this return.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Refused(pub String);
 
 impl Event {
+    /// A sender's wrong clock must not make retention remove its event at once, or never.
+    pub const MAX_SKEW_MICROS: u64 = 3_600_000_000;
+
     /// An event that is refused must not hold up the others.
     fn unless_refused(&self, stored: Result<()>) -> Result<()> {
         match stored {

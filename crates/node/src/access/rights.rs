@@ -116,8 +116,11 @@ impl Rights {
     }
 
     pub fn grants(&self, family: Family, call: &Call) -> bool {
+        if family == Family::Runner {
+            return self.grants_as_it_is(family, call);
+        }
         let mut alike = call.clone();
-        let keys = match_in(&mut alike).filter(|_| family == Family::Wheel).map(|all| parts(all));
+        let keys = match_in(&mut alike).map(|all| parts(all));
         match keys.filter(|keys| !keys.is_empty()) {
             // Or a rule for `tmp.*` would let `tmp1,prod1` through.
             Some(keys) => keys.into_iter().all(|key| {

@@ -11,7 +11,6 @@ use brine_target::Glob;
 use brine_topology::Config;
 use brine_value::{Map, Value};
 
-#[derive(Default)]
 pub struct Plan {
     /// By the name of their queue.
     pub destinations: BTreeMap<String, Destination>,

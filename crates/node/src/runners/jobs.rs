@@ -240,8 +240,7 @@ fn printed(account: &Account) -> Value {
 
 async fn exit_success(context: Context, arguments: Arguments) -> Result<Value> {
     let Account { outcomes, .. } = known_account(&context, &arguments).await?;
-    let is_success = |outcome: &Outcome| matches!(outcome, Outcome::Returned(result) if result.retcode == 0);
-    Ok(outcomes.iter().map(|(id, outcome)| (id.as_str(), is_success(outcome))).collect::<Map>().into())
+    Ok(outcomes.iter().map(|(id, outcome)| (id.as_str(), outcome.is_success())).collect::<Map>().into())
 }
 
 async fn last_run(context: Context, arguments: Arguments) -> Result<Value> {

@@ -72,7 +72,7 @@ impl Database {
 }
 
 pub fn return_row(fields: &Map, unix_micros: u64) -> Row {
-    let field = |name| fields.get_str(name).unwrap_or(&Value::Null);
+    let field = |name| crate::document::field(fields, name);
     let text = |name, width| {
         let parts = field(name).as_list().unwrap_or(std::slice::from_ref(field(name)));
         column(&parts.iter().map(Value::to_string).collect::<Vec<_>>().join(","), width)
