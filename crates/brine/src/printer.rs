@@ -85,7 +85,7 @@ impl Printer {
             None | Some("highstate") => None,
             Some(name) => Some(name.parse().map_err(|error| {
                 let source = if args.output.is_some() { "--out" } else { "`output` in the config" };
-                crate::usage(format!("{source}: {error}"))
+                crate::usage(format!("{source}: {error}, highstate"))
             })?),
         };
         let open = |path| {

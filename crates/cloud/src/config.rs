@@ -45,7 +45,8 @@ impl Config {
         let (written, profiles) = (section("providers")?, section("profiles")?);
         let mut providers = Vec::new();
         for (alias, entries) in &written {
-            for entry in entries_of(entries) {
+            // An alias has one entry, or a list with one for each driver.
+            for entry in entries.one_or_many() {
                 let own = extend_provider(&written, entry, 0).with_context(|| format!("provider {alias}"))?;
                 // One without a driver is there only to be extended.
                 if let Some(driver) = driver_of(&own) {
@@ -138,11 +139,6 @@ impl Provider {
     }
 }
 
-/// An alias has one entry, or a list with one for each driver.
-fn entries_of(value: &Value) -> &[Value] {
-    value.as_list().unwrap_or(std::slice::from_ref(value))
-}
-
 fn driver_of(entry: &Map) -> Option<String> {
     entry.get_str("driver").or(entry.get_str("provider")).map(Value::to_string)
 }
@@ -153,7 +149,7 @@ fn extend_provider(all: &Map, entry: &Value, depth: usize) -> Result<Map> {
     let Some(lookup) = own.remove_str("extends").map(|it| it.to_string()) else { return Ok(own) };
     let (alias, driver) = lookup.split_once(':').map_or((&*lookup, None), |(alias, it)| (alias, Some(it)));
     let is_other = |base: &&Value| !std::ptr::eq(*base, entry);
-    for base in all.get_str(alias).map(entries_of).unwrap_or_default().iter().filter(is_other) {
+    for base in all.get_str(alias).map(Value::one_or_many).unwrap_or_default().iter().filter(is_other) {
         let base = extend_provider(all, base, depth + 1)?;
         if driver.is_none() || driver_of(&base).as_deref() == driver {
             return Ok(Strategy::DEEP.merged(base, own));

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use brine_modules::http::Url;
@@ -58,12 +58,11 @@ fn installer(settings: &Settings) -> Result<String> {
         is_hash,
         "`brine_package_url` needs the file's SHA-256, as 64 hex digits, in `brine_package_sha256`"
     );
-    let (name, install) =
-        match Url::parse(&url).map_err(|error| anyhow!(error.into_text()))?.path().rsplit('.').next() {
-            Some("deb") => ("brine.deb", "dpkg -i \"$package\""),
-            Some("rpm") => ("brine.rpm", "rpm -U \"$package\""),
-            _ => ("brine", "install -m 755 \"$package\" /usr/bin/brine"),
-        };
+    let (name, install) = match Url::parse(&url)?.path().rsplit('.').next() {
+        Some("deb") => ("brine.deb", "dpkg -i \"$package\""),
+        Some("rpm") => ("brine.rpm", "rpm -U \"$package\""),
+        _ => ("brine", "install -m 755 \"$package\" /usr/bin/brine"),
+    };
     let lines = [
         format!("url={} package=$(mktemp -d)/{name}", quoted(&url)),
         "curl -fsSL --retry 5 -o \"$package\" \"$url\" || wget -qO \"$package\" \"$url\"".into(),

@@ -49,7 +49,7 @@ impl Roots {
     /// Reads `key` of a config, with its `file_ignore_glob` and `file_ignore_regex`.
     pub fn new(options: &Map, key: &str, default: &[PathBuf]) -> Result<Self, String> {
         let texts = |value: &Value| -> Vec<String> {
-            let items = value.as_list().unwrap_or(std::slice::from_ref(value));
+            let items = value.one_or_many();
             items.iter().filter(|it| it.is_truthy()).map(Value::to_string).collect()
         };
         let mut environments = match options.get_str(key) {

@@ -1,6 +1,6 @@
 //! How a function fails.
 
-use std::io;
+use std::{fmt, io};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -36,6 +36,16 @@ impl Error {
         text
     }
 }
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let (Self::Execution(text) | Self::Invocation(text) | Self::Signature(text) | Self::Exception(text)) =
+            self;
+        formatter.write_str(text)
+    }
+}
+
+impl std::error::Error for Error {}
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {

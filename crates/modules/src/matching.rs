@@ -144,7 +144,7 @@ functions!(
     ) -> Result<Option<Vec<Value>>> {
         let mut keys = Vec::new();
         for (key, targets) in &lookup {
-            for target in targets.as_list().unwrap_or(std::slice::from_ref(targets)) {
+            for target in targets.one_or_many() {
                 if matches_as(cx, &matchers::spec(&target.to_string(), &tgt_type)?, minion_id.as_deref())? {
                     keys.push(key.clone());
                 }

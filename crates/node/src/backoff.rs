@@ -39,6 +39,11 @@ impl Backoff {
     }
 }
 
+/// The wait after one more failure in a row: `first` if there was none before, and twice as long for each.
+pub fn doubled(first: Duration, earlier_failures: u32, longest: Duration) -> Duration {
+    jittered(first.saturating_mul(2u32.saturating_pow(earlier_failures)).min(longest))
+}
+
 /// Between half of `wait` and all of it.
 pub fn jittered(wait: Duration) -> Duration {
     wait.mul_f64(0.5 + fastrand::f64() / 2.0)

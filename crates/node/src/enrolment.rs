@@ -13,7 +13,7 @@ use brine_topology::Config;
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
-use crate::backoff::jittered;
+use crate::backoff::doubled;
 use crate::hub::has_keys_to_hand_over;
 use crate::{clock, succession};
 
@@ -252,9 +252,9 @@ pub struct CatchUp {
 
 impl CatchUp {
     pub fn next(&mut self, config: &Config) -> Moment {
-        let wait = config.acceptance_wait_time.saturating_mul(1 << self.attempts.min(16));
+        let wait = doubled(config.acceptance_wait_time, self.attempts, MAX_CATCH_UP_WAIT);
         self.attempts = self.attempts.saturating_add(1);
-        clock::now() + jittered(wait.min(MAX_CATCH_UP_WAIT))
+        clock::now() + wait
     }
 }
 

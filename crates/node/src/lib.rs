@@ -1,6 +1,6 @@
 //! The daemon: it gives the relay and minion logic their sockets, disks and clock.
 //!
-//! Everything runs on one thread, except the store's writer and jobs that may block. The state of a relay
+//! Its tasks run on one thread, and whatever may block runs on another. The state of a relay
 //! has one owner, the [`hub`]; that of a minion has one, the agent. Other tasks reach them by message.
 
 mod access;

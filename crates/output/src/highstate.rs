@@ -289,12 +289,7 @@ impl<'a> State<'a> {
 
     pub fn warnings(&self) -> Option<String> {
         let warnings = self.get("warnings")?;
-        let lines: Vec<_> = warnings
-            .as_list()
-            .unwrap_or(std::slice::from_ref(warnings))
-            .iter()
-            .map(Value::to_string)
-            .collect();
+        let lines: Vec<_> = warnings.one_or_many().iter().map(Value::to_string).collect();
         Some(lines.join("\n"))
     }
 

@@ -37,6 +37,6 @@ fn byte_lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Each return, or each item of a returned list, on a line without its minion's id.
 pub fn values_only(returns: &Map) -> String {
-    let values = returns.values().flat_map(|value| value.as_list().unwrap_or(std::slice::from_ref(value)));
+    let values = returns.values().flat_map(Value::one_or_many);
     values.map(label).collect::<Vec<_>>().join("\n")
 }

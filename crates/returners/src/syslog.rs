@@ -36,8 +36,7 @@ impl Syslog {
         let level = number("level", &text("level", "LOG_INFO"), LEVELS)?;
         // The C library takes the kernel's facility for none given.
         let facility = number("facility", &text("facility", "LOG_USER"), FACILITIES)?.max(1);
-        let flags =
-            options.get(SECTION, "options").map(|it| it.as_list().unwrap_or(std::slice::from_ref(it)));
+        let flags = options.get(SECTION, "options").map(Value::one_or_many);
         let flags = flags.unwrap_or_default().iter().map(Value::to_string);
         let flags = flags.map(|name| number("options", &name, OPTIONS)).collect::<Result<Vec<_>>>()?;
         let mut sender = text("tag", "salt-minion");

@@ -29,7 +29,7 @@ impl Webhook {
         let url = Url::parse(&url).map_err(|_| anyhow!("`webhook.url` is no http:// or https:// URL"))?;
         let mut request = Request::new("POST", url);
         if let Some(given) = options.get(SECTION, "headers") {
-            for headers in given.as_list().unwrap_or(std::slice::from_ref(given)) {
+            for headers in given.one_or_many() {
                 let headers =
                     headers.as_map().context("`webhook.headers` must be a dict of names and values")?;
                 request
@@ -43,7 +43,7 @@ impl Webhook {
         ensure!(seconds > 0.0, "`webhook.timeout` must be a number of seconds above 0");
         let mut config = options.sources.first().cloned().unwrap_or_default();
         config.set("http_request_timeout", seconds);
-        let mut client = Client::new(&config).map_err(|error| anyhow!(error.into_text()))?;
+        let mut client = Client::new(&config)?;
         client.tls.ca_bundle = options.text(SECTION, "ca_bundle").or(client.tls.ca_bundle);
         match options.get(SECTION, "verify_ssl") {
             None => {}
@@ -62,8 +62,7 @@ impl Webhook {
         request.body = Some(body.into());
         let place = format!("the webhook at {}", request.url.authority);
         // A redirect would turn the POST into a GET, or take the headers to another host.
-        let response =
-            self.client.send_once(request).map_err(|error| anyhow!("{place}: {}", error.into_text()))?;
+        let response = self.client.send_once(request).map_err(|error| anyhow!("{place}: {error}"))?;
         let answer = format!("{place} answered {}", response.status());
         match response.status().as_u16() {
             200..300 => Ok(()),

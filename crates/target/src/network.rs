@@ -28,7 +28,7 @@ impl Network {
     }
 
     pub fn contains_any(&self, grain: &Value) -> bool {
-        let items = grain.as_list().unwrap_or(std::slice::from_ref(grain));
+        let items = grain.one_or_many();
         items.iter().filter_map(|item| parse_address(item.as_str()?)).any(|address| self.0.contains(&address))
     }
 }

@@ -16,7 +16,7 @@ impl Nodegroups {
     /// Reads a dict of groups, or a list of such dicts.
     pub fn from_value(value: &Value) -> Result<Self, Error> {
         let mut groups = BTreeMap::new();
-        for part in value.as_list().unwrap_or(std::slice::from_ref(value)) {
+        for part in value.one_or_many() {
             match part {
                 Value::Null => {}
                 Value::Map(map) => {

@@ -33,6 +33,11 @@ impl Value {
         if let Self::List(items) = self { Some(items) } else { None }
     }
 
+    /// A list's items. Anything else, null too, stands for a list of itself.
+    pub fn one_or_many(&self) -> &[Value] {
+        self.as_list().unwrap_or(std::slice::from_ref(self))
+    }
+
     pub fn as_map(&self) -> Option<&Map> {
         if let Self::Map(map) = self { Some(map) } else { None }
     }

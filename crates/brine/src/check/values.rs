@@ -31,7 +31,7 @@ pub fn loss(config: &Config, Finding { key, side, .. }: &Finding) -> Option<Stri
     }
     match key.as_str() {
         "ext_pillar" => {
-            let excluded = options.get_str("exclude_ext_pillar").map(items).unwrap_or_default();
+            let excluded = options.get_str("exclude_ext_pillar").map(Value::one_or_many).unwrap_or_default();
             let names = entries(value).map(|(name, _)| name).filter(|name| !excluded.contains(name));
             let names = names.map(Value::to_string).filter(|name| !has_own_pillar(options, name));
             let Some(lacking) = among(SALTS_PILLARS, names) else { return git_pillar_loss(config, options) };
@@ -44,7 +44,7 @@ pub fn loss(config: &Config, Finding { key, side, .. }: &Finding) -> Option<Stri
             loss.map(|(_, loss)| loss).or_else(|| check_program().err().filter(|_| key == "gitfs_remotes"))
         }
         "return" | "schedule_returner" if options.get_str("salt_fallback").is_none() => {
-            let names = items(value).iter().flat_map(|it| it.as_str().unwrap_or_default().split(','));
+            let names = value.one_or_many().iter().flat_map(|it| it.as_str().unwrap_or_default().split(','));
             let lacking = among(SALTS_RETURNERS, names.map(|name| name.trim().to_owned()))?;
             Some(format!(
                 "no return reaches {lacking}: write the module in `_returners`, or set `salt_fallback`"
@@ -57,7 +57,7 @@ pub fn loss(config: &Config, Finding { key, side, .. }: &Finding) -> Option<Stri
             Some("the only database for jobs is `pgjsonb`: use that, or remove the key".into())
         }
         "event_return" => {
-            let names = items(value).iter().map(Value::to_string);
+            let names = value.one_or_many().iter().map(Value::to_string);
             let lacking: Vec<_> = names.filter(|name| !brine_node::takes_events(name)).collect();
             (!lacking.is_empty()).then(|| {
                 format!(
@@ -66,7 +66,7 @@ pub fn loss(config: &Config, Finding { key, side, .. }: &Finding) -> Option<Stri
                 )
             })
         }
-        "netapi_enable_clients" if items(value).contains(&"ssh".into()) => {
+        "netapi_enable_clients" if value.one_or_many().contains(&"ssh".into()) => {
             Some("there is no client `ssh`; the others are served".into())
         }
         "beacons" => {
@@ -94,7 +94,7 @@ pub fn loss(config: &Config, Finding { key, side, .. }: &Finding) -> Option<Stri
         }
         "output" if value.as_str() != Some("highstate") => {
             let error = value.as_str()?.parse::<Format>().err()?;
-            Some(format!("commands without --out fail: {error}"))
+            Some(format!("commands without --out fail: {error}, highstate"))
         }
         "user" if *side == Side::Master && config.runs_jobs && value.as_str() != Some("root") => {
             let minions = config.minion_options.get_str("user");
@@ -127,12 +127,16 @@ fn has_sdb_address(value: &Value) -> bool {
 fn has_own_pillar(options: &Map, name: &str) -> bool {
     let default = Value::from("/srv/salt");
     let roots: Vec<_> = match options.get_str("file_roots") {
-        Some(environments) => entries(environments).flat_map(|(_, roots)| items(roots)).collect(),
+        Some(environments) => entries(environments).flat_map(|(_, roots)| roots.one_or_many()).collect(),
         None => vec![&default],
     };
     let synced = roots.into_iter().filter_map(Value::as_str).map(|root| Path::new(root).join("_pillar"));
-    let direct =
-        options.get_str("pillar_dirs").map(items).unwrap_or_default().iter().filter_map(Value::as_str);
+    let direct = options
+        .get_str("pillar_dirs")
+        .map(Value::one_or_many)
+        .unwrap_or_default()
+        .iter()
+        .filter_map(Value::as_str);
     synced.chain(direct.map(Into::into)).any(|folder| folder.join(format!("{name}.py")).is_file())
 }
 
@@ -148,11 +152,7 @@ fn lists(list: &str, name: &str) -> bool {
     list.split_whitespace().any(|listed| listed == name)
 }
 
-fn items(value: &Value) -> &[Value] {
-    value.as_list().unwrap_or(std::slice::from_ref(value))
-}
-
 /// Those of a dict, or of a list of dicts.
 fn entries(value: &Value) -> impl Iterator<Item = (&Value, &Value)> {
-    items(value).iter().filter_map(Value::as_map).flatten()
+    value.one_or_many().iter().filter_map(Value::as_map).flatten()
 }

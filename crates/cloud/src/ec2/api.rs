@@ -5,7 +5,7 @@ use std::fmt;
 use std::io::Read;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use brine_modules::http::{Client, Request, Response, Url, quote};
 use brine_value::{Map, Value, map};
 
@@ -56,8 +56,7 @@ impl Api {
         let endpoint =
             endpoint.or_else(|| variable("AWS_ENDPOINT_URL")).unwrap_or(format!("ec2.{region}.{domain}"));
         let url =
-            Url::parse(&if endpoint.contains("://") { endpoint } else { format!("https://{endpoint}") })
-                .map_err(|error| anyhow!(error.into_text()))?;
+            Url::parse(&if endpoint.contains("://") { endpoint } else { format!("https://{endpoint}") })?;
         ensure!(
             url.credentials.is_none() && !url.target.contains('?'),
             "`endpoint` takes no login and no query"
@@ -71,7 +70,7 @@ impl Api {
             region,
             url,
             credentials: Credentials::new(settings)?,
-            client: Client::new(&options).map_err(|error| anyhow!(error.into_text()))?,
+            client: Client::new(&options)?,
             attempts,
         })
     }
@@ -152,8 +151,7 @@ impl Api {
                 format!("{action} at {}: {}", self.url.authority, text.replace(char::is_control, " "));
             Error::new(Failure { code: code.into(), message, may_pass })
         };
-        let answer =
-            self.client.send_once(request).map_err(|error| anyhow!(error.into_text())).and_then(read_body);
+        let answer = self.client.send_once(request).map_err(Into::into).and_then(read_body);
         let (status, text) = answer.map_err(|error| failure("", &error.to_string(), true))?;
         match (status, xml::parse(&text)) {
             (200, Ok(answer)) if text.contains(&format!("{action}Response")) => Ok(answer),

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use brine_modules::http::{Client, Request, Url};
 use brine_value::{Value, json, map};
 
@@ -64,17 +64,12 @@ impl Credentials {
 /// By IMDSv2, and never through a proxy.
 fn fetch_of_role() -> Result<Keys> {
     let service = variable("AWS_EC2_METADATA_SERVICE_ENDPOINT").unwrap_or_else(|| METADATA_SERVICE.into());
-    let client = Client::new(&map! { "http_connect_timeout" => 3, "http_request_timeout" => 10 })
-        .map_err(|error| anyhow!(error.into_text()))?;
+    let client = Client::new(&map! { "http_connect_timeout" => 3, "http_request_timeout" => 10 })?;
     let ask = |method, path: &str, (name, value): (&str, &str)| {
-        let mut request = Request::new(
-            method,
-            Url::parse(&format!("{}/latest/{path}", service.trim_end_matches('/')))
-                .map_err(|error| anyhow!(error.into_text()))?,
-        );
+        let mut request =
+            Request::new(method, Url::parse(&format!("{}/latest/{path}", service.trim_end_matches('/')))?);
         request.set_default(name, value.into());
-        let (status, body) =
-            read_body(client.send_once(request).map_err(|error| anyhow!(error.into_text()))?)?;
+        let (status, body) = read_body(client.send_once(request)?)?;
         ensure!(status == 200, "the metadata service answered {status} for {path}");
         Ok(body.trim().to_owned())
     };

@@ -38,5 +38,5 @@ pub fn text<'a>(value: &'a Value, path: &str) -> &'a str {
 
 pub fn items<'a>(value: &'a Value, set: &str) -> &'a [Value] {
     let items = at(value, set).and_then(|set| at(set, "item"));
-    items.map(|items| items.as_list().unwrap_or(std::slice::from_ref(items))).unwrap_or_default()
+    items.map(Value::one_or_many).unwrap_or_default()
 }

@@ -163,9 +163,8 @@ impl Definition {
             "mine.update" | "mine.send" => Err(Error::Invocation("it would call itself".into())),
             _ => cx.call(function, &self.args, &self.kwargs),
         };
-        let value = called
-            .map_err(|error| log::error!("{function} gives nothing for the mine: {}", error.into_text()))
-            .ok()?;
+        let value =
+            called.map_err(|error| log::error!("{function} gives nothing for the mine: {error}")).ok()?;
         Some(match self.readers {
             Some((target, kind)) => restricted(value, target, kind),
             None => value,

@@ -50,7 +50,7 @@ pub fn render_reactions<T>(
                 });
             match rendered {
                 Ok(rendered) => reactions.extend(rendered),
-                Err(error) => reactions.push(Err(format!("in {pattern}: {}", error.into_text()))),
+                Err(error) => reactions.push(Err(format!("in {pattern}: {error}"))),
             }
         }
         done(token, reactions);
@@ -85,7 +85,7 @@ fn render_files(
                     .map(|low| Reaction { low, place: place.clone() })
                     .map_err(|error| error + &place)
             })),
-            Err(error) => reactions.push(Err(format!("in {path}: {}", error.into_text()))),
+            Err(error) => reactions.push(Err(format!("in {path}: {error}"))),
         }
     }
     Ok(reactions)

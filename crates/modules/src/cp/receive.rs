@@ -35,7 +35,7 @@ functions!(
             let bytes =
                 if let Value::Bytes(bytes) = contents { bytes } else { contents.to_string().into_bytes() };
             let written = write(&place, &Content::Bytes(bytes), None).map_err(|error| {
-                log::error!("{}", error.into_text());
+                log::error!("{error}");
                 cx.retcode = 1;
             });
             results.set(&*place.to_string_lossy(), written.is_ok());

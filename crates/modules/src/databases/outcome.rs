@@ -27,7 +27,7 @@ impl Change {
 }
 
 pub fn failure(summary: &str, reason: Error, changes: Map) -> Report {
-    Report::failed(format!("{summary} ({})", reason.into_text()), changes)
+    Report::failed(format!("{summary} ({reason})"), changes)
 }
 
 /// As in Salt, a function answers a refusal with something empty or false, since templates ask before the

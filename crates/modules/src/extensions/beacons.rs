@@ -26,7 +26,7 @@ impl PythonBeacon {
     /// The error is the module's own complaint. A module without `validate` takes any config.
     pub fn validate(&self, host: &Host, config: &Value) -> Result<(), String> {
         let Some(answer) = self.call(host, "validate", config)? else { return Ok(()) };
-        match answer.as_list().unwrap_or(std::slice::from_ref(&answer)) {
+        match answer.one_or_many() {
             [verdict, ..] if verdict.is_truthy() => Ok(()),
             [_, complaint] => Err(complaint.to_string()),
             _ => Err("its `validate` refuses the config".into()),

@@ -68,7 +68,7 @@ fn gather(cx: &mut Context) -> Option<Map> {
     if !files.is_empty()
         && let Err(error) = cx.worker(Interpreter::Own)
     {
-        log::error!("keeping the old custom grains: {}", error.into_text());
+        log::error!("keeping the old custom grains: {error}");
         return None;
     }
     for file in files.iter() {

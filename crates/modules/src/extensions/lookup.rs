@@ -214,7 +214,7 @@ impl Context<'_> {
         ) {
             Ok(Value::Str(reason)) => Err((!reason.ends_with("is not available.")).then_some(reason)),
             Ok(description) => Ok(Extension::new(kind, name, Home::Fallback, &description)),
-            Err(error) => Err(Some(format!("`salt_fallback` failed: {}", error.into_text()))),
+            Err(error) => Err(Some(format!("`salt_fallback` failed: {error}"))),
         };
         catalog.borrow_mut().in_fallback.insert(key, found.clone());
         found

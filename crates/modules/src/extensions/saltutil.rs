@@ -198,10 +198,7 @@ impl Syncing {
                     Ok(Value::Map(by_form)) => (by_form, "Sync performed".to_owned()),
                     Ok(changed) => (map! { form => changed }, format!("Updated {form}.")),
                     Err(error) => {
-                        return Ok(Report::failed(
-                            format!("Failed to run sync_{form}: {}", error.into_text()),
-                            Map::new(),
-                        ));
+                        return Ok(Report::failed(format!("Failed to run sync_{form}: {error}"), Map::new()));
                     }
                 };
                 changes.retain(|_, changed| changed.is_truthy());

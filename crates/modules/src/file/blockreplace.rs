@@ -31,10 +31,7 @@ states!(
             Ok((block.apply(&document.text, &content, &placing)?, document))
         };
         let (text, document) = edit().map_err(|error: Error| {
-            Error::Execution(format!(
-                "Encountered error managing block: {}. See the log for details.",
-                error.into_text()
-            ))
+            Error::Execution(format!("Encountered error managing block: {error}. See the log for details."))
         })?;
         Ok(document.plan(text, block.backup, show_changes, "Changes would be made"))
     }

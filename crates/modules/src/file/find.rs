@@ -141,7 +141,7 @@ fn field(name: &str, path: &Path, found: &Metadata) -> Result<Value> {
 }
 
 fn sort_key(result: &Value) -> Vec<(Option<i128>, String)> {
-    let fields = result.as_list().unwrap_or(std::slice::from_ref(result));
+    let fields = result.one_or_many();
     fields.iter().map(|field| (field.as_int(), field.to_string())).collect()
 }
 

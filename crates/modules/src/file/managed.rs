@@ -131,7 +131,7 @@ impl Wanted {
             return plan_access_only(name, access, self.follow_symlinks);
         }
 
-        let unable = |error: Error| Error::Execution(format!("Unable to manage file: {}", error.into_text()));
+        let unable = |error: Error| Error::Execution(format!("Unable to manage file: {error}"));
         let body = if let Some(given) = &self.source {
             let (mut found, listed_hash) = match given {
                 Value::List(candidates) => {

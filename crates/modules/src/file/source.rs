@@ -160,7 +160,7 @@ impl Drop for Web {
         if let Some(Err(error)) =
             self.fetched.get().filter(|_| !self.is_kept).map(|path| Download::forget(path))
         {
-            log::warn!("{}", error.into_text());
+            log::warn!("{error}");
         }
     }
 }

@@ -118,7 +118,7 @@ pub fn choose(
     default: &Value,
     base: Option<Value>,
 ) -> Result<Value> {
-    let candidates = found.map(|value| value.as_list().unwrap_or(std::slice::from_ref(value)));
+    let candidates = found.map(Value::one_or_many);
     let entry_for = |candidate: &Value| {
         let candidate = candidate.to_string();
         let entry = lookup_dict.iter().find(|(key, _)| Glob::new(&key.to_string()).matches(&candidate));

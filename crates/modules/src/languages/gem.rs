@@ -167,7 +167,7 @@ states!(
                         let after = gem.run(cx, &["list"])?;
                         let new = entries(&after).filter(|entry| !entries(&before).any(|old| old == *entry));
                         let changes = new.map(|(name, _)| (name, "Installed")).collect();
-                        Report::failed(format!("Could not install gem. {}", error.into_text()), changes)
+                        Report::failed(format!("Could not install gem. {error}"), changes)
                     }
                 })
             },

@@ -135,10 +135,7 @@ states!(
             Report::pending(format!("NPM package(s) '{names}' are set to be installed"), changes.clone());
         Ok(Plan::change(predicted, move |cx| {
             if let Err(error) = npm.install(cx, &missing, registry.as_deref(), false) {
-                return Ok(Report::failed(
-                    format!("Error installing '{all}': {}", error.into_text()),
-                    Map::new(),
-                ));
+                return Ok(Report::failed(format!("Error installing '{all}': {error}"), Map::new()));
             }
             // Only now is it known what a tag, a path or a URL stands for.
             Ok(if !force_reinstall && npm.list(cx, None, Some(0))? == before {
@@ -164,10 +161,9 @@ states!(
                         format!("Package '{label}' was successfully removed"),
                         map! { label => "Removed" },
                     ),
-                    Err(error) => Report::failed(
-                        format!("Error removing package '{label}': {}", error.into_text()),
-                        Map::new(),
-                    ),
+                    Err(error) => {
+                        Report::failed(format!("Error removing package '{label}': {error}"), Map::new())
+                    }
                 })
             },
         ))
@@ -184,9 +180,7 @@ states!(
         let npm = Npm { dir: Some(name.clone()), runas: user, env: Variables::default() };
         let folder = name.clone();
         let run = move |cx: &Context, is_dry| {
-            let failure = |error: Error| {
-                Error::Execution(format!("Error Bootstrapping '{folder}': {}", error.into_text()))
-            };
+            let failure = |error: Error| Error::Execution(format!("Error Bootstrapping '{folder}': {error}"));
             npm.install(cx, &[], None, is_dry).map(|counts| has_changes(&counts)).map_err(failure)
         };
         if cx.is_test && !run(cx, true)? {

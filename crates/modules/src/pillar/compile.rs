@@ -134,13 +134,10 @@ fn decrypt_listed_keys(cx: &mut Context, pillar: &mut Map) -> Vec<String> {
     let Some(listed) = settings.options.get_str("decrypt_pillar").filter(|it| it.is_truthy()) else {
         return Vec::new();
     };
-    let entries =
-        listed.as_list().unwrap_or(std::slice::from_ref(listed)).iter().flat_map(|entry| match entry {
-            Value::Map(map) => {
-                map.iter().map(|(key, renderer)| (key.to_string(), renderer.as_str())).collect()
-            }
-            key => vec![(key.to_string(), None)],
-        });
+    let entries = listed.one_or_many().iter().flat_map(|entry| match entry {
+        Value::Map(map) => map.iter().map(|(key, renderer)| (key.to_string(), renderer.as_str())).collect(),
+        key => vec![(key.to_string(), None)],
+    });
     let delimiter = settings.text("decrypt_pillar_delimiter").unwrap_or_else(|| ":".into());
     let default = settings.text("decrypt_pillar_default").unwrap_or_else(|| "gpg".into());
     let mut errors = Vec::new();
@@ -148,7 +145,7 @@ fn decrypt_listed_keys(cx: &mut Context, pillar: &mut Map) -> Vec<String> {
         if let Some(value) = find_mut(pillar, &key, &delimiter)
             && let Err(error) = gpg::decrypt_within(cx, value, renderer.unwrap_or(&default))
         {
-            errors.push(format!("Failed to decrypt pillar key '{key}': {}", error.into_text()));
+            errors.push(format!("Failed to decrypt pillar key '{key}': {error}"));
         }
     }
     errors

@@ -98,9 +98,8 @@ functions!(
         }
         let mut overrides = Value::from(pillar.unwrap_or_default());
         if let Some(renderer) = pillar_enc {
-            gpg::decrypt_within(cx, &mut overrides, &renderer).map_err(|error| {
-                Error::Execution(format!("Failed to decrypt pillar override: {}", error.into_text()))
-            })?;
+            gpg::decrypt_within(cx, &mut overrides, &renderer)
+                .map_err(|error| Error::Execution(format!("Failed to decrypt pillar override: {error}")))?;
         }
         let pillar =
             Arc::unwrap_or_clone(view.pillar_with(cx, overrides.as_map().cloned().unwrap_or_default())?);

@@ -158,7 +158,7 @@ impl<'a, 'job> Tree<'a, 'job> {
             Ok(other) if !other.is_truthy() => return None,
             Ok(_) => format!("SLS '{name}' does not render to a dictionary"),
             Err(error) => {
-                let details = format!("Rendering SLS '{name}' failed, render error:\n{}", error.into_text());
+                let details = format!("Rendering SLS '{name}' failed, render error:\n{error}");
                 // The details may quote a line that is meant for another minion.
                 if self.cx.settings.options.get_str("pillar_safe_render_error").is_none_or(Value::is_truthy) {
                     log::error!("in the pillar of {}: {details}", self.cx.settings.id);

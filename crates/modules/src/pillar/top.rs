@@ -45,7 +45,7 @@ impl Tree<'_, '_> {
         let configured = self.cx.settings.text("state_top").unwrap_or_else(|| "top.sls".into());
         let path = configured.trim_start_matches("salt://").trim_start_matches('/');
         let failed = |what: &str, error: Error| {
-            Error::Execution(format!("Rendering {what} failed, render error:\n{}", error.into_text()))
+            Error::Execution(format!("Rendering {what} failed, render error:\n{error}"))
         };
         let mut file = self.render_top(saltenv, path).map_err(|error| failed("Primary Top file", error))?;
         let includes = file.remove_str("include").unwrap_or_default();

@@ -115,9 +115,8 @@ states!(
         }
         let comment = format!("Alternative will be set for {generic} to {path} with priority {priority}");
         Ok(Plan::change(Report::pending(comment, Map::new()), move |cx| {
-            run(cx, &["--install", &link, &generic, &path, &priority.to_string()]).map_err(|it| {
-                Error::Execution(format!("Alternative for {generic} not installed: {}", it.into_text()))
-            })?;
+            run(cx, &["--install", &link, &generic, &path, &priority.to_string()])
+                .map_err(|it| Error::Execution(format!("Alternative for {generic} not installed: {it}")))?;
             let comment = if name.current().as_ref() == Some(&path) {
                 format!("Alternative for {generic} set to path {path} with priority {priority}")
             } else {

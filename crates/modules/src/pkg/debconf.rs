@@ -199,10 +199,7 @@ fn apply(cx: &Context, text: Vec<u8>, mut pending: Vec<Answer>, comment: String)
     let Err(error) = give(cx, text) else { return Ok(Report::done(comment, changes(&pending, ""))) };
     let current = current(cx).unwrap_or_default();
     pending.retain(|answer| current.contains(answer));
-    Ok(Report::failed(
-        format!("Some settings failed to be applied: {}", error.into_text()),
-        changes(&pending, ""),
-    ))
+    Ok(Report::failed(format!("Some settings failed to be applied: {error}"), changes(&pending, "")))
 }
 
 fn parse(text: &str) -> Vec<Answer> {
@@ -222,7 +219,7 @@ fn parse(text: &str) -> Vec<Answer> {
 fn current(cx: &Context) -> Result<Vec<Answer>> {
     require(cx, Family::Apt, "debconf")?;
     let program = Tool::find("debconf-get-selections")
-        .map_err(|error| Error::Execution(format!("{}; install debconf-utils", error.into_text())))?;
+        .map_err(|error| Error::Execution(format!("{error}; install debconf-utils")))?;
     Ok(parse(&program.run(cx)?.checked()?))
 }
 

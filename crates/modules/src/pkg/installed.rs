@@ -241,7 +241,7 @@ impl Work {
 }
 
 fn while_installing(error: Error) -> Error {
-    Error::Execution(format!("An error was encountered while installing package(s): {}", error.into_text()))
+    Error::Execution(format!("An error was encountered while installing package(s): {error}"))
 }
 
 fn wants_latest(request: &Request) -> bool {

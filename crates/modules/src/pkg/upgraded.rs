@@ -43,7 +43,7 @@ states!(
             .and_then(|()| candidates(cx, &names, &how.scope, true))
             .map_err(|error| {
                 let doing = "checking the newest available version of package(s)";
-                Error::Execution(format!("An error was encountered while {doing}: {}", error.into_text()))
+                Error::Execution(format!("An error was encountered while {doing}: {error}"))
             })?;
         Ok(plan_latest(&*inventory(cx)?, &names, newer, how))
     }

@@ -97,7 +97,7 @@ impl Init for Systemd {
 /// For the end of a job that has asked for it.
 pub(crate) fn restart_own_unit(cx: &Context, unit: &str) {
     if let Err(error) = systemctl(cx, &["--no-block", "restart"], unit).and_then(Output::checked) {
-        log::error!("cannot restart {unit}: {}", error.into_text());
+        log::error!("cannot restart {unit}: {error}");
     }
 }
 

@@ -175,8 +175,7 @@ impl Minion<'_, '_, '_, '_> {
         let all = options.get_str("global_state_conditions").and_then(Value::as_map).into_iter().flatten();
         let module = function.split('.').next();
         let own = all.filter(|(key, _)| [Some("*"), Some(function), module].contains(&key.as_str()));
-        let conditions: Vec<_> =
-            own.flat_map(|(_, it)| it.as_list().unwrap_or(std::slice::from_ref(it))).collect();
+        let conditions: Vec<_> = own.flat_map(|(_, it)| it.one_or_many()).collect();
         for condition in &conditions {
             if self.cx.top_matches(&condition.to_string(), "compound")? {
                 return Ok(true);

@@ -64,11 +64,7 @@ fn plan_listed(cx: &Context, calls: Map, runas: Option<String>) -> Plan {
     Plan::change(Report { extra: named.clone(), ..Report::pending(comment, Map::new()) }, move |cx| {
         let (mut failures, mut successes, mut changes) = (Vec::new(), Vec::new(), Map::new());
         for (key, given) in calls {
-            let given = if given == Value::Null {
-                &[]
-            } else {
-                given.as_list().unwrap_or(std::slice::from_ref(&given))
-            };
+            let given = if given == Value::Null { &[] } else { given.one_or_many() };
             let args: Vec<_> = given.iter().filter(|item| item.as_map().is_none()).cloned().collect();
             let kwargs = given.iter().filter_map(Value::as_map).flat_map(Map::clone).collect();
             let comment = |map: &Map, default: &str| {
@@ -85,7 +81,7 @@ fn plan_listed(cx: &Context, calls: Map, runas: Option<String>) -> Plan {
                     failures.push(format!("'{key}' failed: {}", comment(&map, "(error message N/A)")))
                 }
                 Ok(value) => failures.push(format!("'{key}': {value}")),
-                Err(error) => failures.push(format!("'{key}' failed: {}", error.into_text())),
+                Err(error) => failures.push(format!("'{key}' failed: {error}")),
             }
         }
         Ok(Report {
@@ -119,7 +115,7 @@ fn plan_named(cx: &Context, name: String, arguments: Map, runas: Option<String>)
                     ..Report::done(format!("Module function {name} executed"), map! { "ret" => value })
                 },
                 Err(error) => Report::failed(
-                    format!("Module function {name} threw an exception. Exception: {}", error.into_text()),
+                    format!("Module function {name} threw an exception. Exception: {error}"),
                     Map::new(),
                 ),
             })

@@ -33,7 +33,7 @@ pub fn sources_of(cx: &Context, chunks: &[Chunk]) {
     for Chunk(chunk) in chunks {
         let Some(source) = chunk.get_str("source") else { continue };
         let saltenv = chunk.get_str("saltenv").or(chunk.get_str("__env__")).and_then(Value::as_str);
-        let urls = source.as_list().unwrap_or(std::slice::from_ref(source)).iter().filter_map(Value::as_str);
+        let urls = source.one_or_many().iter().filter_map(Value::as_str);
         for url in urls.filter_map(|url| SaltUrl::parse(url, saltenv.unwrap_or("base"))) {
             named.entry(url.saltenv).or_default().insert(url.path);
         }

@@ -143,7 +143,7 @@ impl Request {
             pillar.get_str("_errors").filter(|it| it.is_truthy() && self.force != Some(true))
         {
             caller.retcode = PILLAR_FAILURE;
-            let errors = errors.as_list().unwrap_or(std::slice::from_ref(errors)).iter().cloned();
+            let errors = errors.one_or_many().iter().cloned();
             return Ok(["Pillar failed to render with the following messages:".into()]
                 .into_iter()
                 .chain(errors)

@@ -183,7 +183,7 @@ fn rewrite(cx: &mut Context, name: &str, mut target: Option<&str>) -> Result<()>
         && let Ok(newaliases) = Tool::find("newaliases")
         && let Err(error) = newaliases.run(cx).and_then(Output::checked)
     {
-        log::warn!("{}", error.into_text());
+        log::warn!("{error}");
     }
     Ok(())
 }

@@ -111,7 +111,7 @@ functions!(
 fn date(cx: &Context, offset: Option<&Offset>, operand: &str) -> Result<String> {
     let date = offset.into_iter().fold(Tool::find("date")?, |date, Offset(zone)| date.env("TZ", zone));
     let output = date.args([operand]).run(cx)?.checked();
-    output.map_err(|error| Error::Execution(format!("date failed: {}", error.into_text())))
+    output.map_err(|error| Error::Execution(format!("date failed: {error}")))
 }
 
 impl FromValue for Offset {

@@ -94,10 +94,7 @@ states!(
             |cx| {
                 Ok(match set_locale(cx, name) {
                     Ok(_) => Report::done(format!("Set system locale {shown}"), map! { "locale" => shown }),
-                    Err(error) => Report::failed(
-                        format!("Failed to set system locale: {}", error.into_text()),
-                        Map::new(),
-                    ),
+                    Err(error) => Report::failed(format!("Failed to set system locale: {error}"), Map::new()),
                 })
             },
         ))

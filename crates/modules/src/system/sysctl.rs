@@ -102,7 +102,7 @@ states!(
             Ok(match converge(&name, &value, &path) {
                 Ok(_) => Report::done(format!("Updated sysctl value {key} = {text}"), changes),
                 Err(error) => Report::failed(
-                    format!("Failed to set {key} to {text}: {}", error.into_text()),
+                    format!("Failed to set {key} to {text}: {error}"),
                     // The kernel may have it, though the file does not.
                     if !is_live && name.has(&value) { changes } else { Map::new() },
                 ),

@@ -141,9 +141,7 @@ states!(
             };
             Ok(match apply() {
                 Ok(()) => Report::done(describe(format!("Set timezone {zone}"), "Set UTC to True"), changes),
-                Err(error) => {
-                    Report::failed(format!("Failed to set timezone: {}", error.into_text()), changes)
-                }
+                Err(error) => Report::failed(format!("Failed to set timezone: {error}"), changes),
             })
         }))
     }

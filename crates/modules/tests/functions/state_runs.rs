@@ -53,7 +53,7 @@ impl Site {
     fn refusal(&self, words: &[&str]) -> String {
         let (errors, retcode) = self.minion.call(words);
         assert_eq!(retcode, 1, "{errors}");
-        let lines = errors.as_list().unwrap_or(std::slice::from_ref(&errors));
+        let lines = errors.one_or_many();
         lines.iter().map(Value::to_string).collect::<Vec<_>>().join("\n")
     }
 }

@@ -76,6 +76,6 @@ pub fn job_database(config: &Config) -> Result<Option<Database>> {
 /// A lone value is a list of one.
 fn texts(settings: &Map, key: &str) -> Vec<String> {
     let value = settings.get_str(key).unwrap_or(&Value::Null);
-    let items = value.as_list().unwrap_or(std::slice::from_ref(value));
+    let items = value.one_or_many();
     items.iter().filter(|item| item.is_truthy()).map(Value::to_string).collect()
 }

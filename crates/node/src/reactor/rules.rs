@@ -30,11 +30,7 @@ impl Rules {
         let mut rules = Vec::new();
         for entry in listed.as_list().or((!listed.is_truthy()).then_some(&[])).context(FORM)? {
             for (pattern, files) in entry.as_map().with_context(|| format!("{FORM}; `{entry}` is not"))? {
-                let files = files
-                    .as_list()
-                    .unwrap_or(std::slice::from_ref(files))
-                    .iter()
-                    .filter(|file| file.is_truthy());
+                let files = files.one_or_many().iter().filter(|file| file.is_truthy());
                 let Some(files) = files.map(|file| file.as_str().map(str::to_owned)).collect() else {
                     bail!("{FORM}; what follows `{pattern}` is not");
                 };

@@ -11,7 +11,7 @@ use brine_value::Value;
 
 use super::shelf::Shelf;
 use super::{Delivery, Queue};
-use crate::backoff::jittered;
+use crate::backoff::doubled;
 use crate::clock;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -62,8 +62,7 @@ impl Courier {
             if self.first.overtaken >= MAX_OVERTAKEN && self.first.last_chances < LAST_CHANCES {
                 self.first.last_chances += 1;
             } else if !self.is_overtaken() {
-                let wait = FIRST_RETRY * 2u32.pow(self.first.failures.min(16) - 1);
-                self.queue.rest(jittered(wait.min(LONGEST_RETRY)), changes);
+                self.queue.rest(doubled(FIRST_RETRY, self.first.failures - 1, LONGEST_RETRY), changes);
             }
         }
     }

@@ -265,7 +265,7 @@ async fn search(context: &Context, arguments: &Arguments, filters: [&str; 2]) ->
     let is_wanted = move |(jid, details): &(JobId, Map)| {
         let matches = |globs: &Option<Vec<Glob>>, field| {
             let value = details.get_str(field).unwrap_or(&Value::Null);
-            let texts = value.as_list().unwrap_or(std::slice::from_ref(value));
+            let texts = value.one_or_many();
             let any_text =
                 |glob: &Glob| texts.iter().filter_map(Value::as_str).any(|text| glob.matches(text));
             globs.as_ref().is_none_or(|globs| globs.iter().any(any_text))

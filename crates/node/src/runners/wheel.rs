@@ -207,10 +207,7 @@ fn named_in(by_state: &Map) -> Result<Vec<(KeyState, HashSet<String>)>, Misuse> 
         let (state, _) = LISTS.iter().find(|(_, name)| list.as_str() == Some(name)).ok_or_else(|| {
             Misuse(format!("`{list}` is none of {}", LISTS.map(|(_, name)| name).join(", ")))
         })?;
-        Ok((
-            *state,
-            ids.as_list().unwrap_or(std::slice::from_ref(ids)).iter().map(Value::to_string).collect(),
-        ))
+        Ok((*state, ids.one_or_many().iter().map(Value::to_string).collect()))
     };
     by_state.iter().map(read).collect()
 }

@@ -11,7 +11,7 @@ use brine_topology::Config;
 use brine_value::{Map, Value};
 
 use super::Standing;
-use crate::backoff::jittered;
+use crate::backoff::doubled;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
@@ -22,12 +22,14 @@ impl Standing {
         if !self.is_masterless() {
             self.linked.notified().await;
         }
-        let mut wait = FIRST_RETRY;
+        let mut failures = 0;
         while let Err(error) = Box::pin(self.refresh()).await {
             log::info!("the pillar's schedule and beacons cannot be read yet: {error:#}");
             self.settled.notify_one();
-            let _ = tokio::time::timeout(jittered(wait), self.linked.notified()).await;
-            wait = LONGEST_RETRY.min(wait * 2);
+            let _ =
+                tokio::time::timeout(doubled(FIRST_RETRY, failures, LONGEST_RETRY), self.linked.notified())
+                    .await;
+            failures += 1;
         }
         self.settled.notify_one();
     }

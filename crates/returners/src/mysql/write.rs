@@ -110,7 +110,7 @@ impl Writer {
 
 /// For a `varchar` of that many characters. A job may have several functions.
 fn column(value: &Value, width: usize) -> String {
-    let parts = value.as_list().unwrap_or(std::slice::from_ref(value));
+    let parts = value.one_or_many();
     parts.iter().map(Value::to_string).collect::<Vec<_>>().join(",").chars().take(width).collect()
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use brine_modules::http::Tls;
 use tokio_postgres::Config;
 use tokio_postgres::config::{SslMode, TargetSessionAttrs};
@@ -73,6 +73,6 @@ impl Settings {
     /// The files are read for each connection, so a renewed certificate needs no reload.
     pub fn tls(&self) -> Result<MakeRustlsConnect> {
         let config = if self.checks_name { self.tls.config() } else { self.tls.config_for_any_name() };
-        Ok(MakeRustlsConnect::new((*config.map_err(|error| anyhow!(error.into_text()))?).clone()))
+        Ok(MakeRustlsConnect::new((*config?).clone()))
     }
 }

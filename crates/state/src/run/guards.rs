@@ -17,7 +17,8 @@ pub fn reason_to_skip(
 ) -> Result<Option<String>, String> {
     let (mut skips, mut comments) = (false, Vec::new());
     for (guard, skips_if) in [("onlyif", false), ("unless", true)] {
-        let Some(entries) = chunk.get(guard).map(as_list).filter(|entries| !entries.is_empty()) else {
+        let Some(entries) = chunk.get(guard).map(Value::one_or_many).filter(|entries| !entries.is_empty())
+        else {
             continue;
         };
         let mut holds = true;
@@ -47,7 +48,7 @@ pub fn reason_to_skip(
     }
     if let Some(creates) = chunk.get("creates") {
         let exists =
-            as_list(creates).iter().all(|path| path.as_str().is_some_and(|path| host.path_exists(path)));
+            creates.one_or_many().iter().all(|path| path.as_str().is_some_and(|path| host.path_exists(path)));
         skips |= exists;
         comments.push(match creates {
             _ if !exists => "Creates files not found".to_owned(),
@@ -59,7 +60,7 @@ pub fn reason_to_skip(
 }
 
 pub fn all_succeed(host: &mut dyn Host, commands: &Value) -> Result<bool, String> {
-    for command in as_list(commands) {
+    for command in commands.one_or_many() {
         if !succeeds(host, command, Map::new())? {
             return Ok(false);
         }
@@ -73,7 +74,7 @@ fn succeeds(host: &mut dyn Host, command: &Value, mut options: Map) -> Result<bo
 }
 
 fn command_options(chunk: &Chunk) -> Map {
-    let excluded = chunk.get("cmd_opts_exclude").map(as_list).unwrap_or_default();
+    let excluded = chunk.get("cmd_opts_exclude").map(Value::one_or_many).unwrap_or_default();
     let wanted =
         COMMAND_OPTIONS.into_iter().filter(|key| !excluded.iter().any(|it| it.as_str() == Some(key)));
     wanted.filter_map(|key| Some((key, chunk.get(key)?.clone()))).collect()
@@ -81,15 +82,11 @@ fn command_options(chunk: &Chunk) -> Map {
 
 fn function_holds(host: &mut dyn Host, mut kwargs: Map) -> Result<bool, String> {
     let [function, args, path] = ["fun", "args", "get_return"].map(|key| kwargs.remove_str(key));
-    let mut args = args.as_ref().map(as_list).unwrap_or_default().to_vec();
+    let mut args = args.as_ref().map(Value::one_or_many).unwrap_or_default().to_vec();
     slots::fill(host, args.iter_mut().chain(kwargs.values_mut()))?;
     let (value, retcode) = host.call(&function.unwrap_or_default().to_string(), &args, &kwargs)?;
     let part = path
         .filter(Value::is_truthy)
         .map_or(Some(&value), |path| slots::traverse(&value, &path.to_string(), ':'));
     Ok(retcode == 0 && part.is_some_and(Value::is_truthy))
-}
-
-fn as_list(value: &Value) -> &[Value] {
-    value.as_list().unwrap_or(std::slice::from_ref(value))
 }

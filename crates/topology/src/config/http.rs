@@ -122,14 +122,14 @@ impl Http {
 const NOT_ADDRESSES: &str = "must be a list of IP addresses";
 
 fn addresses(listed: &Value) -> Option<Vec<IpAddr>> {
-    let items = listed.as_list().unwrap_or(std::slice::from_ref(listed));
+    let items = listed.one_or_many();
     items.iter().map(|item| Some(item.as_str()?.parse::<IpAddr>().ok()?.to_canonical())).collect()
 }
 
 fn users_ips(settings: &mut Settings) -> Option<Vec<(String, Option<Vec<IpAddr>>)>> {
     let acl = settings.value("api_acl").filter(|acl| acl.is_truthy())?;
     let entry = |(name, ips): (&Value, &Value)| {
-        let is_anywhere = ips.as_list().unwrap_or(std::slice::from_ref(ips)).contains(&"*".into());
+        let is_anywhere = ips.one_or_many().contains(&"*".into());
         Some((name.to_string(), if is_anywhere { None } else { Some(addresses(ips)?) }))
     };
     let users = acl.as_map().and_then(|acl| acl.get_str("users")?.as_map()).filter(|users| !users.is_empty());

@@ -90,7 +90,7 @@ fn addresses(settings: &mut Settings, key: &str, quic_port: u16) -> Option<Vec<A
     let hint = "give HOST or HOST:PORT, or a list of them";
     let value = settings.value(key)?;
     let mut addresses = Vec::new();
-    for item in value.as_list().unwrap_or(std::slice::from_ref(value)) {
+    for item in value.one_or_many() {
         let hosts = item.as_str().or_else(|| settings.wrong_type(key, item, "a host", hint))?;
         for text in hosts.split(',').map(str::trim).filter(|text| !text.is_empty()) {
             match text.parse::<Address>() {

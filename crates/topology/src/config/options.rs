@@ -177,7 +177,7 @@ impl Loader<'_> {
     /// `None` if the key is absent. With no value, it includes nothing.
     fn patterns(&mut self, values: &Map, key: &str) -> Option<Vec<String>> {
         let value = values.get_str(key)?;
-        let items = value.as_list().unwrap_or(std::slice::from_ref(value));
+        let items = value.one_or_many();
         let patterns: Option<_> = items
             .iter()
             .filter(|item| item.is_truthy())

@@ -112,7 +112,7 @@ impl<'a> Settings<'a> {
         };
         let globs = match value {
             Value::Bool(all) => Some(Vec::from_iter(all.then(|| Glob::new("*")))),
-            _ => value.as_list().unwrap_or(std::slice::from_ref(value)).iter().map(glob).collect(),
+            _ => value.one_or_many().iter().map(glob).collect(),
         };
         globs.or_else(|| self.wrong_type(key, value, "a list of names", "write it as `[base, prod]`"))
     }

@@ -152,11 +152,11 @@ fn syndics(settings: &mut Settings) -> Option<BTreeMap<NodeId, Vec<Glob>>> {
     let (value, anyone) = (settings.value("stock_syndics")?, Value::from("*"));
     let one_or_many = |value: &Value| -> Option<Vec<String>> {
         let word = |it: &Value| matches!(it, Value::Str(_) | Value::Int(_)).then(|| it.to_string());
-        value.as_list().unwrap_or(std::slice::from_ref(value)).iter().map(word).collect()
+        value.one_or_many().iter().map(word).collect()
     };
     let entries: Vec<_> = match value {
         Value::Map(syndics) => syndics.iter().collect(),
-        ids => ids.as_list().unwrap_or(std::slice::from_ref(ids)).iter().map(|id| (id, &anyone)).collect(),
+        ids => ids.one_or_many().iter().map(|id| (id, &anyone)).collect(),
     };
     let read = |(id, globs): (&Value, &Value)| {
         Some((

@@ -212,7 +212,7 @@ impl Judge<'_> {
 
     /// Salt's minion on a master's host may obey another master. No name server is asked whose a name is.
     fn own_minions_master(&self, value: &Value) -> (Verdict, String) {
-        let hosts = value.as_list().unwrap_or(std::slice::from_ref(value));
+        let hosts = value.one_or_many();
         let mut ips = hosts.iter().filter_map(|host| host.as_str()?.parse::<IpAddr>().ok());
         let note = "a relay's own minion takes jobs from that relay's tree";
         if self.config.role == Role::Syndic {

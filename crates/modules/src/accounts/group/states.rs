@@ -70,10 +70,7 @@ states!(
         Ok(Plan::change(Report::pending(format!("Group {name} is set for removal"), Map::new()), move |cx| {
             Ok(match super::delete(cx, name.clone(), Database::default(), local)?.checked() {
                 Ok(()) => Report::done(format!("Removed group {name}"), map! { name.0 => "" }),
-                Err(error) => Report::failed(
-                    format!("Failed to remove group {name}: {}", error.into_text()),
-                    Map::new(),
-                ),
+                Err(error) => Report::failed(format!("Failed to remove group {name}: {error}"), Map::new()),
             })
         }))
     }
@@ -132,7 +129,7 @@ impl Wanted {
         let added =
             super::add(cx, name.clone(), self.gid.clone(), self.system, host, self.non_unique, self.local)?;
         if let Err(error) = added.checked() {
-            let comment = format!("Failed to create new group {name}: {}", error.into_text());
+            let comment = format!("Failed to create new group {name}: {error}");
             return Ok(Report::failed(comment, Map::new()));
         }
         let failure = self.converge(cx, self.existing()?)?;

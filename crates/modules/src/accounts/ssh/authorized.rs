@@ -46,7 +46,7 @@ functions!(
                 Ok(Some(keys)) => by_user.set(user, describe(&keys, &fingerprint_hash_type)?),
                 Ok(None) => {}
                 // One user's odd file must not hide the keys of all others.
-                Err(error) => log::warn!("{}", error.into_text()),
+                Err(error) => log::warn!("{error}"),
             }
         }
         Ok(by_user)

@@ -70,7 +70,7 @@ states!(
             _ => return Ok(Plan::failed("The runners parameter must be a string or dict.")),
         };
         let read = |(id, written): (Value, Value)| {
-            let parts = written.as_list().unwrap_or(std::slice::from_ref(&written));
+            let parts = written.one_or_many();
             let mut fields: Map = parts.iter().filter_map(Value::as_map).flat_map(Map::clone).collect();
             let name = fields.remove_str("name").unwrap_or(id.clone()).to_string();
             let kwarg = fields.get_str("kwarg").and_then(Value::as_map).cloned();

@@ -91,5 +91,5 @@ fn ids_in<'a>(event: &'a Value, field: &str) -> Option<&'a [Value]> {
     let data = event.as_map()?.get_str("data")?.as_map()?;
     let own = data.get_str(field).filter(|it| **it != Value::Null);
     let found = own.or_else(|| data.get_str("data")?.as_map()?.get_str(field))?;
-    Some(found.as_list().unwrap_or(std::slice::from_ref(found)))
+    Some(found.one_or_many())
 }

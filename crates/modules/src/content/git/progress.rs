@@ -53,5 +53,5 @@ impl Progress {
 
 /// Puts words in front of an error.
 pub fn prefixed(words: &str) -> impl Fn(Error) -> Error {
-    move |error| Error::Execution(format!("{words}{}", error.into_text()))
+    move |error| Error::Execution(format!("{words}{error}"))
 }

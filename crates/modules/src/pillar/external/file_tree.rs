@@ -75,7 +75,7 @@ fn roots(cx: &Context, root_dir: &str) -> Result<Vec<PathBuf>> {
             None => (pillarenv == "base").then_some(&default),
         };
         let Some(listed) = listed else { return Ok(Vec::new()) };
-        let folders = listed.as_list().unwrap_or(std::slice::from_ref(listed));
+        let folders = listed.one_or_many();
         roots = folders.iter().map(|folder| Path::new(&folder.to_string()).join(root_dir)).collect();
     }
     roots.retain(|root| root.is_dir());

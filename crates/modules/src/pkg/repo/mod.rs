@@ -142,7 +142,7 @@ states!(
             );
             dnf::configure(&repo, folders(&basedir), settings)
         };
-        let failure = |error: Error| format!("Failed to configure repo '{name}': {}", error.into_text());
+        let failure = |error: Error| format!("Failed to configure repo '{name}': {error}");
         let change = change.map_err(|error| Error::Execution(failure(error)))?;
         if change.apply.is_none() {
             return Ok(Plan::unchanged(format!("Package repo '{name}' already configured")));
@@ -153,10 +153,9 @@ states!(
             let mut written = Vec::new();
             Ok(match change.apply(cx, &mut written) {
                 Ok(()) => Report::done(format!("Configured package repo '{name}'"), changes),
-                Err(error) => Report::failed(
-                    format!("Failed to configure repo '{name}': {}", error.into_text()),
-                    files(&written),
-                ),
+                Err(error) => {
+                    Report::failed(format!("Failed to configure repo '{name}': {error}"), files(&written))
+                }
             })
         }))
     }
@@ -199,7 +198,7 @@ states!(
                     report.changes.set("keyid", id.0);
                 }
                 Err(error) => {
-                    report.comment += &format!(", but failed to remove key: {}", error.into_text());
+                    report.comment += &format!(", but failed to remove key: {error}");
                     report.result = Some(false);
                 }
             }

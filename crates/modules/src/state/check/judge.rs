@@ -105,7 +105,7 @@ impl Findings {
 
     fn judge_value(&mut self, cx: &Context, given: &Given) {
         let Some(value) = given.value else { return };
-        for item in value.as_list().unwrap_or(std::slice::from_ref(value)) {
+        for item in value.one_or_many() {
             match (given.name, item) {
                 ("template", Value::Str(engine)) if LACKING_ENGINES.contains(&engine.as_str()) => {
                     self.lacks("template engine", engine, given.place, None)

@@ -84,7 +84,7 @@ fn each(
             Ok(()) if module.is_among(&affected) => done.push(module),
             // Such as one that modprobe.d has replaced by a command.
             Ok(()) => failures.push(failure),
-            Err(error) => failures.push(format!("{failure}: {}", error.into_text())),
+            Err(error) => failures.push(format!("{failure}: {error}")),
         }
     }
     lines.extend(names(&done).map(|names| format!("{past} kernel {names}")));
