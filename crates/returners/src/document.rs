@@ -8,15 +8,15 @@ use crate::Event;
 pub const TRIMMED: &str = "VALUE_TRIMMED";
 
 pub fn text(value: &Value) -> String {
-    json::dump(&plain(value), &json::Style::default())
+    json::dump(&mended(value, plain), &json::Style::default())
 }
 
 pub fn ascii(value: &Value) -> String {
-    json::dump(&plain(value), &json::Style { ensure_ascii: true, ..Default::default() })
+    json::dump(&mended(value, plain), &json::Style { ensure_ascii: true, ..Default::default() })
 }
 
 pub fn of_return(fields: &Map) -> String {
-    text(&fields.clone().into())
+    json::dump(&mended_dict(fields, plain), &json::Style::default())
 }
 
 pub fn of_event(event: &Event) -> String {
@@ -34,13 +34,23 @@ pub fn trimmed(fields: &Map) -> Map {
     fields
 }
 
-/// JSON has no bytes, and no number that is not finite.
-fn plain(value: &Value) -> Value {
+/// A copy that JSON can hold. It has no number that is not finite, and no bytes, which `mend_leaf` sees to.
+pub fn mended(value: &Value, mend_leaf: fn(&Value) -> Value) -> Value {
     match value {
-        Value::Bytes(bytes) => str::from_utf8(bytes).map_or_else(|_| value.repr().into(), Value::from),
         Value::Float(number) if !number.is_finite() => json::dump(value, &json::Style::default()).into(),
-        Value::List(items) => items.iter().map(plain).collect(),
-        Value::Map(map) => Value::Map(map.iter().map(|(key, value)| (plain(key), plain(value))).collect()),
+        Value::List(items) => items.iter().map(|item| mended(item, mend_leaf)).collect(),
+        Value::Map(dict) => mended_dict(dict, mend_leaf),
+        leaf => mend_leaf(leaf),
+    }
+}
+
+pub fn mended_dict(dict: &Map, mend_leaf: fn(&Value) -> Value) -> Value {
+    Value::Map(dict.iter().map(|(key, value)| (mended(key, mend_leaf), mended(value, mend_leaf))).collect())
+}
+
+fn plain(leaf: &Value) -> Value {
+    match leaf {
+        Value::Bytes(bytes) => str::from_utf8(bytes).map_or_else(|_| leaf.repr().into(), Value::from),
         other => other.clone(),
     }
 }

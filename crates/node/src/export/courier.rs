@@ -9,18 +9,12 @@ use anyhow::{Context, Result};
 use brine_proto::NodeId;
 use brine_store::{ExportChange, Exports};
 
+use super::pace::{MAX_DELAY, Pace};
 use super::plan::Destination;
 use super::rows;
-use crate::backoff::jittered;
+use crate::backoff::doubled;
 use crate::clock;
 use crate::hub::HubHandle;
-
-/// A write waits for this long a pause in the news, so that more share it.
-const PAUSE: Duration = Duration::from_millis(10);
-/// The same after this many rows. A large job's returns come in waves, and should have the processors to themselves.
-const FLOOD_ROWS: usize = 1000;
-const PAUSE_IN_FLOOD: Duration = Duration::from_millis(300);
-const MAX_DELAY: Duration = Duration::from_secs(5);
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
@@ -34,7 +28,7 @@ pub struct Courier {
 }
 
 enum News {
-    Queued(usize),
+    Queued,
     Moved(Destination),
 }
 
@@ -43,6 +37,7 @@ struct Round {
     relay: NodeId,
     hub: HubHandle,
     destination: Destination,
+    pace: Pace,
     retention_due: Instant,
     /// When the oldest entry that is being sent was queued, in microseconds since the epoch; or 0.
     oldest_unsent: Arc<AtomicU64>,
@@ -56,13 +51,20 @@ struct Round {
 struct Dismissed;
 
 impl Courier {
-    pub fn start(queue: String, relay: NodeId, hub: HubHandle, destination: Destination) -> Result<Self> {
+    pub fn start(
+        queue: String,
+        relay: NodeId,
+        hub: HubHandle,
+        destination: Destination,
+        pace: Pace,
+    ) -> Result<Self> {
         let ((sender, news), oldest_unsent) = (mpsc::channel(), Arc::<AtomicU64>::default());
         let round = Round {
             queue,
             relay,
             hub,
             destination,
+            pace,
             retention_due: Instant::now(),
             oldest_unsent: oldest_unsent.clone(),
             failure: None,
@@ -81,9 +83,9 @@ impl Courier {
         }
     }
 
-    /// About that many rows have been handed to the store for its queue.
-    pub fn wake(&self, rows: usize) {
-        let _ = self.news.send(News::Queued(rows));
+    /// Something has been handed to the store for its queue.
+    pub fn wake(&self) {
+        let _ = self.news.send(News::Queued);
     }
 
     pub fn redirect(&self, destination: Destination) {
@@ -93,34 +95,33 @@ impl Courier {
 
 impl Round {
     fn serve(mut self, news: &Receiver<News>) -> Result<(), Dismissed> {
-        let mut retry_after = FIRST_RETRY;
+        let mut failures = 0;
         loop {
             match self.work() {
                 Ok(has_more) => {
                     if self.failure.take().is_some() {
                         log::warn!("{} can be written again", self.queue);
                     }
-                    retry_after = FIRST_RETRY;
+                    failures = 0;
                     if has_more { self.rest(news, Duration::ZERO)? } else { self.await_news(news)? }
                 }
                 Err(error) if error.is::<Dismissed>() => return Err(Dismissed),
                 Err(error) => {
                     self.report(format!("{error:#}"));
-                    self.rest(news, jittered(retry_after))?;
-                    retry_after = LONGEST_RETRY.min(retry_after * 2);
+                    self.rest(news, doubled(FIRST_RETRY, failures, LONGEST_RETRY))?;
+                    failures += 1;
                 }
             }
         }
     }
 
-    /// Says whether there may be more to do at once.
+    /// Says whether there is more to do at once. What is queued meanwhile has its own news.
     fn work(&mut self) -> Result<bool> {
         let (queue, (answer, answered)) = (self.queue.clone(), mpsc::channel());
         self.hub.tell(move |hub| hub.read_store(move |cache| drop(answer.send(cache.exports(&queue)))));
-        let Exports { places, oldest, jobs, events } = answered.recv().map_err(|_| Dismissed)??;
+        let Exports { places, has_more, oldest, jobs, events } = answered.recv().map_err(|_| Dismissed)??;
         self.oldest_unsent.store(oldest.unwrap_or(0), Ordering::Relaxed);
-        let has_entries = !places.is_empty();
-        if has_entries {
+        if !places.is_empty() {
             match &mut self.destination {
                 Destination::Jobs(database, _) => database.store_history(&rows::history(jobs))?,
                 Destination::Events(returner) => returner.store_events(&rows::events(events, &self.relay))?,
@@ -130,7 +131,10 @@ impl Round {
             self.hub.tell(move |hub| hub.commit_export(done, move |synced| drop(answer.send(synced))));
             answered.recv().map_err(|_| Dismissed)?.map_err(anyhow::Error::msg)?;
         }
-        Ok(self.remove_old() || has_entries)
+        if !has_more {
+            self.oldest_unsent.store(0, Ordering::Relaxed);
+        }
+        Ok(self.remove_old() || has_more)
     }
 
     /// A failure, as for lack of the right to delete, stops no write.
@@ -149,34 +153,35 @@ impl Round {
     }
 
     fn await_news(&mut self, news: &Receiver<News>) -> Result<(), Dismissed> {
-        let Some(mut rows) = self.hear(news, self.retention_due.saturating_duration_since(Instant::now()))?
-        else {
+        if !self.hear(news, self.retention_due.saturating_duration_since(Instant::now()))? {
             return Ok(());
-        };
+        }
         let began = Instant::now();
-        while began.elapsed() < MAX_DELAY
-            && let Some(more) = self.hear(news, if rows < FLOOD_ROWS { PAUSE } else { PAUSE_IN_FLOOD })?
-        {
-            rows += more;
+        while began.elapsed() < MAX_DELAY {
+            let pause = self.pace.pause();
+            if !self.hear(news, pause)? {
+                self.pace.note_silence(pause);
+                break;
+            }
         }
         Ok(())
     }
 
     fn rest(&mut self, news: &Receiver<News>, time: Duration) -> Result<(), Dismissed> {
         let until = Instant::now() + time;
-        while self.hear(news, until.saturating_duration_since(Instant::now()))?.is_some() {}
+        while self.hear(news, until.saturating_duration_since(Instant::now()))? {}
         Ok(())
     }
 
-    /// The rows of the next news, if that comes in time.
-    fn hear(&mut self, news: &Receiver<News>, patience: Duration) -> Result<Option<usize>, Dismissed> {
+    /// Whether any news comes in time.
+    fn hear(&mut self, news: &Receiver<News>, patience: Duration) -> Result<bool, Dismissed> {
         match news.recv_timeout(patience) {
-            Ok(News::Queued(rows)) => Ok(Some(rows)),
+            Ok(News::Queued) => Ok(true),
             Ok(News::Moved(destination)) => {
                 (self.destination, self.retention_due) = (destination, Instant::now());
-                Ok(Some(0))
+                Ok(true)
             }
-            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Timeout) => Ok(false),
             Err(RecvTimeoutError::Disconnected) => Err(Dismissed),
         }
     }

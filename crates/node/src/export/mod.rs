@@ -6,8 +6,10 @@
 //!   writer notices.
 
 mod courier;
+mod pace;
 mod plan;
 mod rows;
 
 pub use self::courier::Courier;
+pub use self::pace::Pace;
 pub use self::plan::{Plan, Tags, job_database};

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use anyhow::Result;
 use brine_proto::event::Event;
-use brine_proto::record::HistoryPart;
 use brine_store::{Cache, Change, ExportChange, JOBS_QUEUE};
 
 use super::Hub;
-use crate::export::{Courier, Plan, Tags};
+use crate::export::{Courier, Pace, Plan, Tags};
 
 #[derive(Default)]
 pub(super) struct Exporting {
     /// By queue.
     couriers: BTreeMap<String, Courier>,
     tags: Tags,
+    pace: Pace,
 }
 
 impl Exporting {
@@ -38,28 +38,27 @@ impl Exporting {
 
     /// Call it as the changes go to the store, which a courier can read only after them.
     pub fn announce(&self, changes: &[Change]) {
-        let mut job_rows = 0;
+        let mut has_jobs = false;
         for change in changes {
-            job_rows += match change {
-                Change::Issued(_, targets) => targets.len().max(1),
-                Change::Outcomes(_, outcomes) => outcomes.len(),
-                Change::FromBelow(entry) => match &entry.part {
-                    HistoryPart::Outcomes(outcomes) => outcomes.len(),
-                    HistoryPart::Issued(..) | HistoryPart::Guest(..) => 1,
-                },
-                Change::Guest(..) | Change::MinionsOwn(..) => 1,
-                Change::Export(ExportChange::Events(queue, events)) => {
-                    self.wake(queue, events.len());
-                    0
+            match change {
+                Change::Issued(_, targets) => self.pace.expect(targets.len()),
+                Change::Outcomes(_, outcomes) => self.pace.receive(outcomes.len()),
+                Change::FromBelow(..) | Change::Guest(..) | Change::MinionsOwn(..) => {}
+                Change::Export(ExportChange::Events(queue, _)) => {
+                    self.wake(queue);
+                    continue;
                 }
-                _ => 0,
+                _ => continue,
             }
+            has_jobs = true;
         }
-        self.wake(JOBS_QUEUE, job_rows);
+        if has_jobs {
+            self.wake(JOBS_QUEUE);
+        }
     }
 
-    fn wake(&self, queue: &str, rows: usize) {
-        self.couriers.get(queue).filter(|_| rows > 0).inspect(|courier| courier.wake(rows));
+    fn wake(&self, queue: &str) {
+        self.couriers.get(queue).inspect(|courier| courier.wake());
     }
 
     fn event_queues(&self) -> impl Iterator<Item = &String> {
@@ -78,9 +77,9 @@ impl Hub {
                 courier.redirect(destination);
             } else {
                 let (relay, hub) = (self.config().id.clone(), self.handle.clone());
-                self.exporting
-                    .couriers
-                    .insert(queue.clone(), Courier::start(queue, relay, hub, destination)?);
+                let courier =
+                    Courier::start(queue.clone(), relay, hub, destination, self.exporting.pace.clone())?;
+                self.exporting.couriers.insert(queue, courier);
             }
         }
         Ok(())

@@ -4,16 +4,22 @@ use std::fmt::Write;
 
 use brine_value::{Map, Value, json};
 
+use crate::document::{TRIMMED, mended, mended_dict};
+
 /// `jsonb` holds 256 MiB, and takes up to eight times the room of the text.
 const MAX_JSON_BYTES: usize = 32 << 20;
 
 pub fn document(value: &Value) -> String {
-    let text = json::dump(&storable(value), &json::Style::default());
-    if text.len() > MAX_JSON_BYTES { TRIMMED.into() } else { text }
+    bounded(&mended(value, storable))
 }
 
-/// Salt's word for a value that had to be left out.
-pub const TRIMMED: &str = "\"VALUE_TRIMMED\"";
+pub fn of_dict(dict: &Map) -> String {
+    bounded(&mended_dict(dict, storable))
+}
+
+pub fn trimmed() -> String {
+    document(&TRIMMED.into())
+}
 
 /// For a `varchar` of that width, which in a database of SQL_ASCII counts bytes.
 pub fn column(text: &str, width: usize) -> String {
@@ -22,15 +28,15 @@ pub fn column(text: &str, width: usize) -> String {
     text
 }
 
-fn storable(value: &Value) -> Value {
-    match value {
-        Value::Str(text) => escaped(text.as_bytes()).into(),
+fn bounded(value: &Value) -> String {
+    let text = json::dump(value, &json::Style::default());
+    if text.len() > MAX_JSON_BYTES { trimmed() } else { text }
+}
+
+fn storable(leaf: &Value) -> Value {
+    match leaf {
+        Value::Str(text) if text.contains('\0') => escaped(text.as_bytes()).into(),
         Value::Bytes(bytes) => escaped(bytes).into(),
-        Value::Float(number) if !number.is_finite() => json::dump(value, &json::Style::default()).into(),
-        Value::List(items) => items.iter().map(storable).collect(),
-        Value::Map(map) => {
-            map.iter().map(|(key, value)| (storable(key), storable(value))).collect::<Map>().into()
-        }
         other => other.clone(),
     }
 }

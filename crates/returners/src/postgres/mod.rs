@@ -22,7 +22,7 @@ pub use self::read::StoredJob;
 pub use self::retention::Retention;
 pub use self::settings::SECTION;
 use self::settings::Settings;
-pub use self::write::{History, Job, Returned};
+pub use self::write::{History, Job};
 use crate::{Event, Options, Returner};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);

@@ -8,7 +8,7 @@ use brine_value::{Map, Value};
 use tokio_postgres::Transaction;
 use tokio_postgres::types::ToSql;
 
-use super::jsonb::{self, TRIMMED, column};
+use super::jsonb::{self, column};
 use super::schema::Turn;
 use super::{Database, SqlResult, WRITE_TIMEOUT};
 use crate::Event;
@@ -17,7 +17,7 @@ use crate::Event;
 #[derive(Default)]
 pub struct History {
     pub jobs: Vec<Job>,
-    pub returns: Vec<Returned>,
+    returns: Vec<Row>,
 }
 
 pub struct Job {
@@ -28,12 +28,6 @@ pub struct Job {
     pub is_authoritative: bool,
     /// More minions that will never return, each with its outcome. They go in the load, as `Outcomes`.
     pub outcomes: Map,
-}
-
-pub struct Returned {
-    /// As in the event of the return.
-    pub fields: Map,
-    pub unix_micros: u64,
 }
 
 /// Its plain columns, its `jsonb` ones, and its time.
@@ -60,13 +54,19 @@ const INSERT_NEW_EVENTS: &str = "
     WHERE NOT EXISTS (
         SELECT FROM salt_events AS old WHERE (old.tag, old.data) = (new.tag, new.data)";
 
+impl History {
+    /// `fields` are as in the event of the return.
+    pub fn add_return(&mut self, fields: &Map, unix_micros: u64) {
+        self.returns.push(return_row(fields, unix_micros));
+    }
+}
+
 impl Database {
     pub fn store_history(&mut self, History { jobs, returns }: &History) -> Result<()> {
-        let rows: Vec<_> = returns.iter().map(|it| return_row(&it.fields, it.unix_micros)).collect();
         self.transact(WRITE_TIMEOUT, async |transaction| {
             Turn::Jobs.take(transaction).await?;
             add_jobs(transaction, jobs).await?;
-            add_returns(transaction, &rows).await
+            add_returns(transaction, returns).await
         })
     }
 }
@@ -74,7 +74,7 @@ impl Database {
 pub fn return_row(fields: &Map, unix_micros: u64) -> Row {
     let field = |name| crate::document::field(fields, name);
     let text = |name, width| {
-        let parts = field(name).as_list().unwrap_or(std::slice::from_ref(field(name)));
+        let parts = field(name).one_or_many();
         column(&parts.iter().map(Value::to_string).collect::<Vec<_>>().join(","), width)
     };
     Row {
@@ -84,7 +84,7 @@ pub fn return_row(fields: &Map, unix_micros: u64) -> Row {
             text("fun", 50),
             field("success").is_truthy().to_string(),
         ],
-        documents: vec![jsonb::document(field("return")), jsonb::document(&fields.clone().into())],
+        documents: vec![jsonb::document(field("return")), jsonb::of_dict(fields)],
         unix_micros: unix_micros.cast_signed(),
     }
 }
@@ -103,7 +103,7 @@ async fn add_jobs(transaction: &Transaction<'_>, jobs: &[Job]) -> SqlResult<()> 
     let loads: BTreeMap<_, _> = wanted.map(|job| (&job.jid, &job.load)).collect();
     let row = |(jid, load): (&String, &Map)| Row {
         texts: vec![jid.clone()],
-        documents: vec![jsonb::document(&load.clone().into())],
+        documents: vec![jsonb::of_dict(load)],
         unix_micros: 0,
     };
     let upsert = "
@@ -116,7 +116,7 @@ async fn add_jobs(transaction: &Transaction<'_>, jobs: &[Job]) -> SqlResult<()> 
         UPDATE jids SET load = load || jsonb_build_object('Outcomes', coalesce(load -> 'Outcomes', '{}') || $2::text::jsonb)
         WHERE jid = $1 AND jsonb_typeof(load) = 'object'";
     for Job { jid, outcomes, .. } in jobs.iter().filter(|job| !job.outcomes.is_empty()) {
-        transaction.execute(note, &[jid, &jsonb::document(&outcomes.clone().into())]).await?;
+        transaction.execute(note, &[jid, &jsonb::of_dict(outcomes)]).await?;
     }
     Ok(())
 }
@@ -157,7 +157,7 @@ async fn insert(transaction: &Transaction<'_>, statement: &str, rows: &[impl Bor
                 transaction.batch_execute("ROLLBACK TO part").await?;
                 if let [row] = part {
                     let mut row = row.borrow().clone();
-                    row.documents.fill(TRIMMED.into());
+                    row.documents.fill(jsonb::trimmed());
                     let fate = match execute(transaction, statement, &[&row]).await {
                         Err(error) if is_about_data(&error) => {
                             transaction.batch_execute("ROLLBACK TO part").await.map(|()| "it is left out")?

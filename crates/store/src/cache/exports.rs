@@ -20,7 +20,7 @@ pub const JOBS_QUEUE: &str = "master_job_cache";
 
 /// A queue is read until one of these is reached.
 const READ_ENTRIES: usize = 512;
-const READ_BYTES: usize = 4 << 20;
+const READ_BYTES: usize = 16 << 20;
 /// What a row weighs beside its data.
 const ROW_BYTES: usize = 200;
 
@@ -37,6 +37,8 @@ pub enum ExportChange {
 #[derive(Debug, Default)]
 pub struct Exports {
     pub places: Vec<u64>,
+    /// Others wait behind them.
+    pub has_more: bool,
     /// Each time, here and below, is when this relay recorded it, in microseconds since the epoch.
     pub oldest: Option<u64>,
     pub jobs: Vec<JobExport>,
@@ -76,7 +78,11 @@ pub(super) enum Part {
 impl Cache {
     pub fn exports(&self, queue: &str) -> Result<Exports> {
         let (mut exports, mut names, mut bytes) = (Exports::default(), Vec::new(), 0);
-        for entry in self.entries(queue).take(READ_ENTRIES) {
+        for entry in self.entries(queue) {
+            if exports.places.len() == READ_ENTRIES || bytes >= READ_BYTES {
+                exports.has_more = true;
+                break;
+            }
             let (place, (time, entry)) = entry?;
             exports.places.push(place);
             exports.oldest.get_or_insert(time);
@@ -98,9 +104,6 @@ impl Cache {
                     }
                     bytes += self.read_part(&mut exports.jobs[index], part, time)?;
                 }
-            }
-            if bytes >= READ_BYTES {
-                break;
             }
         }
         Ok(exports)

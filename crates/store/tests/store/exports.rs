@@ -74,10 +74,11 @@ fn a_long_queue_is_read_in_pieces_and_in_order() {
     let disk = Disk::new();
     let (store, _) = disk.open();
     commit(&store, vec![queues(&[JOBS_QUEUE])]);
-    let large = |number| [issue(number), end(number, "a", Outcome::Returned(returned(3 << 20)))];
+    let large = |number| [issue(number), end(number, "a", Outcome::Returned(returned(9 << 20)))];
     commit(&store, (1..=3).flat_map(large).collect());
     for expected in [&[1, 2][..], &[3], &[]] {
-        let Exports { places, jobs, .. } = next(&store, JOBS_QUEUE);
+        let Exports { places, jobs, has_more, .. } = next(&store, JOBS_QUEUE);
+        assert_eq!(has_more, expected.len() == 2);
         assert_eq!(jobs.iter().map(|it| it.job.issued.job.jid.unix_millis()).collect::<Vec<_>>(), expected);
         commit(&store, vec![done(places)]);
     }
