@@ -51,11 +51,7 @@ pub struct PillarTree {
 impl PillarRemote {
     /// Those of every `git` in `ext_pillar`.
     pub fn configured(options: &Map, cache_dir: &Path) -> Result<Vec<Self>> {
-        let list = |key| options.get_str(key).and_then(Value::as_list).unwrap_or_default();
-        let is_used = !list("exclude_ext_pillar").contains(&"git".into());
-        let entries =
-            list("ext_pillar").iter().filter_map(|it| it.as_map()?.get_str("git").filter(|_| is_used));
-        let all = entries.map(|given| Self::read_all(given, options, cache_dir)).collect::<Result<Vec<_>>>();
+        let all: Result<Vec<_>> = entries(options).map(|it| Self::read_all(it, options, cache_dir)).collect();
         Ok(all
             .map_err(|why| format!("`git` in `ext_pillar` is wrong: {why}"))?
             .into_iter()
@@ -73,7 +69,7 @@ impl PillarRemote {
             let entry = Entry::read(given, options, "git_pillar", SETTINGS)?;
             Self::read(&entry, cache_dir).map_err(|why| format!("{}: {why}", without_login(&entry.id)))
         };
-        given.as_list().unwrap_or(std::slice::from_ref(given)).iter().map(read).collect()
+        given.one_or_many().iter().map(read).collect()
     }
 
     fn read(entry: &Entry, cache_dir: &Path) -> Result<Self> {
@@ -170,6 +166,13 @@ impl<'a> PillarRun<'a> {
         Ok(all)
     }
 
+    /// Those of every `git` in `ext_pillar` that can be read.
+    pub fn readable_trees(&mut self, saltenv: Option<String>, pillarenv: Option<String>) -> Vec<PillarTree> {
+        entries(self.options)
+            .flat_map(|given| self.trees(given, saltenv.clone(), pillarenv.clone()).unwrap_or_default())
+            .collect()
+    }
+
     fn refs(&mut self, repository: &Repository) -> Result<&Refs> {
         if !self.seen.contains_key(&repository.key) {
             let record = repository.served()?;
@@ -178,6 +181,13 @@ impl<'a> PillarRun<'a> {
         }
         Ok(&self.seen[&repository.key])
     }
+}
+
+/// What stands under each `git` in `ext_pillar`.
+fn entries(options: &Map) -> impl Iterator<Item = &Value> {
+    let list = |key| options.get_str(key).and_then(Value::as_list).unwrap_or_default();
+    let is_used = !list("exclude_ext_pillar").contains(&"git".into());
+    list("ext_pillar").iter().filter_map(move |it| it.as_map()?.get_str("git").filter(|_| is_used))
 }
 
 impl PillarTree {

@@ -168,8 +168,13 @@ impl Remote {
 /// A URL, or a text that ends in one, as it may be shown.
 pub fn without_login(text: &str) -> String {
     let Some((front, rest)) = text.split_once("://") else { return text.to_owned() };
-    match rest.rsplit_once('@') {
-        Some((login, rest)) if login.contains(':') || front.contains("http") => format!("{front}://{rest}"),
+    let is_web = front.to_lowercase().contains("http");
+    let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+    match place.split_once('?') {
+        // The `@` is in the query.
+        _ if login.split_once('?').is_some_and(|(path, _)| path.contains('/')) => format!("{front}://..."),
+        Some((place, _)) if is_web => format!("{front}://{place}?..."),
+        _ if is_web || login.contains(':') => format!("{front}://{place}"),
         _ => text.to_owned(),
     }
 }
@@ -208,6 +213,10 @@ fn check_url(url: &str) -> Result<()> {
     if front.is_some_and(|(front, _)| front.contains(':')) {
         return Err(MISPLACED_PASSWORD.into());
     }
+    // `git` would put its own path after the query, and have a token there in its arguments and errors.
+    if origin(url).is_some() && url.contains('?') {
+        return Err("it cannot have a query; give a token as `password`, with a `user`".into());
+    }
     Ok(())
 }
 
@@ -223,12 +232,15 @@ mod tests {
         let entry = Entry { id: String::new(), own: Map::new(), options: &options, family: "gitfs" };
         for _ in 0..2000 {
             let mut noise = || -> String {
-                let pieces = ["@", ":", "/", "%", "é", "a", "://", " ", "#"];
+                let pieces = ["@", ":", "/", "%", "é", "a", "://", " ", "#", "?"];
                 (0..random.usize(..4)).map(|_| pieces[random.usize(..pieces.len())]).collect()
             };
             let (before, after) = (noise(), noise());
-            for scheme in ["https", "ssh"] {
-                let url = format!("{scheme}://me:{before}secret{after}@example.com/states.git");
+            for url in [
+                format!("https://me:{before}secret{after}@example.com/states.git"),
+                format!("ssh://me:{before}secret{after}@example.com/states.git"),
+                format!("HTTPS://example.com/states.git?token={before}secret{after}"),
+            ] {
                 assert!(!without_login(&url).contains("secret"), "{url}");
                 let kept = Remote::read(&url, &entry).map_or_else(|error| error, |remote| remote.url);
                 assert!(!kept.contains("secret"), "{url}");

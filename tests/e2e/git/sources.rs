@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::masterless;
 use super::transports::{PASSWORD, web_server};
+use super::{Repository, masterless};
 use crate::fleet::Fleet;
 
 const ITEMS: &str = "call pillar.items unmask=True";
@@ -55,4 +55,17 @@ fn an_id_or_a_grain_stays_text_and_a_failure_is_an_error() {
     minion.write("own/cmd_yaml.py", "def ext_pillar(minion_id, pillar, command): return {'own': command}\n");
     minion.set("pillar_dirs", json!([minion.path("own")])).set("ext_pillar", json!([{"cmd_yaml": "false"}]));
     assert_eq!(minion.json(ITEMS)["local"], json!({"own": "false"}));
+}
+
+#[test]
+fn check_reads_the_files_of_each_pillar_remote() {
+    let fleet = Fleet::new();
+    let remotes = ["first", "second"].map(|name| {
+        let unreached = format!("{{% if false %}}{{{{ salt['{name}.lacking']() }}}}{{% endif %}}\n");
+        format!("master {}", Repository::new(&fleet, name, &[("data.sls", &unreached)]).url())
+    });
+    let minion = masterless(&fleet, "a").with("ext_pillar", json!([{"git": remotes}]));
+    minion.write("states/empty.sls", "");
+    let ran = minion.brine(&format!("check --states {}", minion.path("states").display()));
+    ran.exits(1).prints("pillar://data.sls").prints("first.lacking").prints("second.lacking");
 }

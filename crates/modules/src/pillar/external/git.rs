@@ -3,12 +3,18 @@
 use std::sync::Arc;
 
 use brine_files::Files;
+use brine_git::PillarTree;
 use brine_value::{Map, Value};
 
-use super::{BuiltIn, asked};
+use super::{BuiltIn, asked, reader};
 use crate::error::{Error, Result};
 use crate::function::Context;
 use crate::pillar::sls::Tree;
+
+/// The trees that this host's pillar is compiled from.
+pub fn git_trees(cx: &Context) -> Vec<PillarTree> {
+    reader(&cx.settings).readable_trees(asked(cx, "saltenv"), asked(cx, "pillarenv"))
+}
 
 impl BuiltIn<'_> {
     pub(super) fn render_git(&mut self, cx: &mut Context, given: &Value) -> Result<Map> {

@@ -11,6 +11,7 @@ mod http_json;
 use brine_git::PillarRun;
 use brine_value::{Map, Value, json, yaml};
 
+pub use self::git::git_trees;
 use crate::error::{Error, Result};
 use crate::function::{Context, FromValue};
 use crate::local::fetches_for_call;
@@ -32,8 +33,7 @@ struct Arguments(Map);
 
 impl<'a> BuiltIn<'a> {
     pub fn new(settings: &'a Settings, strategy: Strategy) -> Self {
-        let git = PillarRun::new(&settings.options, &settings.cache_dir, fetches_for_call(settings));
-        Self { git, strategy, errors: Vec::new() }
+        Self { git: reader(settings), strategy, errors: Vec::new() }
     }
 
     /// `None` if there is no such source.
@@ -61,7 +61,7 @@ impl Arguments {
                     None => Ok(Self(keywords.clone())),
                 };
             }
-            other => other.as_list().unwrap_or(std::slice::from_ref(other)),
+            other => other.one_or_many(),
         };
         if positional.len() > names.len() {
             return Err(wrong("it is given too many arguments".into()));
@@ -82,6 +82,10 @@ impl Arguments {
     fn flag(&self, name: &str) -> bool {
         self.0.get_str(name).is_some_and(Value::is_truthy)
     }
+}
+
+fn reader(settings: &Settings) -> PillarRun<'_> {
+    PillarRun::new(&settings.options, &settings.cache_dir, fetches_for_call(settings))
 }
 
 /// `saltenv` or `pillarenv`, as the minion has asked for it.

@@ -8,6 +8,7 @@ mod judge;
 mod outline;
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use brine_files::Files;
 use brine_proto::Job;
@@ -23,7 +24,7 @@ use super::request::{Failure, Run};
 use crate::error::{Error, Result};
 use crate::extensions::Kind;
 use crate::function::{Context, SaltUrl, State};
-use crate::{Host, JobControl, local};
+use crate::{Host, JobControl, local, pillar};
 
 const TEMPLATE_ENDINGS: [&str; 5] = [".jinja", ".jinja2", ".j2", ".tmpl", ".tpl"];
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -46,11 +47,11 @@ pub fn check_states(host: &Host, job: &Job) -> std::result::Result<Findings, Str
 struct Check<'a> {
     run: Run<'a>,
     findings: Findings,
-    /// By the names that findings give them.
-    read: BTreeSet<String>,
+    /// By the names that findings give them, and where they lie, since each pillar remote has names of its own.
+    read: BTreeSet<(String, PathBuf)>,
     /// The sources that states render.
     templates: Vec<SaltUrl>,
-    /// The top files and sample pillars among the states, named as in `read`.
+    /// The top files and sample pillars among the states, by those names.
     data: BTreeSet<String>,
 }
 
@@ -64,6 +65,10 @@ impl Check<'_> {
     fn everything(&mut self) -> Result<()> {
         let sources = self.run.cx.sources()?;
         self.read_all(&*local::pillar_roots(&self.run.cx.settings).map_err(Error::Execution)?, Side::Pillar)?;
+        // A remote that cannot be read is reported with the pillar's other errors.
+        for tree in pillar::external::git_trees(&self.run.cx) {
+            self.read_all(&tree, Side::Pillar)?;
+        }
         let all_sls = self.read_all(&*sources, Side::States)?;
         if all_sls.is_empty() {
             return Err(Error::Execution(
@@ -135,7 +140,9 @@ impl Check<'_> {
     fn read_file(&mut self, files: &dyn Files, side: Side, saltenv: &str, path: &str) -> Result<()> {
         let file = label(side, saltenv, path);
         let Some(place) = files.fetch(saltenv, path).map_err(Error::Execution)? else { return Ok(()) };
-        if fs_err::metadata(&place)?.len() > MAX_FILE_BYTES || !self.read.insert(file.clone()) {
+        if fs_err::metadata(&place)?.len() > MAX_FILE_BYTES
+            || !self.read.insert((file.clone(), place.clone()))
+        {
             return Ok(());
         }
         let (options, renderer) = (self.run.cx.options(), self.run.option("renderer").to_string());
@@ -208,8 +215,7 @@ impl Check<'_> {
     fn note_templates(&mut self, arguments: &[Given], saltenv: &str) {
         let value = |name| arguments.iter().find(|given| given.name == name)?.value;
         if let Some(source) = value("source").filter(|_| value("template") == Some(&"jinja".into())) {
-            let urls =
-                source.as_list().unwrap_or(std::slice::from_ref(source)).iter().filter_map(Value::as_str);
+            let urls = source.one_or_many().iter().filter_map(Value::as_str);
             self.templates.extend(urls.filter_map(|url| SaltUrl::parse(url, saltenv)));
         }
     }
