@@ -34,6 +34,7 @@ pub fn files_merge_into_the_request(operator: &Operator) {
   block_device_mappings: [{DeviceName: /dev/sda1, Ebs.VolumeSize: 20}]
 nic:
   extends: web
+  del_root_vol_on_destroy: True
   network_interfaces: [{DeviceIndex: 0, subnetname: inner, securitygroupname: db}]
 ",
     );
@@ -54,8 +55,11 @@ nic:
     }
     assert!(db["Attached Volumes"][1].as_str().unwrap().starts_with(&disk), "{db}");
     assert_eq!(moto.ask("Action=DescribeVolumes&Filter.1.Name=tag:use&Filter.1.Value.1=data", "size"), "5");
-    let root = "BlockDeviceMapping.1.Ebs.VolumeSize=20&BlockDeviceMapping.1.Ebs.DeleteOnTermination=true";
-    assert_eq!(moto.requests_with(root).len(), 1);
+    // The profile's size, and the image's.
+    for size in [20, 15] {
+        let root = format!("1.Ebs.VolumeSize={size}&BlockDeviceMapping.1.Ebs.DeleteOnTermination=true");
+        assert_eq!(moto.requests_with(&root).len(), 1);
+    }
     // Two aliases of one account do not make a name ambiguous.
     operator.run("-yd db1").succeeds();
     fs_err::remove_file(top.path("cloud.providers.d/more.conf")).unwrap();

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use brine_value::{Map, Value, map};
 
 use super::api::{Api, filtered, flatten};
-use super::xml::text;
+use super::xml::{at, items, text};
 use crate::host::Host;
 use crate::settings::Settings;
 
@@ -153,10 +153,10 @@ fn devices(settings: &Settings, image: &str, resolver: Resolver) -> Result<Vec<M
     }
     // As in Salt, False leaves the choice to the image.
     if settings.flag("del_root_vol_on_destroy")? == Some(true) {
-        let root = Value::from(resolver.root_device(image)?);
-        let listed = devices.iter().position(|device| device.get_str("DeviceName") == Some(&root));
+        let root = resolver.root_device(image)?;
+        let listed = devices.iter().position(|it| it.get_str("DeviceName") == root.get_str("DeviceName"));
         let index = listed.unwrap_or(devices.len());
-        devices.extend(listed.is_none().then(|| map! { "DeviceName" => root }));
+        devices.extend(listed.is_none().then_some(root));
         devices[index].set("Ebs.DeleteOnTermination", true);
     }
     Ok(devices)
@@ -181,10 +181,15 @@ impl Resolver<'_> {
         Ok(text(newest.with_context(|| format!("no image is named {name}"))?, "imageId").into())
     }
 
-    fn root_device(self, image: &str) -> Result<String> {
-        let Some(api) = self.0 else { return Ok(String::new()) };
+    /// With the size that the image gives it, which imitations of EC2 insist on.
+    fn root_device(self, image: &str) -> Result<Map> {
+        let Some(api) = self.0 else { return Ok(Map::new()) };
         let images = api.list("DescribeImages", map! { "ImageId.1" => image }, "imagesSet")?;
-        Ok(text(&only(images, "image", image)?, "rootDeviceName").into())
+        let image = only(images, "image", image)?;
+        let name = text(&image, "rootDeviceName");
+        let device = items(&image, "blockDeviceMapping").iter().find(|it| text(it, "deviceName") == name);
+        let size = device.and_then(|device| at(device, "ebs.volumeSize")).cloned();
+        Ok(map! { "DeviceName" => name, "Ebs.VolumeSize" => size })
     }
 
     fn subnet(self, id: Option<String>, name: Option<String>) -> Result<Option<String>> {
