@@ -56,7 +56,7 @@ fn the_last_commit_stays_in_service_and_an_unfetched_remote_is_not_an_empty_one(
     top.brine("run fileserver.file_list saltenv=prod").exits(1).says("never been fetched");
 
     alone.set("gitfs_remotes", json!([fleet.path("missing")]));
-    alone.brine("call state.apply").exits(1).prints("never been fetched");
+    assert_eq!(alone.brine("call state.apply").exits(1).stdout.matches("never been fetched").count(), 1);
     for (remote, complaint) in [
         (format!("master {}", fleet.path("missing").display()), "never been fetched"),
         (format!("dev {}", states.url()), "has no branch or tag 'dev'"),
@@ -82,6 +82,7 @@ fn a_wrong_remote_or_a_missing_program_is_named() {
         (json!({"/a": [{"update_interval": -1}]}), "seconds"),
         (json!({"http://127.0.0.1/a": [{"user": "me"}, {"password": "hunter2"}]}), "insecure_auth"),
         (json!("https://me:hunter2/x@127.0.0.1/a"), "cannot hold that password"),
+        (json!("https://127.0.0.1/a?token=hunter2"), "cannot have a query"),
     ] {
         let ran = top.set("gitfs_remotes", json!([remote])).brine("check").exits(1).says(complaint);
         assert!(!ran.to_string().contains("hunter2"), "{ran}");
@@ -111,4 +112,6 @@ fn a_remote_without_its_base_is_named_and_salts_settings_are_taken() {
     let sources = json!([{"git": [{format!("main {}", states.url()): settings}]}]);
     let alone = masterless(&fleet, "a").with("ext_pillar", sources);
     assert_eq!(alone.json("call pillar.items unmask=True")["local"], json!({"key": "pillar"}));
+    alone.set("ext_pillar", json!([{"git": [format!("main {}", states.url())]}]));
+    alone.brine("call -l warning pillar.items").succeeds().says("set `git_pillar_base: main`");
 }

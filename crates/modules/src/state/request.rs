@@ -165,7 +165,10 @@ impl Request {
             Err(Failure::Error(error)) => Err(error),
             Err(Failure::Compiler(errors)) => {
                 caller.retcode = COMPILER_ERROR;
-                Ok(errors.into_iter().chain(run.staleness()).collect())
+                // A remote that was never fetched is both an error and a part of the warning.
+                let staleness = run.staleness();
+                let is_own = |error: &String| staleness.as_ref().is_none_or(|text| !text.contains(error));
+                Ok(errors.into_iter().filter(is_own).chain(staleness.clone()).collect())
             }
         }
     }
