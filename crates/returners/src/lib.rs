@@ -10,6 +10,7 @@ mod options;
 pub mod postgres;
 mod rawfile;
 mod redis;
+mod runtime;
 mod syslog;
 mod webhook;
 

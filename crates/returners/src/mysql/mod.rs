@@ -7,15 +7,14 @@ mod write;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use brine_value::Map;
 use mysql_async::Conn;
 use mysql_async::prelude::Queryable;
-use tokio::runtime::Runtime;
-use tokio::time::timeout;
 
 use self::settings::Settings;
 use self::write::Writer;
+use crate::runtime::Runtime;
 use crate::{Event, Options, Returner};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,8 +42,7 @@ pub struct Database {
 
 struct Session {
     writer: Option<Writer>,
-    /// It carries the connection's traffic while a call blocks on it.
-    runtime: Option<Runtime>,
+    runtime: Runtime,
 }
 
 impl Database {
@@ -57,8 +55,7 @@ impl Database {
         if self.session.as_mut().is_some_and(|session| session.transact(&self.settings, &work).is_ok()) {
             return Ok(());
         }
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let session = self.session.insert(Session { writer: None, runtime: Some(runtime) });
+        let session = self.session.insert(Session { writer: None, runtime: Runtime::new()? });
         let done = session.transact(&self.settings, &work);
         self.session.take_if(|_| done.is_err());
         done.with_context(|| format!("MySQL at {}", self.settings.place))
@@ -71,18 +68,14 @@ impl Session {
         settings: &Settings,
         work: &impl AsyncFn(&mut Writer) -> Result<()>,
     ) -> Result<()> {
-        let late = |limit: Duration| anyhow!("no answer in {} s", limit.as_secs());
-        let all = async {
-            let writer = match &mut self.writer {
-                Some(writer) => writer,
-                none => {
-                    let open = async { Writer::new(Conn::new(settings.options.clone()).await?).await };
-                    none.insert(timeout(CONNECT_TIMEOUT, open).await.map_err(|_| late(CONNECT_TIMEOUT))??)
-                }
-            };
-            timeout(WRITE_TIMEOUT, with_tables(writer, work)).await.map_err(|_| late(WRITE_TIMEOUT))?
+        let writer = match &mut self.writer {
+            Some(writer) => writer,
+            none => {
+                let open = async { Writer::new(Conn::new(settings.options.clone()).await?).await };
+                none.insert(self.runtime.run_within(CONNECT_TIMEOUT, open).map_err(write::explain)?)
+            }
         };
-        self.runtime.as_ref().expect("it is taken only by the drop").block_on(all).map_err(write::explain)
+        self.runtime.run_within(WRITE_TIMEOUT, with_tables(writer, work)).map_err(write::explain)
     }
 }
 
@@ -101,15 +94,13 @@ async fn with_tables(writer: &mut Writer, work: &impl AsyncFn(&mut Writer) -> Re
     Ok(writer.connection.query_drop("COMMIT").await?)
 }
 
-/// The server logs a connection that ends with no goodbye. A look-up of the host's name may still hang.
+/// The server logs a connection that ends with no goodbye.
 impl Drop for Session {
     fn drop(&mut self) {
-        let Some(runtime) = self.runtime.take() else { return };
         if let Some(writer) = self.writer.take().filter(|_| tokio::runtime::Handle::try_current().is_err()) {
             let _ =
-                runtime.block_on(async { timeout(GOODBYE_TIMEOUT, writer.connection.disconnect()).await });
+                self.runtime.run_within(GOODBYE_TIMEOUT, async { Ok(writer.connection.disconnect().await?) });
         }
-        runtime.shutdown_background();
     }
 }
 

@@ -14,7 +14,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use brine_value::Map;
-use tokio::runtime::Runtime;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Transaction};
 
@@ -23,6 +22,7 @@ pub use self::retention::Retention;
 pub use self::settings::SECTION;
 use self::settings::Settings;
 pub use self::write::{History, Job};
+use crate::runtime::Runtime;
 use crate::{Event, Options, Returner};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -38,8 +38,7 @@ pub struct Database {
 
 struct Connection {
     client: Client,
-    /// It carries the connection's traffic while a call blocks on it.
-    runtime: Option<Runtime>,
+    runtime: Runtime,
 }
 
 impl Database {
@@ -69,7 +68,7 @@ impl Database {
 
 impl Connection {
     fn open(settings: &Settings) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = Runtime::new()?;
         let open = async {
             let (client, connection) = settings.config.connect(settings.tls()?).await.map_err(explain)?;
             let encoding = connection.parameter("server_encoding").unwrap_or_default();
@@ -80,14 +79,7 @@ impl Connection {
             tokio::spawn(connection);
             Ok(client)
         };
-        match runtime.block_on(within(settings.patience, open)) {
-            Ok(client) => Ok(Self { client, runtime: Some(runtime) }),
-            Err(error) => {
-                // A look-up of the host's name may still hang.
-                runtime.shutdown_background();
-                Err(error)
-            }
-        }
+        Ok(Self { client: runtime.run_within(settings.patience, open)?, runtime })
     }
 
     fn transact<T>(
@@ -115,14 +107,7 @@ impl Connection {
             }
             .map_err(explain)
         };
-        runtime.as_ref().expect("it is taken only by the drop").block_on(within(limit, all))
-    }
-}
-
-/// A plain drop would panic on a thread that runs async code.
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        runtime.run_within(limit, all)
     }
 }
 
@@ -139,10 +124,6 @@ impl Returner for Database {
     fn store_events(&mut self, events: &[Event]) -> Result<()> {
         self.transact(WRITE_TIMEOUT, async |transaction| write::add_events(transaction, events).await)
     }
-}
-
-async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(limit, work).await.map_err(|_| anyhow!("no answer in {} s", limit.as_secs()))?
 }
 
 /// Leaves out the server's details, which quote the data.
