@@ -139,14 +139,17 @@ impl Postgres {
         Finished::run(self.client("psql")?.args(["-XAtq", "-c", sql]))
     }
 
+    /// The server polls, since a new client for each look would take a third of a core from the writer.
     fn wait_for_rows(&self, count: usize) -> Result<Instant> {
-        let start = Instant::now();
-        while self.run("SELECT count(*) FROM salt_returns")?.text().ok().and_then(|it| it.trim().parse().ok())
-            < Some(count)
-        {
-            ensure!(start.elapsed() < START_TIMEOUT, "the returns did not reach PostgreSQL");
-            interrupt::sleep(POLL)?;
-        }
+        let poll = format!(
+            "SET statement_timeout = {}; DO $$ BEGIN
+                 WHILE (SELECT count(*) FROM salt_returns) < {count} LOOP PERFORM pg_sleep({}); END LOOP;
+             END $$",
+            START_TIMEOUT.as_millis(),
+            POLL.as_secs_f64()
+        );
+        // The first write creates the table.
+        self.sandbox.wait_for(START_TIMEOUT, || self.run(&poll)?.text().map(drop))?;
         Ok(Instant::now())
     }
 }

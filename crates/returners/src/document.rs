@@ -1,5 +1,7 @@
 //! Returns and events as JSON text, spelled as Python spells it.
 
+use std::borrow::Cow;
+
 use brine_value::{Map, Value, json, map};
 
 use crate::Event;
@@ -16,7 +18,7 @@ pub fn ascii(value: &Value) -> String {
 }
 
 pub fn of_return(fields: &Map) -> String {
-    json::dump(&mended_dict(fields, plain), &json::Style::default())
+    text(&fields.clone().into())
 }
 
 pub fn of_event(event: &Event) -> String {
@@ -34,23 +36,35 @@ pub fn trimmed(fields: &Map) -> Map {
     fields
 }
 
-/// A copy that JSON can hold. It has no number that is not finite, and no bytes, which `mend_leaf` sees to.
-pub fn mended(value: &Value, mend_leaf: fn(&Value) -> Value) -> Value {
+/// As JSON can hold it, which has no bytes and no number that is not finite. Most values need no copy.
+pub fn mended(value: &Value, replace: Replace) -> Cow<'_, Value> {
+    if is_sound(value, replace) { Cow::Borrowed(value) } else { Cow::Owned(copy(value, replace)) }
+}
+
+fn copy(value: &Value, replace: Replace) -> Value {
     match value {
         Value::Float(number) if !number.is_finite() => json::dump(value, &json::Style::default()).into(),
-        Value::List(items) => items.iter().map(|item| mended(item, mend_leaf)).collect(),
-        Value::Map(dict) => mended_dict(dict, mend_leaf),
-        leaf => mend_leaf(leaf),
+        Value::List(items) => items.iter().map(|item| copy(item, replace)).collect(),
+        Value::Map(map) => {
+            Value::Map(map.iter().map(|(key, item)| (copy(key, replace), copy(item, replace))).collect())
+        }
+        leaf => replace(leaf).unwrap_or_else(|| leaf.clone()),
     }
 }
 
-pub fn mended_dict(dict: &Map, mend_leaf: fn(&Value) -> Value) -> Value {
-    Value::Map(dict.iter().map(|(key, value)| (mended(key, mend_leaf), mended(value, mend_leaf))).collect())
+/// Gives a text for bytes, and for any other leaf that the destination refuses.
+type Replace = fn(&Value) -> Option<Value>;
+
+fn is_sound(value: &Value, replace: Replace) -> bool {
+    match value {
+        Value::Float(number) => number.is_finite(),
+        Value::List(items) => items.iter().all(|item| is_sound(item, replace)),
+        Value::Map(map) => map.iter().all(|(key, item)| is_sound(key, replace) && is_sound(item, replace)),
+        leaf => replace(leaf).is_none(),
+    }
 }
 
-fn plain(leaf: &Value) -> Value {
-    match leaf {
-        Value::Bytes(bytes) => str::from_utf8(bytes).map_or_else(|_| leaf.repr().into(), Value::from),
-        other => other.clone(),
-    }
+fn plain(leaf: &Value) -> Option<Value> {
+    let Value::Bytes(bytes) = leaf else { return None };
+    Some(str::from_utf8(bytes).map_or_else(|_| leaf.repr().into(), Value::from))
 }

@@ -156,9 +156,9 @@ impl Round {
         if !self.hear(news, self.retention_due.saturating_duration_since(Instant::now()))? {
             return Ok(());
         }
-        let began = Instant::now();
+        let (began, mut pause) = (Instant::now(), Duration::ZERO);
         while began.elapsed() < MAX_DELAY {
-            let pause = self.pace.pause();
+            pause = self.pace.pause(pause);
             if !self.hear(news, pause)? {
                 self.pace.note_silence(pause);
                 break;

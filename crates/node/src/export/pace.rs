@@ -25,8 +25,10 @@ impl Pace {
         let _ = self.0.fetch_update(Relaxed, Relaxed, |due| Some(due.saturating_sub(outcomes)));
     }
 
-    pub fn pause(&self) -> Duration {
-        if self.0.load(Relaxed) < FLOOD { PAUSE } else { PAUSE_IN_FLOOD }
+    /// `last` is the pause that the same write has waited for so far. It waits out a flood's last wave too.
+    pub fn pause(&self, last: Duration) -> Duration {
+        let least = if last < PAUSE_IN_FLOOD { FLOOD } else { 1 };
+        if self.0.load(Relaxed) < least { PAUSE } else { PAUSE_IN_FLOOD }
     }
 
     /// Those that have kept silent for so long are busy or out of reach, and nothing waits for them any more.
@@ -42,18 +44,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_write_waits_longer_until_a_large_job_is_nearly_over_or_silent() {
+    fn a_write_waits_longer_until_a_large_job_is_over_or_silent() {
         let pace = Pace::default();
         pace.receive(7);
-        pace.expect(FLOOD + 1);
-        pace.receive(1);
+        pace.expect(FLOOD);
         pace.note_silence(PAUSE);
-        assert_eq!(pace.pause(), PAUSE_IN_FLOOD);
+        assert_eq!(pace.pause(Duration::ZERO), PAUSE_IN_FLOOD);
+        pace.receive(FLOOD - 1);
+        assert_eq!([PAUSE, PAUSE_IN_FLOOD].map(|last| pace.pause(last)), [PAUSE, PAUSE_IN_FLOOD]);
         pace.receive(1);
-        assert_eq!(pace.pause(), PAUSE);
+        assert_eq!(pace.pause(PAUSE_IN_FLOOD), PAUSE);
 
         pace.expect(FLOOD);
-        pace.note_silence(pace.pause());
-        assert_eq!(pace.pause(), PAUSE);
+        pace.note_silence(PAUSE_IN_FLOOD);
+        assert_eq!(pace.pause(PAUSE_IN_FLOOD), PAUSE);
     }
 }

@@ -19,7 +19,7 @@ pub fn history(exports: Vec<JobExport>) -> History {
         let mut add_return = |unix_micros, id: &NodeId, result: &Return| {
             let mut fields = event::return_data(job, id, result.value(), result.retcode);
             fields.set("_stamp", event::stamp(unix_micros));
-            history.add_return(&fields, unix_micros);
+            history.add_return(fields, unix_micros);
         };
         // A syndic may send outcomes for anyone, and a stock syndic returns.
         let (matched, mut absent): (HashSet<_>, _) = (minions.iter().map(|it| &it.id).collect(), Map::new());

@@ -2,19 +2,16 @@
 
 use std::fmt::Write;
 
-use brine_value::{Map, Value, json};
+use brine_value::{Value, json};
 
-use crate::document::{TRIMMED, mended, mended_dict};
+use crate::document::{TRIMMED, mended};
 
 /// `jsonb` holds 256 MiB, and takes up to eight times the room of the text.
 const MAX_JSON_BYTES: usize = 32 << 20;
 
 pub fn document(value: &Value) -> String {
-    bounded(&mended(value, storable))
-}
-
-pub fn of_dict(dict: &Map) -> String {
-    bounded(&mended_dict(dict, storable))
+    let text = json::dump(&mended(value, storable), &json::Style::default());
+    if text.len() > MAX_JSON_BYTES { trimmed() } else { text }
 }
 
 pub fn trimmed() -> String {
@@ -28,16 +25,11 @@ pub fn column(text: &str, width: usize) -> String {
     text
 }
 
-fn bounded(value: &Value) -> String {
-    let text = json::dump(value, &json::Style::default());
-    if text.len() > MAX_JSON_BYTES { trimmed() } else { text }
-}
-
-fn storable(leaf: &Value) -> Value {
+fn storable(leaf: &Value) -> Option<Value> {
     match leaf {
-        Value::Str(text) if text.contains('\0') => escaped(text.as_bytes()).into(),
-        Value::Bytes(bytes) => escaped(bytes).into(),
-        other => other.clone(),
+        Value::Str(text) if text.contains('\0') => Some(escaped(text.as_bytes()).into()),
+        Value::Bytes(bytes) => Some(escaped(bytes).into()),
+        _ => None,
     }
 }
 

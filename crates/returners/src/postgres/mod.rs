@@ -114,7 +114,8 @@ impl Connection {
 impl Returner for Database {
     fn store_returns(&mut self, returns: &[Map]) -> Result<()> {
         let unix_micros = jiff::Timestamp::now().as_microsecond().unsigned_abs();
-        let rows: Vec<_> = returns.iter().map(|fields| write::return_row(fields, unix_micros)).collect();
+        let rows: Vec<_> =
+            returns.iter().map(|fields| write::return_row(fields.clone(), unix_micros)).collect();
         self.transact(WRITE_TIMEOUT, async |transaction| {
             schema::Turn::Jobs.share(transaction).await?;
             write::add_returns(transaction, &rows).await

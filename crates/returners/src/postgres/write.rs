@@ -56,7 +56,7 @@ const INSERT_NEW_EVENTS: &str = "
 
 impl History {
     /// `fields` are as in the event of the return.
-    pub fn add_return(&mut self, fields: &Map, unix_micros: u64) {
+    pub fn add_return(&mut self, fields: Map, unix_micros: u64) {
         self.returns.push(return_row(fields, unix_micros));
     }
 }
@@ -71,8 +71,8 @@ impl Database {
     }
 }
 
-pub fn return_row(fields: &Map, unix_micros: u64) -> Row {
-    let field = |name| crate::document::field(fields, name);
+pub fn return_row(fields: Map, unix_micros: u64) -> Row {
+    let field = |name| crate::document::field(&fields, name);
     let text = |name, width| {
         let parts = field(name).one_or_many();
         column(&parts.iter().map(Value::to_string).collect::<Vec<_>>().join(","), width)
@@ -84,7 +84,7 @@ pub fn return_row(fields: &Map, unix_micros: u64) -> Row {
             text("fun", 50),
             field("success").is_truthy().to_string(),
         ],
-        documents: vec![jsonb::document(field("return")), jsonb::of_dict(fields)],
+        documents: vec![jsonb::document(field("return")), jsonb::document(&fields.into())],
         unix_micros: unix_micros.cast_signed(),
     }
 }
@@ -100,23 +100,25 @@ async fn add_jobs(transaction: &Transaction<'_>, jobs: &[Job]) -> SqlResult<()> 
     let mut present = present.iter().map(|row| row.try_get(0)).collect::<SqlResult<HashSet<&str>>>()?;
     let wanted = jobs.iter().filter(|job| present.insert(&job.jid) || job.is_authoritative);
     // One statement may not write a row twice.
-    let loads: BTreeMap<_, _> = wanted.map(|job| (&job.jid, &job.load)).collect();
-    let row = |(jid, load): (&String, &Map)| Row {
-        texts: vec![jid.clone()],
-        documents: vec![jsonb::of_dict(load)],
-        unix_micros: 0,
+    let written: BTreeMap<_, _> = wanted.map(|job| (&job.jid, job)).collect();
+    // With its outcomes, since an update would index all of its minions again.
+    let row = |Job { jid, load, outcomes, .. }: &&Job| {
+        let mut load = load.clone();
+        load.extend((!outcomes.is_empty()).then(|| ("Outcomes".into(), outcomes.clone().into())));
+        Row { texts: vec![jid.clone()], documents: vec![jsonb::document(&load.into())], unix_micros: 0 }
     };
     let upsert = "
         INSERT INTO jids (jid, load)
         SELECT jid, load::jsonb FROM unnest($1::text[], $2::text[], $3::bigint[]) AS new (jid, load, unused)
         ON CONFLICT (jid) DO UPDATE SET load = excluded.load";
-    insert(transaction, upsert, &loads.into_iter().map(row).collect::<Vec<_>>()).await?;
+    insert(transaction, upsert, &written.values().map(row).collect::<Vec<_>>()).await?;
 
     let note = "
         UPDATE jids SET load = load || jsonb_build_object('Outcomes', coalesce(load -> 'Outcomes', '{}') || $2::text::jsonb)
         WHERE jid = $1 AND jsonb_typeof(load) = 'object'";
-    for Job { jid, outcomes, .. } in jobs.iter().filter(|job| !job.outcomes.is_empty()) {
-        transaction.execute(note, &[jid, &jsonb::of_dict(outcomes)]).await?;
+    let is_written = |job: &Job| written.get(&job.jid).is_some_and(|it| std::ptr::eq(*it, job));
+    for Job { jid, outcomes, .. } in jobs.iter().filter(|job| !job.outcomes.is_empty() && !is_written(job)) {
+        transaction.execute(note, &[jid, &jsonb::document(&outcomes.clone().into())]).await?;
     }
     Ok(())
 }
