@@ -102,6 +102,13 @@ fn masters_see_each_others_jobs_and_write_what_both_have_heard_once() {
     postgres.wait_for(&format!("SELECT count(*) FROM salt_returns WHERE jid = '{from_below}'"), "1");
     // Masters share their events too, and whichever is first writes each.
     postgres.wait_for("SELECT count(*) FROM salt_events WHERE data->>'fun' = 'test.true'", "4");
+
+    // After an outage, one write has both a job and its outcomes.
+    postgres.kill();
+    let jid = first.issue("--ttl 1 gone test.ping");
+    first.wait_for_status(&jid, json!({"gone": "expired"}));
+    postgres.start();
+    second.wait_for_status(&jid, json!({"gone": "expired"}));
     assert_eq!(postgres.query("SELECT count(*) FROM salt_events WHERE tag = 'app/deployed'"), "1");
 }
 
