@@ -45,6 +45,9 @@ pub(super) struct Core {
     /// By slot, which is the protocol's handle.
     connections: Vec<Option<Arc<Shared>>>,
     timers: Timers,
+    timers_served_at: Instant,
+    /// Set while the timers wait for what came in during a stall.
+    catch_up_until: Option<Instant>,
     /// Kept between turns only for their capacity.
     datagrams: Vec<(RecvMeta, BytesMut)>,
     packet: Vec<u8>,
@@ -120,7 +123,20 @@ impl Core {
     pub fn new(protocol: quinn_proto::Endpoint, socket: Socket) -> Self {
         let (agenda, connections, timers, datagrams, packet) = Default::default();
         let (dials, has_handles, open) = (None, true, watch::Sender::new(0));
-        Self { protocol, socket, agenda, dials, has_handles, open, connections, timers, datagrams, packet }
+        Self {
+            protocol,
+            socket,
+            agenda,
+            dials,
+            has_handles,
+            open,
+            connections,
+            timers,
+            timers_served_at: Instant::now(),
+            catch_up_until: None,
+            datagrams,
+            packet,
+        }
     }
 
     pub fn add(
@@ -197,8 +213,21 @@ impl Core {
         }
     }
 
+    /// After this thread has stood still, peers seem silent whose packets lie unread. The wait for those is
+    /// bounded, so that a flood cannot stop the timers.
+    fn must_catch_up(&mut self, now: Instant) -> bool {
+        now - self.timers_served_at > UNREAD_GRACE
+            && self.timers.next().is_some_and(|due| due <= now)
+            && self.socket.has_unread()
+            && now < *self.catch_up_until.get_or_insert(now + UNREAD_GRACE)
+    }
+
     fn fire_timers(&mut self, grace: Duration) {
         let now = Instant::now();
+        if self.must_catch_up(now) {
+            return;
+        }
+        (self.timers_served_at, self.catch_up_until) = (now, None);
         for _ in 0..CONNECTIONS_PER_TURN {
             let Some(slot) = self.timers.pop_due(now - grace) else { return };
             self.work_on(slot, |_, state| {

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IoSliceMut};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::task::{Context, Poll, ready};
 
@@ -42,6 +43,11 @@ impl Socket {
 
     pub fn poll_readable(&self, cx: &mut Context) -> Poll<()> {
         self.io.poll_recv_ready(cx).map(drop)
+    }
+
+    /// Asks the kernel, since the runtime learns of a packet only between tasks.
+    pub fn has_unread(&self) -> bool {
+        socket2::SockRef::from(&self.io).peek(&mut [MaybeUninit::uninit()]).is_ok()
     }
 
     /// Reads one batch, and says whether it was full. A read that fails is like a packet that is lost.

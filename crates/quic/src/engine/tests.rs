@@ -116,6 +116,26 @@ async fn dropping_a_stream_stops_it_and_dropping_the_last_handle_closes_the_conn
     assert!(matches!(theirs.closed().await, ConnectionError::ApplicationClosed(_)));
 }
 
+#[tokio::test]
+async fn a_peer_that_spoke_while_our_thread_stood_still_is_not_silent() {
+    let (timeout, mut transport) = (Duration::from_secs(3), TransportConfig::default());
+    transport.max_idle_timeout(timeout.try_into().ok());
+    let (_endpoint, mut pairs) = pairs([transport]).await;
+    let (ours, theirs) = pairs.remove(0);
+    // The handshake's last packets must not be what keeps it alive.
+    tokio::time::sleep(timeout / 10).await;
+    let mut words = theirs.open_uni().await.unwrap();
+    words.write_all(b"still here").await.unwrap();
+    words.finish().unwrap();
+    // It runs once quinn has sent that, and wakes our driver before the runtime has looked at the socket.
+    let stall = tokio::spawn(async move {
+        std::thread::sleep(timeout.mul_f64(1.2));
+        ours.open_uni().await.unwrap().write_all("!".into()).await.unwrap();
+        read_to_end(&mut ours.accept_uni().await.unwrap()).await
+    });
+    assert_eq!(stall.await.unwrap(), b"still here");
+}
+
 /// Stands in for a bug in the protocol, which a large write sets off.
 #[derive(Clone)]
 struct Faulty(u64);
